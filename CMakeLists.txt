@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(sumbox VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "An aggregation box for distributed training on plain Ethernet")
+
+option(SUMBOX_BOX "Build sumboxd and sumboxctl; off builds the worker side alone" ON)
+option(SUMBOX_DPDK "Build the DPDK ports" ON)
+option(SUMBOX_CUDA "Build the CUDA engine where the CUDA Toolkit is found" ON)
+option(SUMBOX_TESTS "Build the tests and benchmarks" OFF)
+option(SUMBOX_WERROR "Treat compiler warnings as errors" OFF)
+set(SUMBOX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/layers.cmake)
+
+add_subdirectory(base)
+add_subdirectory(numeric)
+add_subdirectory(protocol)
+add_subdirectory(net)
+add_subdirectory(worker)
+if(SUMBOX_BOX)
+  add_subdirectory(gpu_reduce)
+  add_subdirectory(dataplane)
+  add_subdirectory(control)
+endif()
+add_subdirectory(apps)
+
+if(SUMBOX_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

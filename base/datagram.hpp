@@ -1,0 +1,47 @@
+// What passes between a port and the protocol: UDP payloads with their peers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/address.hpp"
+#include "base/buffer.hpp"
+
+namespace sumbox {
+
+inline constexpr size_t kHeaderBytes = 64;  // sumbox's own header, which starts every datagram
+inline constexpr size_t kIpAndUdpBytes = 28;
+inline constexpr size_t kEthernetBytes = 38;  // header, checksum, preamble and gap
+inline constexpr uint32_t kMinMtu = 576;
+inline constexpr uint32_t kMaxMtu = 9216;
+
+// What a datagram takes of a link's rate.
+constexpr uint64_t bytes_on_link(size_t datagram_bytes) {
+  return datagram_bytes + kIpAndUdpBytes + kEthernetBytes;
+}
+
+struct Peer {
+  Endpoint endpoint;
+  // Where its frames came from, and so where replies go: a DPDK port needs no neighbour table.
+  Mac next_hop{};
+
+  bool operator==(const Peer&) const = default;
+};
+
+struct Incoming {
+  Peer from;
+  Buffer bytes;  // the whole UDP payload, aligned to kBufferAlignment
+};
+
+// The header is kept apart, so that many datagrams can share one payload.
+struct Outgoing {
+  Peer to;
+  uint8_t lane = 0;  // a box port sends from its first UDP port plus this
+  std::array<std::byte, kHeaderBytes> header;
+  Buffer payload;  // may be empty
+
+  size_t size() const { return kHeaderBytes + payload.size(); }
+};
+
+}  // namespace sumbox

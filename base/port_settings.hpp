@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/address.hpp"
+#include "base/units.hpp"
+
+namespace sumbox {
+
+inline constexpr size_t kMaxPorts = 32;
+inline constexpr size_t kMaxLanes = 64;
+
+enum class Driver : uint8_t { pci, af_xdp, af_packet, memif, socket };
+
+constexpr const char* name_of(Driver driver) {
+  constexpr std::array kNames = {"pci", "af_xdp", "af_packet", "memif", "socket"};
+  return kNames[static_cast<size_t>(driver)];
+}
+
+// One entry of the topology's `ports`: read by the control plane, opened by net.
+struct PortSettings {
+  std::string name;
+  Driver driver = Driver::socket;
+  std::string device;
+  Subnet address;
+  uint16_t udp_port = 0;  // lane i is at udp_port + i
+  uint32_t mtu = 1500;
+  std::optional<Rate> rate;  // none: what the link reports
+  bool multicast = true;
+  std::optional<Ipv4> gateway;
+  std::optional<uint16_t> vlan;
+  uint8_t dscp = 0;
+};
+
+}  // namespace sumbox

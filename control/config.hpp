@@ -1,0 +1,66 @@
+// The topology file, as plain values that have all been checked.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/port_settings.hpp"
+#include "base/units.hpp"
+
+namespace sumbox {
+
+struct ServerLink {
+  Ipv4 address;
+  Rate rate;
+};
+
+struct Server {
+  std::string name;
+  std::vector<ServerLink> links;
+};
+
+struct Tenant {
+  std::string name;
+  std::string token;  // never logged; empty only where auth is none
+  double weight = 1;
+  Rate min;
+  Rate max = Rate::unlimited();
+  uint64_t max_memory = UINT64_MAX;  // bytes of the box's packet memory
+  uint32_t max_groups = 1024;
+  uint32_t max_connections = 8192;  // one for each rank of each group
+};
+
+enum class EngineChoice : uint8_t { automatic, cpu, cuda };
+
+struct Config {
+  // control
+  Endpoint listen;
+  std::filesystem::path admin_socket = "/run/sumbox/admin.sock";
+  std::optional<Endpoint> metrics;
+  std::optional<std::filesystem::path> state_dir;
+  bool require_token = true;
+  uint32_t max_connections = 16384;
+
+  // dataplane
+  std::vector<unsigned> cores;   // one lane each; empty means one lane that is not pinned
+  uint64_t memory = 512 * kMiB;  // packet memory that groups are admitted against
+
+  // reduce
+  EngineChoice engine = EngineChoice::automatic;
+
+  std::vector<PortSettings> ports;
+  std::vector<Server> servers;
+  std::vector<Tenant> tenants;
+};
+
+// Both throw a SetupError that gives file, line, key and a hint. Paths in the file, such as
+// token_file, are relative to its folder.
+Config load_config(const std::filesystem::path& file);
+Config parse_config(std::string_view text, const std::filesystem::path& file);
+
+}  // namespace sumbox

@@ -1,0 +1,1 @@
+sumbox_layer(numeric types.cpp)

@@ -1,0 +1,150 @@
+/* libsumbox: collectives through a sumbox.
+ *
+ * Every struct starts with its size and only grows, and zero in a field means its default:
+ *
+ *     sumbox_collective sum = {.struct_size = sizeof sum, .input = x, .output = x, .count = n};
+ *
+ * Any thread may call any function, but no other call on a group may overlap its sumbox_close. */
+#ifndef SUMBOX_H
+#define SUMBOX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SUMBOX_API __attribute__((visibility("default")))
+
+typedef struct sumbox_group sumbox_group;
+typedef uint64_t sumbox_ticket; /* a group's collectives are numbered from 1 and end in order */
+
+/* After any status but SUMBOX_OK, sumbox_last_error() names the cause. */
+typedef enum sumbox_status {
+  SUMBOX_OK = 0,
+  SUMBOX_TIMEOUT = 1,     /* from sumbox_wait: not final, so the buffers are still in use */
+  SUMBOX_INVALID = 2,     /* a bad argument or setting; the group is unharmed */
+  SUMBOX_UNREACHABLE = 3, /* no box answers, or its data ports do not */
+  SUMBOX_REFUSED = 4,     /* a wrong token, a rank that is taken, or a limit */
+  SUMBOX_MISMATCH = 5,    /* the ranks disagree about a collective or the group's size */
+  SUMBOX_RANK_LOST = 6,   /* a rank died, was cut off, or closed too early */
+  SUMBOX_BOX_LOST = 7,    /* the box stopped or fell silent */
+  SUMBOX_ABORTED = 8,     /* a rank called sumbox_abort */
+  SUMBOX_SYSTEM = 9       /* the operating system refused memory, a socket or a thread */
+} sumbox_status;
+
+/* The buffers' lengths are in elements, for a group of n ranks. */
+typedef enum sumbox_kind {
+  SUMBOX_ALL_REDUCE = 0,     /* input: count; output: count */
+  SUMBOX_REDUCE = 1,         /* input: count; output: count, on the root alone */
+  SUMBOX_REDUCE_SCATTER = 2, /* input: n * count; output: count */
+  SUMBOX_BROADCAST = 3,      /* input: count, on the root alone; output: count */
+  SUMBOX_ALL_GATHER = 4,     /* input: count; output: n * count */
+  SUMBOX_BARRIER = 5         /* no buffers */
+} sumbox_kind;
+
+typedef enum sumbox_type {
+  SUMBOX_TYPE_DEFAULT = 0,
+  SUMBOX_FLOAT32 = 1,
+  SUMBOX_FLOAT64 = 2,
+  SUMBOX_FLOAT16 = 3,
+  SUMBOX_BFLOAT16 = 4,
+  SUMBOX_INT8 = 5,
+  SUMBOX_UINT8 = 6,
+  SUMBOX_INT32 = 7,
+  SUMBOX_UINT32 = 8,
+  SUMBOX_INT64 = 9,
+  SUMBOX_UINT64 = 10,
+  SUMBOX_BOOL = 11 /* one byte; sum and max are OR, product and min are AND, and there is no avg */
+} sumbox_type;
+
+typedef enum sumbox_op {
+  SUMBOX_SUM = 0,
+  SUMBOX_PRODUCT = 1,
+  SUMBOX_MIN = 2,
+  SUMBOX_MAX = 3,
+  SUMBOX_AVG = 4
+} sumbox_op;
+
+/* A null text takes the environment variable beside it, or else /etc/sumbox/worker.conf. */
+typedef struct sumbox_options {
+  size_t struct_size;
+  const char* address; /* SUMBOX_ADDR: the box, as host:port */
+  const char* tenant;  /* SUMBOX_TENANT */
+  const char* token;   /* SUMBOX_TOKEN, or what the file SUMBOX_TOKEN_FILE holds */
+  const char* job;     /* SUMBOX_JOB: the name that operators see */
+  const char* key;     /* tells a job's groups apart: ranks meet by tenant, job and key */
+  const char* ifname;  /* SUMBOX_IFNAME: by default the route to the box decides */
+  uint32_t rank;
+  uint32_t size;      /* 1 to 1024; 0 takes rank and size from torchrun, Open MPI or Slurm */
+  int64_t timeout_ms; /* how long to wait for the other ranks: 5 minutes by default */
+} sumbox_options;
+
+/* Input and output must not overlap, except in place: they are the same, or the shorter is this
+ * rank's block of the longer. */
+typedef struct sumbox_collective {
+  size_t struct_size;
+  const void* input;
+  void* output;
+  uint64_t count;
+  uint32_t kind;        /* a sumbox_kind */
+  uint32_t type;        /* a sumbox_type: SUMBOX_FLOAT32 by default */
+  uint32_t op;          /* a sumbox_op */
+  uint32_t root;        /* for reduce and broadcast */
+  uint32_t output_type; /* `type` by default; may differ between fp32 and a 16-bit float */
+  uint32_t divisor;     /* what SUMBOX_AVG divides by, up to 65535: the group's size by default */
+} sumbox_collective;
+
+/* What was negotiated, and what has happened since. Set struct_size before the call. */
+typedef struct sumbox_info {
+  size_t struct_size;
+  uint32_t rank;
+  uint32_t size;
+  uint32_t chunk_bytes;
+  uint32_t window;    /* in chunks */
+  uint32_t multicast; /* 1 while this rank hears the box's multicast */
+  uint32_t in_flight_limit;
+  sumbox_ticket completed; /* the highest ticket that has its result */
+  uint64_t chunks_sent;
+  uint64_t chunks_resent;
+  uint64_t packets_rejected; /* malformed, corrupt or of another group */
+} sumbox_info;
+
+#define SUMBOX_FOREVER INT64_C(-1)
+
+/* Joins a group, and returns when all its ranks have. `options` may be null. */
+SUMBOX_API sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group);
+
+/* Starts a collective. Every rank must post the same ones in the same order. The buffers belong to
+ * the library until sumbox_wait gives a final status, or sumbox_abort or sumbox_close returns. */
+SUMBOX_API sumbox_status sumbox_post(sumbox_group* group, const sumbox_collective* collective,
+                                     sumbox_ticket* ticket);
+
+/* Waits for a collective, and so for all before it. A timeout of 0 only looks, and a negative one
+ * never passes. A ticket may be waited for any number of times, or not at all. */
+SUMBOX_API sumbox_status sumbox_wait(sumbox_group* group, sumbox_ticket ticket, int64_t timeout_ms);
+
+/* An eventfd that becomes readable when a collective ends or the group fails, or -1 on error. Read
+ * 8 bytes to clear it, then look with sumbox_wait. It stays the group's: do not close it. */
+SUMBOX_API int sumbox_completion_fd(sumbox_group* group);
+
+SUMBOX_API sumbox_status sumbox_get_info(sumbox_group* group, sumbox_info* info);
+
+/* Fails the group on every rank, with `reason` (which may be null) in their error. */
+SUMBOX_API sumbox_status sumbox_abort(sumbox_group* group, const char* reason);
+
+/* Waits until every rank has the result of all that this one posted, then leaves. The group is
+ * freed whatever the status. A timeout of 0 means 30 seconds. */
+SUMBOX_API sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms);
+
+/* One line about this thread's latest call that failed, valid until its next call. */
+SUMBOX_API const char* sumbox_last_error(void);
+
+SUMBOX_API const char* sumbox_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
