@@ -1,0 +1,28 @@
+// Opens the box's ports, whatever their drivers, on one pool of buffers.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/port_settings.hpp"
+#include "net/port.hpp"
+
+namespace sumbox {
+
+// Every Buffer must be gone before this is. The ports close first, and then the pool.
+struct Ports {
+  std::unique_ptr<BufferPool> pool;
+  std::vector<std::unique_ptr<Port>> ports;  // in the order of their settings
+  size_t group_buffers = 0;                  // how many of the pool's buffers groups may reserve
+};
+
+// Each buffer holds a datagram of the largest MTU. The pool has `memory_bytes` of them for groups,
+// `extra_buffers` more, and those that the ports themselves need. Throws SetupError.
+Ports open_ports(const std::vector<PortSettings>& settings, size_t cores, uint64_t memory_bytes,
+                 size_t extra_buffers);
+
+// Each of the `cores` threads that serve the queues calls this first, to get its own cache of
+// buffers, and ends before the Ports do. Other threads may use the pool without it.
+void attach_thread();
+
+}  // namespace sumbox

@@ -1,0 +1,38 @@
+#include "net/socket.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+#include "net/interface.hpp"
+
+namespace sumbox {
+
+Descriptor open_udp_socket(const std::string& ifname) {
+  Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) {
+    throw SetupError(fmt::format("cannot open a UDP socket ({}): check `ulimit -n`", errno_text()));
+  }
+  if (ifname.empty()) return socket;
+  require_interface(ifname);
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, ifname.data(), ifname.size()) != 0) {
+    throw SetupError(fmt::format(
+        "cannot bind to interface {1} ({0}): use Linux 5.7 or later, or name no interface",
+        errno_text(), printable(ifname)));
+  }
+  return socket;
+}
+
+Endpoint local_endpoint(const Descriptor& socket) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return to_endpoint(address);
+}
+
+std::string errno_text() { return std::generic_category().message(errno); }
+
+}  // namespace sumbox

@@ -1,0 +1,44 @@
+// The plumbing of kernel UDP sockets. Failures are thrown as SetupError.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <string>
+
+#include "base/address.hpp"
+#include "net/descriptor.hpp"
+
+namespace sumbox {
+
+inline sockaddr_in to_sockaddr(Endpoint endpoint) {
+  return {.sin_family = AF_INET,
+          .sin_port = htons(endpoint.port),
+          .sin_addr = {htonl(endpoint.address.value)}};
+}
+
+inline Endpoint to_endpoint(const sockaddr_in& address) {
+  return {{ntohl(address.sin_addr.s_addr)}, ntohs(address.sin_port)};
+}
+
+// Whether the kernel took the option.
+template <class Value>
+bool set_option(const Descriptor& socket, int level, int name, const Value& value) {
+  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+}
+
+// Zero where the kernel lacks the option.
+template <class Value>
+Value get_option(const Descriptor& socket, int level, int name) {
+  Value value{};
+  socklen_t size = sizeof value;
+  getsockopt(socket.get(), level, name, &value, &size);
+  return value;
+}
+
+// Non-blocking, closed on exec, and confined to the interface `ifname` unless that is empty.
+Descriptor open_udp_socket(const std::string& ifname = {});
+Endpoint local_endpoint(const Descriptor& socket);
+std::string errno_text();
+
+}  // namespace sumbox

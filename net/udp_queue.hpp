@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "net/descriptor.hpp"
+#include "net/port.hpp"
+#include "net/udp_receiver.hpp"
+#include "net/udp_sender.hpp"
+
+namespace sumbox {
+
+struct UdpOptions {
+  Endpoint local;      // zeros leave the choice to the kernel
+  std::string ifname;  // empty: the routes decide
+  // The address of the interface on which multicast is sent, or joined.
+  std::optional<Ipv4> multicast_interface;
+  // `local` is a multicast group and port, which any number of sockets on a host may join.
+  bool join_multicast = false;
+  uint8_t dscp = 0;
+};
+
+// A kernel UDP socket, which needs no privilege. Its datagrams are never fragmented.
+class UdpQueue final : public Queue {
+ public:
+  // How many of the pool's buffers a queue may hold, ready to receive into.
+  static constexpr size_t kSpareBuffers = UdpReceiver::kSpareBuffers;
+
+  UdpQueue(BufferPool& pool, const UdpOptions& options);
+  UdpQueue(const UdpQueue&) = delete;
+  UdpQueue& operator=(const UdpQueue&) = delete;
+
+  // Datagrams can wait in here as well as in the socket: sleep on descriptor() only after a 0.
+  size_t receive(std::span<Incoming> burst, Time /*now*/) override {
+    return receiver_.receive(socket_.get(), burst);
+  }
+  size_t send(std::span<Outgoing> burst) override { return send_from(*this, burst); }
+  int descriptor() const override { return socket_.get(); }
+
+  // Sends from another queue's UDP port, while that queue's own thread may be using it too.
+  size_t send_from(const UdpQueue& source, std::span<Outgoing> burst) {
+    return sender_.send(source.socket_.get(), burst);
+  }
+
+  // GSO. It starts on, and turns itself off where the kernel or the device refuses it.
+  void set_segmentation(bool on);
+  Endpoint local() const;
+  // How many datagrams of this size can wait in the socket before any is lost.
+  size_t backlog_packets(size_t datagram_bytes) const;
+  // Any thread may call this.
+  void add_statistics(PortStatistics& total) const;
+
+ private:
+  Descriptor socket_;
+  QueueCounters counters_;
+  UdpReceiver receiver_;
+  UdpSender sender_;
+};
+
+}  // namespace sumbox

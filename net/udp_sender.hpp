@@ -1,0 +1,42 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "net/queue_counters.hpp"
+
+namespace sumbox {
+
+// The sending half of a UdpQueue. With GSO, a run of datagrams to one peer crosses the kernel's
+// stack as one message.
+class UdpSender {
+ public:
+  explicit UdpSender(QueueCounters& counters) : counters_(counters) {}
+
+  size_t send(int socket, std::span<Outgoing> burst);
+  void set_segmentation(bool on) { segmentation_ = on; }
+
+ private:
+  struct Message {
+    sockaddr_in to;
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(uint16_t))> control;
+    size_t datagrams;
+  };
+  struct Outcome {
+    size_t sent;
+    int error;  // why, when none were sent
+  };
+
+  Outcome transmit(int socket, std::span<Outgoing> burst);
+  void describe(size_t message, std::span<Outgoing> run, iovec* pieces);
+
+  QueueCounters& counters_;
+  bool segmentation_ = false;
+  std::array<mmsghdr, Queue::kBurst> headers_{};
+  std::array<Message, Queue::kBurst> messages_{};
+  std::array<iovec, 2 * Queue::kBurst> pieces_{};
+};
+
+}  // namespace sumbox
