@@ -1,0 +1,1 @@
+sumbox_test(numeric SOURCES contract_test.cpp fold_test.cpp USES sumbox_numeric test_oracle)
