@@ -1,0 +1,196 @@
+#include "control/config/document.hpp"
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include "base/setup_error.hpp"
+#include "control/config/text_file.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr size_t kMaxDepth = 32;
+constexpr size_t kMaxExpandedBytes = 4 * kMiB;
+
+// Builds the tree from the parser's events. An alias shares its anchor's node, but counts against
+// the limits as a copy would.
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  explicit TreeBuilder(std::deque<Node>& nodes) : nodes_(nodes) {}
+
+  int latest_line() const { return line_; }
+  int innermost_line() const { return open_.empty() ? line_ : open_.back().node->line; }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // yaml-cpp answers a stray comma with empty documents for ever.
+    if (mark.pos == document_start_) fail(mark, "not valid YAML: remove the stray punctuation");
+    document_start_ = mark.pos;
+    anchors_.clear();
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (!open_.empty()) finish(start(Node::Kind::nothing, mark, "?", anchor));
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Subtree scalar = start(Node::Kind::scalar, mark, tag, anchor);
+    scalar.node->text = value;
+    scalar.bytes += value.size();
+    finish(scalar);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    line_ = mark.line + 1;
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) fail(mark, "this alias is inside its own anchor; move it out");
+    finish(found->second);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back(start(Node::Kind::list, mark, tag, anchor));
+  }
+  void OnSequenceEnd() override { close(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back(start(Node::Kind::map, mark, tag, anchor));
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Subtree {
+    Node* node;
+    YAML::anchor_t anchor;
+    size_t bytes = 1;
+    size_t depth = 1;
+  };
+
+  [[noreturn]] static void fail(const YAML::Mark& mark, const std::string& problem) {
+    throw Mistake{mark.line + 1, "", problem};
+  }
+
+  static bool is_ordinary(const std::string& tag) {
+    for (const char* type : {"str", "int", "float", "bool", "seq", "map", "merge"}) {
+      if (tag == std::string("tag:yaml.org,2002:") + type) return true;
+    }
+    return tag == "?" || tag == "!" || tag.empty();
+  }
+
+  Subtree start(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
+                YAML::anchor_t anchor) {
+    line_ = mark.line + 1;
+    if (open_.empty() && !nodes_.empty()) {
+      fail(mark, "a second YAML document starts here; keep one, and check the indentation");
+    }
+    if (!is_ordinary(tag)) fail(mark, "YAML tags are not read; quote a value that starts with !");
+    check_depth(1);
+    return {&nodes_.emplace_back(Node{kind, line_}), anchor};
+  }
+
+  void close() {
+    const Subtree done = open_.back();
+    open_.pop_back();
+    finish(done);
+  }
+
+  void finish(Subtree child) {
+    if (child.anchor != YAML::NullAnchor) anchors_.emplace(child.anchor, child);
+    if (open_.empty()) return;
+    check_depth(child.depth);
+
+    Subtree& parent = open_.back();
+    auto& siblings = parent.node->children;
+    const bool is_value = parent.node->kind == Node::Kind::map && siblings.size() % 2 == 1;
+    if (is_value && siblings.back()->text == "token") child.node->secret = true;
+    siblings.push_back(child.node);
+    parent.depth = std::max(parent.depth, child.depth + 1);
+    parent.bytes += child.bytes;
+    if (parent.bytes > kMaxExpandedBytes) {
+      throw Mistake{line_, "",
+                    fmt::format("aliases expand the file to more than {}; use fewer",
+                                size_to_string(kMaxExpandedBytes))};
+    }
+  }
+
+  void check_depth(size_t added) const {
+    if (open_.size() + added <= kMaxDepth) return;
+    throw Mistake{line_, "", fmt::format("nested more than {} deep; flatten it", kMaxDepth)};
+  }
+
+  std::deque<Node>& nodes_;
+  std::vector<Subtree> open_;
+  std::map<YAML::anchor_t, Subtree> anchors_;
+  int line_ = 1;
+  int document_start_ = -1;
+};
+
+// yaml-cpp takes some control characters for the end of the file, and would drop the rest.
+std::string checked_text(std::string_view bytes) {
+  if (bytes.size() > kMaxConfigBytes) {
+    throw Mistake{1, "", "the file is larger than " + size_to_string(kMaxConfigBytes)};
+  }
+  std::string text;
+  try {
+    text = normalized_text(bytes);
+  } catch (const SetupError& error) {
+    throw Mistake{1, "", error.what()};
+  }
+  int line = 1;
+  for (const unsigned char c : text) {
+    if (c == '\n') ++line;
+    if (c < ' ' && c != '\n' && c != '\t') {
+      throw Mistake{line, "", "there is a control character; save the file as plain UTF-8 text"};
+    }
+  }
+  return text;
+}
+
+Mistake explain(const YAML::Exception& error, const TreeBuilder& builder, int last_line) {
+  namespace said = YAML::ErrorMsg;
+  // After a colon, yaml-cpp quotes the file, which may be a piece of a token.
+  const std::string cause = error.msg.substr(0, error.msg.find(':'));
+  const auto mistake = [&](int line, std::string_view problem) {
+    return Mistake{std::clamp(line, 1, last_line), "", fmt::format("not valid YAML: {}", problem)};
+  };
+  if (cause == said::DOC_IN_SCALAR || cause == said::EOF_IN_SCALAR) {
+    return mistake(builder.latest_line(), "a quote here or just below is never closed");
+  }
+  if (cause == said::END_OF_MAP_FLOW || cause == said::END_OF_SEQ_FLOW) {
+    return mistake(builder.innermost_line(), "this { or [ lacks a comma or its closing bracket");
+  }
+  if (cause == said::UNKNOWN_ANCHOR) {
+    return mistake(
+        error.mark.line + 1,
+        "this alias has no anchor above it; add one, or quote a value that starts with *");
+  }
+  return mistake(error.mark.line + 1,
+                 cause + "; indent with spaces, line keys up, and quote values with punctuation");
+}
+
+}  // namespace
+
+Document::Document(std::string_view bytes) {
+  const std::string text = checked_text(bytes);
+  // Without the end marker, yaml-cpp lets an open quote swallow the rest of the file.
+  std::istringstream stream(text + "\n...\n");
+  TreeBuilder builder(nodes_);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+  } catch (const YAML::Exception& error) {
+    throw explain(error, builder, 1 + static_cast<int>(std::count(text.begin(), text.end(), '\n')));
+  }
+  if (nodes_.empty()) nodes_.emplace_back();
+}
+
+}  // namespace sumbox

@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "base/datagram.hpp"
+#include "control/config/reader.hpp"
+#include "control/config/section.hpp"
+#include "control/config/text_file.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr uint32_t kLoopbackMtu = 9000;
+constexpr uint32_t kMaxXdpMtu = 3000;  // a frame must fit one page, with the driver's headroom
+
+Driver read_driver(const Field& field) {
+  Words names;
+  for (int i = 0; i <= static_cast<int>(Driver::socket); ++i) {
+    names.emplace_back(name_of(static_cast<Driver>(i)));
+  }
+  return static_cast<Driver>(field.choice(names));
+}
+
+// In full, so that two spellings of one device compare equal.
+std::string read_pci_address(const Field& field) {
+  std::string address = lower_case(field.name());
+  if (std::count(address.begin(), address.end(), ':') == 1) address.insert(0, "0000:");
+  std::string shape = address;
+  std::replace_if(
+      shape.begin(), shape.end(), [](unsigned char c) { return std::isxdigit(c); }, '0');
+  if ((shape != "0000:00:00.0" && shape != "00000:00:00.0") || address.back() > '7') {
+    field.refuse("write a PCI address as lspci -D shows it, as in 0000:3b:00.0");
+  }
+  return address;
+}
+
+std::string read_device(const Section& section, Driver driver,
+                        const std::filesystem::path& folder) {
+  if (driver == Driver::pci) return read_pci_address(section.require("device", "0000:3b:00.0"));
+
+  const bool is_memif = driver == Driver::memif;
+  const Field field = section.require("device", is_memif ? "/run/sumbox/memif.sock" : "eth1");
+  std::string device = is_memif ? field.socket_path(folder).native() : field.text(IFNAMSIZ - 1);
+  if (!is_memif && device.find_first_of("/: ") != std::string::npos) {
+    field.refuse("write an interface's name as ip link shows it, as in eth1");
+  }
+  // DPDK would read what follows these as further arguments to the driver.
+  if (device.find_first_of(",=[]") != std::string::npos) {
+    field.refuse("choose a name without commas, brackets or equals signs");
+  }
+  return device;
+}
+
+void read_address(const Section& section, PortSettings& port) {
+  const bool is_socket = port.driver == Driver::socket;
+  const Field address = section.require("address", is_socket ? "127.0.0.1" : "198.18.0.200/24");
+  port.address = address.subnet(/*needs_prefix=*/!is_socket);
+  if (!is_socket && port.address.address.is_loopback()) {
+    address.refuse("only driver: socket can serve a loopback address");
+  }
+  if (const auto gateway = section.find("gateway")) {
+    port.gateway = gateway->host();
+    if (!port.address.contains(*port.gateway) || *port.gateway == port.address.address) {
+      gateway->refuse(fmt::format("give another host in {}", to_string(port.address)));
+    }
+  }
+}
+
+void read_link_settings(const Section& section, PortSettings& port) {
+  if (port.address.address.is_loopback()) port.mtu = kLoopbackMtu;
+  if (const auto mtu = section.find("mtu")) {
+    port.mtu = mtu->integer(kMinMtu, kMaxMtu);
+    if (port.driver == Driver::af_xdp && port.mtu > kMaxXdpMtu) {
+      mtu->refuse(fmt::format("af_xdp carries at most {}; lower it, or use af_packet", kMaxXdpMtu));
+    }
+  }
+  if (const auto rate = section.find("rate")) port.rate = rate->rate(kMinRate);
+  if (const auto multicast = section.find("multicast")) {
+    // Tools that speak YAML 1.1 write off back as false.
+    port.multicast =
+        lower_case(multicast->scalar()) != "false" && multicast->choice({"auto", "off"}) == 0;
+  }
+  if (const auto vlan = section.find("vlan")) port.vlan = vlan->integer(1, 4094);
+  if (const auto dscp = section.find("dscp")) port.dscp = dscp->integer(0, 63);
+}
+
+void refuse_what_the_kernel_decides(const Section& section) {
+  for (const char* key : {"device", "gateway", "vlan"}) {
+    if (const auto field = section.find(key)) {
+      field->fail("a socket port follows the kernel's interfaces and routes; remove this key");
+    }
+  }
+}
+
+// Reads ports one by one, and checks each against those before it.
+class PortReader {
+ public:
+  PortReader(const Config& config, std::filesystem::path folder)
+      : default_udp_port_(config.listen.port),
+        lanes_(std::max<int>(1, static_cast<int>(config.cores.size()))),
+        folder_(std::move(folder)) {}
+
+  PortSettings read(const Field& item, const std::vector<PortSettings>& earlier) {
+    const Section section(item, {"name", "driver", "device", "address", "udp_port", "mtu", "rate",
+                                 "multicast", "gateway", "vlan", "dscp"});
+    const Field name = section.require("name", "p0");
+    PortSettings port{name.name(), read_driver(section.require("driver", "socket"))};
+    names_.claim(name, port.name);
+
+    if (port.driver == Driver::socket) {
+      refuse_what_the_kernel_decides(section);
+    } else {
+      port.device = read_device(section, port.driver, folder_);
+      devices_.claim(*section.find("device"), port.device);
+    }
+    read_address(section, port);
+    read_link_settings(section, port);
+
+    const auto udp_port = section.find("udp_port");
+    port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : default_udp_port_;
+    if (const int highest = UINT16_MAX + 1 - lanes_; port.udp_port > highest) {
+      udp_port.value_or(item).fail(fmt::format(
+          "each of the {} cores takes a UDP port; set udp_port to {} or less", lanes_, highest));
+    }
+    for (const PortSettings& other : earlier) check_apart(port, other, *section.find("address"));
+    return port;
+  }
+
+ private:
+  void check_apart(const PortSettings& port, const PortSettings& other,
+                   const Field& address) const {
+    if (port.address.address != other.address.address) return;
+    const bool sockets = port.driver == Driver::socket && other.driver == Driver::socket;
+    if (sockets && std::abs(port.udp_port - other.udp_port) >= lanes_) return;
+    address.refuse(
+        fmt::format("port {} has it already; give each its own{}", excerpt(other.name),
+                    sockets ? fmt::format(", or udp_ports at least {} apart", lanes_) : ""));
+  }
+
+  uint16_t default_udp_port_;
+  int lanes_;
+  std::filesystem::path folder_;
+  Unique names_;
+  Unique devices_;
+};
+
+}  // namespace
+
+std::vector<PortSettings> read_ports(const Field& list, const Config& config,
+                                     const std::filesystem::path& folder) {
+  PortReader reader(config, folder);
+  std::vector<PortSettings> ports;
+  for (const Field& item : list.items(kMaxPorts)) ports.push_back(reader.read(item, ports));
+  if (ports.empty())
+    list.fail("is empty; add one, as in {name: p0, driver: socket, address: 127.0.0.1}");
+  return ports;
+}
+
+}  // namespace sumbox

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <system_error>
+
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+#include "control/config/reader.hpp"
+#include "control/config/section.hpp"
+#include "control/config/text_file.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr size_t kMaxTenants = 1024;
+constexpr size_t kMaxTokenBytes = 1024;
+constexpr size_t kMaxTokenFileBytes = 4 * kKiB;
+constexpr uint32_t kMaxGroupsPerTenant = 65536;
+
+std::string token_in(std::string_view bytes) {
+  std::string token(trimmed(normalized_text(bytes)));
+  if (token.empty()) throw SetupError("it is empty");
+  if (token.size() > kMaxTokenBytes || printable(token) != token) {
+    throw SetupError(fmt::format("it is not one line of text of at most {} bytes", kMaxTokenBytes));
+  }
+  return token;
+}
+
+std::string token_from_file(const Field& field, const std::filesystem::path& folder,
+                            const TokenFileReader& read_token) {
+  const std::filesystem::path file = field.path(folder);
+  try {
+    return token_in(read_token(file));
+  } catch (const SetupError& error) {
+    // A bare word may be the token itself, under the wrong key.
+    const bool is_surely_a_path = file.has_extension() || field.scalar().starts_with('/');
+    field.fail(fmt::format("cannot use {}: {}; write the token to it, as with openssl rand -hex 32",
+                           is_surely_a_path ? file.native() : "this file", error.what()));
+  }
+}
+
+void read_policy(const Section& section, Tenant& tenant) {
+  if (const auto weight = section.find("weight")) tenant.weight = weight->number(0.001, 1e6);
+  if (const auto max = section.find("max")) tenant.max = max->rate(kMinRate);
+  if (const auto min = section.find("min")) {
+    tenant.min = min->rate(Rate{});
+    if (tenant.min.is_unlimited()) min->refuse("give the rate to guarantee, as in 1gbit");
+    if (tenant.min > tenant.max) {
+      min->refuse(
+          fmt::format("it is above max, {}; lower it, or raise max", to_string(tenant.max)));
+    }
+  }
+  if (const auto memory = section.find("max_memory")) tenant.max_memory = memory->size(kKiB);
+  if (const auto groups = section.find("max_groups")) {
+    tenant.max_groups = groups->integer(1, kMaxGroupsPerTenant);
+  }
+  if (const auto connections = section.find("max_connections")) {
+    tenant.max_connections = connections->integer(1, kMaxConnections);
+  }
+}
+
+}  // namespace
+
+std::string read_token_file(const std::filesystem::path& file) {
+  std::error_code error;
+  // Opening a pipe or a terminal could wait for ever.
+  if (std::filesystem::is_other(file, error)) throw SetupError("it is not a regular file");
+  return read_text_file(file, kMaxTokenFileBytes);
+}
+
+std::vector<Tenant> read_tenants(const Field& list, const Config& config,
+                                 const std::filesystem::path& folder,
+                                 const TokenFileReader& read_token) {
+  std::vector<Tenant> tenants;
+  Unique names;
+  for (const Field& item : list.items(kMaxTenants)) {
+    const Section section(item, {"name", "token", "token_file", "weight", "min", "max",
+                                 "max_memory", "max_groups", "max_connections"});
+    const Field name = section.require("name", "vision");
+    Tenant& tenant = tenants.emplace_back(Tenant{name.name()});
+    names.claim(name, tenant.name);
+    read_policy(section, tenant);
+
+    const auto token = section.find("token");
+    const auto token_file = section.find("token_file");
+    if (token && token_file) token->fail("token_file is given too; keep one");
+    if (token) tenant.token = token->text(kMaxTokenBytes);
+    if (token_file) tenant.token = token_from_file(*token_file, folder, read_token);
+    if (tenant.token.empty() && config.require_token) {
+      item.fail("has no token; add token_file or token, or set control.auth to none");
+    }
+  }
+  return tenants;
+}
+
+}  // namespace sumbox

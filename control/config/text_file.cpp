@@ -1,0 +1,84 @@
+#include "control/config/text_file.hpp"
+
+#include <iconv.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "base/setup_error.hpp"
+#include "base/units.hpp"
+
+namespace sumbox {
+namespace {
+
+std::string utf8_from_utf16(std::string wide) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw SetupError("this system cannot read UTF-16; save the file as UTF-8");
+  }
+  const std::unique_ptr<void, int (*)(iconv_t)> closer(converter, iconv_close);
+
+  std::string narrow(2 * wide.size(), '\0');
+  char* from = wide.data();
+  char* to = narrow.data();
+  size_t unread = wide.size();
+  size_t room = narrow.size();
+  iconv(converter, &from, &unread, &to, &room);
+  if (unread != 0) throw SetupError("its UTF-16 is damaged; save the file as UTF-8");
+  narrow.resize(narrow.size() - room);
+  return narrow;
+}
+
+}  // namespace
+
+std::string read_text_file(const std::filesystem::path& file, size_t max_bytes) {
+  std::string bytes(max_bytes + 1, '\0');
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(file.c_str(), "rbe"), std::fclose);
+  if (stream) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stream.get()));
+  if (!stream || std::ferror(stream.get()) != 0) {
+    throw SetupError(std::generic_category().message(errno));
+  }
+  if (bytes.size() > max_bytes) throw SetupError("it is larger than " + size_to_string(max_bytes));
+  return bytes;
+}
+
+std::string normalized_text(std::string_view bytes) {
+  std::string converted;
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    converted = utf8_from_utf16(std::string(bytes));
+    bytes = converted;
+  }
+  while (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+
+  std::string text;
+  char previous = '\0';
+  for (const char c : bytes) {
+    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return text;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\n", "\u00a0", "\u202f"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
+}
+
+}  // namespace sumbox
