@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Sourced by the scripts in this folder.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$(cd "$root" && realpath -m "${SUMBOX_BUILD:-build}")
+export PYTHONPATH=$root/scripts${PYTHONPATH:+:$PYTHONPATH}
+export PATH=$root/.venv/bin:$PATH:/usr/sbin:/sbin
+
+# configure FOLDER [CMAKE_OPTION...]; a folder that exists keeps its generator.
+configure() {
+  CMAKE_GENERATOR=Ninja CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    cmake -S "$root" -B "$@" --log-level=NOTICE
+}
+
+# compile FOLDER [TARGET...]
+compile() {
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${2:-all}" "${@:3}"
+}
+
+build_programs() {
+  configure "$build"
+  compile "$build" sumboxd sumboxctl sumbox-bench
+} >&2

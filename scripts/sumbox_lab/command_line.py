@@ -1,0 +1,81 @@
+"""What the lab's commands share: options, and how they start and end."""
+
+import argparse
+import re
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn, get_args
+
+from sumbox_lab import faults
+from sumbox_lab.host import LabError, Scope
+from sumbox_lab.network import Driver, Layout, Network
+from sumbox_lab.privilege import acquire_namespaces
+
+
+def parse_rate(text: str) -> int | None:
+    if text == "none":
+        return None
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([mg])bit", text.lower()):
+        rate = round(float(match[1]) * {"m": 1e6, "g": 1e9}[match[2]])
+        if 1e6 <= rate <= 100e9:
+            return rate
+    raise argparse.ArgumentTypeError(f"{text!r} is not a rate from 1mbit to 100gbit, or none")
+
+
+def parse_sizes(text: str) -> list[int]:
+    """Comma-separated sizes in bytes, each a whole number of fp32 elements."""
+    sizes = []
+    for word in text.upper().split(","):
+        match = re.fullmatch(r"(\d+)([KMG]?)", word.strip())
+        size = int(match[1]) * 1024 ** ["", "K", "M", "G"].index(match[2]) if match else 0
+        if not 4 <= size <= 4 << 30 or size % 4:
+            raise argparse.ArgumentTypeError(f"{word!r} is not a multiple of 4 from 4 to 4G")
+        sizes.append(size)
+    return sizes
+
+
+def parse_percent(text: str) -> float:
+    if not 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")
+    return percent
+
+
+def size_text(size: int) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size % scale == 0:
+            return f"{size // scale} {unit}"
+    return f"{size} B"
+
+
+def network_parser(name: str, description: str | None, rate: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"scripts/{name}", description=description)
+    add = parser.add_argument
+    add("--workers", type=int, default=4, help="default: 4")
+    add("--driver", choices=get_args(Driver), default="af_packet", help="default: af_packet")
+    add("--ports", type=int, default=1, help="of the box; default: 1")
+    add("--rate", type=parse_rate, default=rate, help=f"of each worker's link; default: {rate}")
+    add("--mtu", type=int, help="default: 9000, or 3000 for af_xdp")
+    add("--loss", type=parse_percent, default=0, metavar="PERCENT", help="of packets, each way")
+    return parser
+
+
+def build_network(scope: Scope, options: argparse.Namespace) -> Network:
+    """Options that are named as Layout's fields set them."""
+    fields = {key: value for key, value in vars(options).items() if key in Layout.__annotations__}
+    network = Network(scope, Layout(**fields))
+    if options.loss:
+        faults.lose(network, options.loss / 100)
+    return network
+
+
+def run(main: Callable[[Scope], int]) -> NoReturn:
+    """Runs a command, and takes its lab down however it ends."""
+    acquire_namespaces()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        with Scope() as scope:
+            sys.exit(main(scope))
+    except LabError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,113 @@
+"""Times an fp32 all-reduce in sumbox, Gloo and Open MPI.
+
+All three are timed alike: in place, after a warm-up and a barrier, each collective ending before
+the next starts, and the result is the median of rank 0's times. Each also checks a whole sum.
+"""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sumbox_lab.box import Box, finish_ranks, start_ranks
+from sumbox_lab.network import NEAR
+from sumbox_lab.site import Site
+
+# Open MPI's coll_tuned_allreduce_algorithm. Its own choice is poor for large tensors on TCP.
+_MPI_ALGORITHMS = {
+    "default": 0,
+    "linear": 1,
+    "recursive doubling": 3,
+    "ring": 4,
+    "segmented ring": 5,
+    "Rabenseifner": 6,
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    size: int
+    warmups: int
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Result:
+    system: str
+    variant: str
+    size: int
+    median_us: float
+    copies_sent: float | None = None  # of each result, by the box
+
+    @property
+    def bits_per_second(self) -> float:
+        """Of tensor, for each rank."""
+        return self.size * 8e6 / self.median_us
+
+
+def sumbox(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    for trial in trials:
+        box = Box(site).start()  # a fresh one, so that its counters are of this size alone
+        flags = f"-b {trial.size} -e {trial.size} -w {trial.warmups} -n {trial.iterations}"
+        ranks = box.start_bench("compare", f"{flags} -d float -o sum -c 1 --placement in --json")
+        median_us = json.loads(finish_ranks(ranks))["results"][0]["in_place"]["median_us"]
+        copies = box.copies_of_each_result(len(ranks))
+        box.stop()
+        yield Result("sumbox", site.ports[0]["driver"], trial.size, median_us, copies)
+
+
+def _arguments(trials: list[Trial]) -> list[str]:
+    return [f"{trial.size},{trial.warmups},{trial.iterations}" for trial in trials]
+
+
+def _results(system: str, variant: str, trials: list[Trial], output: str) -> Iterator[Result]:
+    for trial, median_us in zip(trials, output.split(), strict=True):
+        yield Result(system, variant, trial.size, float(median_us))
+
+
+def gloo(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    store = site.box_host.scope.new_file(".store")
+    command = [sys.executable, "-m", "sumbox_lab.gloo_rank", str(store), *_arguments(trials)]
+    ranks = start_ranks(site.workers, command, {"GLOO_SOCKET_IFNAME": "eth0"})
+    yield from _results("Gloo", "default", trials, finish_ranks(ranks, 3600))
+
+
+def _write_remote_shell(site: Site) -> Path:
+    """What mpirun takes for ssh."""
+    cases = "".join(
+        f'{host.name}) shift; exec {shlex.join(host.entry)} sh -c "$*";;\n' for host in site.workers
+    )
+    path = site.box_host.scope.new_file(".sh")
+    path.write_text(f"#!/bin/sh\ncase $1 in\n{cases}esac\nexit 1\n")
+    path.chmod(0o755)
+    return path
+
+
+def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    first = site.workers[0]
+    program = first.scope.folder / "mpi_rank"
+    first.start(["mpicc", "-O2", Path(__file__).with_name("mpi_rank.c"), "-o", program]).finish()
+    settings = {
+        "plm_rsh_agent": _write_remote_shell(site),
+        "plm_rsh_no_tree_spawn": 1,
+        "orte_tmpdir_base": first.scope.folder,
+        "if_base_do_not_resolve": 1,  # the lab has no DNS
+        "rtc": "^hwloc",  # its daemons would share one memory-mapped file
+        "pml": "ob1",
+        "btl": "tcp,self",
+        "btl_tcp_if_include": f"{NEAR}.0/24",
+        "mpi_yield_when_idle": 1,  # there are more ranks than cores
+        "coll_tuned_use_dynamic_rules": 1,
+    }
+    hosts = ",".join(host.name for host in site.workers)
+    for name, number in _MPI_ALGORITHMS.items():
+        command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", hosts]
+        for key, value in (settings | {"coll_tuned_allreduce_algorithm": number}).items():
+            command += ["--mca", key, str(value)]
+        output = first.start([*command, program, *_arguments(trials)]).finish(3600)
+        yield from _results("Open MPI", name, trials, output)
+
+
+CONTENDERS = {"sumbox": sumbox, "gloo": gloo, "mpi": open_mpi}

@@ -1,0 +1,73 @@
+"""Builds a test network with a box on it, runs a command or a shell, and takes it all down."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+from sumbox_lab import command_line
+from sumbox_lab.box import Box, start_ranks
+from sumbox_lab.build import BUILD
+from sumbox_lab.host import Scope
+from sumbox_lab.network import Network
+
+
+def _write_tools(scope: Scope, network: Network, box: Box) -> None:
+    """`on HOST COMMAND...`, and a sumboxctl that knows the lab's socket."""
+    cases = "".join(
+        f'{name}) shift; exec {shlex.join(host.entry)} "$@";;\n'
+        for name, host in network.hosts.items()
+    )
+    usage = f"usage: on {'|'.join(network.hosts)} COMMAND..."
+    tools = {
+        "on": f'case $1 in\n{cases}esac\necho "{usage}" >&2; exit 2',
+        "sumboxctl": f"exec '{BUILD}/bin/sumboxctl' --socket '{box.socket}' \"$@\"",
+    }
+    for name, script in tools.items():
+        (scope.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (scope.folder / name).chmod(0o755)
+
+
+def main(scope: Scope) -> int:
+    parser = command_line.network_parser("lab", __doc__, rate="none")
+    add = parser.add_argument
+    add("--switch-mtu", type=int, help="default: the hosts' MTU")
+    add("--router", choices=["plain", "nat"], help="put the workers behind one")
+    add("--delay-ms", type=float, default=0, help="each way, on the box's cables")
+    add("--jitter-ms", type=float, default=0, help="either side of the delay")
+    add("--vlan", type=int, help="tag the DPDK ports' cables")
+    add("--raw-veth", action="store_true", help="leave veth's offloads on towards DPDK ports")
+    add("--no-box", action="store_true", help="write $LAB_TOPOLOGY, but do not start sumboxd")
+    add("mode", choices=["run", "shell"], help="run: on every worker, as ranks; shell: once, here")
+    add("command", nargs="...", help="for shell, by default $SHELL")
+    options = parser.parse_args()
+    if options.mode == "run" and not options.command:
+        parser.error("run needs a command, such as: run sumbox-bench -b 8 -e 1M")
+
+    network = command_line.build_network(scope, options)
+    box = Box(network.site)
+    box.write_topology()
+    if not options.no_box:
+        box.start()
+    _write_tools(scope, network, box)
+    env = box.environment("lab") | {
+        "PATH": f"{scope.folder}:{BUILD}/bin:{os.environ['PATH']}",
+        "LAB_TOPOLOGY": str(box.file),
+    }
+
+    if options.mode == "shell":
+        if not options.command:
+            print(f"Hosts: {', '.join(network.hosts)}. Try `on gpu01 ip address`; `exit` ends it.")
+        command = options.command or [os.environ.get("SHELL", "sh")]
+        return subprocess.run(command, env=os.environ | env, check=False).returncode
+
+    ranks = start_ranks(network.site.workers, options.command, env)
+    for rank in ranks:
+        rank.wait()
+        sys.stdout.write(rank.output())
+        sys.stderr.write(rank.error_output())
+    return int(any(rank.returncode for rank in ranks))
+
+
+if __name__ == "__main__":
+    command_line.run(main)

@@ -1,0 +1,187 @@
+"""Builds the test network: workers and a box, cabled to one switch."""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, wait_until
+from sumbox_lab.privilege import why_no_namespaces
+from sumbox_lab.site import Json, Site
+
+Driver = Literal["af_packet", "af_xdp", "socket"]
+
+NEAR = "198.18.0"  # the box's subnet, from the range reserved for benchmarks
+FAR = "198.19.0"  # the workers' subnet, where there is a router
+CONTROL_ADDRESS = f"{NEAR}.100"
+MAX_WORKERS = 64
+MAX_PORTS = 32
+_NO_OFFLOADS = "tx off tso off gso off tx-udp-segmentation off"
+
+
+@dataclass(frozen=True)
+class Layout:
+    workers: int = 4
+    driver: Driver = "af_packet"
+    ports: int = 1
+    rate: int | None = None  # bit/s of each worker's link, each way; the box's are unshaped
+    mtu: int | None = None  # by default the largest that the driver takes
+    switch_mtu: int | None = None  # on the workers' switch ports; by default the same
+    router: Literal["plain", "nat"] | None = None
+    delay_ms: float = 0  # each way, on the cables that carry the box's data
+    jitter_ms: float = 0  # either side of the delay, for each frame alone, so frames overtake
+    vlan: int | None = None  # the switch wants this tag on the DPDK ports' cables
+    raw_veth: bool = False  # DPDK ports get veth's oversized frames and unfinished checksums
+
+    @property
+    def host_mtu(self) -> int:
+        return self.mtu or (3000 if self.driver == "af_xdp" else 9000)
+
+
+class Network:
+    """The switch names each of its ports for what is plugged in: gpu01, control, p0."""
+
+    def __init__(self, scope: Scope, layout: Layout) -> None:
+        if reason := why_no_namespaces():
+            raise LabError(f"{reason}; run as root, or allow unprivileged user namespaces")
+        if not (1 <= layout.workers <= MAX_WORKERS and 1 <= layout.ports <= MAX_PORTS):
+            raise LabError(f"a lab has 1 to {MAX_WORKERS} workers and 1 to {MAX_PORTS} box ports")
+        if layout.vlan and layout.driver == "socket":
+            raise LabError("a VLAN needs a DPDK port: use the driver af_packet or af_xdp")
+        self.layout = layout
+        self.hosts: dict[str, IsolatedHost] = {}
+        self._scope = scope
+        self._plugs: list[tuple[Host, str]] = []
+        self._servers: list[Json] = []
+
+        self.switch = self._add_host("switch")
+        self.switch.sysctl("net/bridge/bridge-nf-call-iptables", 0)
+        self._add_bridge("near")
+        box = self._add_box()
+        ports = [self._add_port(box, index) for index in range(layout.ports)]
+        if layout.router:
+            self._add_router(box)
+        workers = [self._add_worker(index) for index in range(layout.workers)]
+        self.site = Site(box, workers, f"{CONTROL_ADDRESS}:7400", ports, self._servers)
+
+        if layout.switch_mtu:
+            self.send_single_packets()
+        wait_until(lambda: "state disabled" not in self.switch.shell("bridge link"), "the links")
+
+    def send_single_packets(self) -> None:
+        """Makes hosts cut up what they send, as a NIC does.
+
+        Otherwise up to 64 KiB cross the switch as one packet, which no MTU stops and which is lost
+        whole or not at all.
+        """
+        for host, interface in self._plugs:
+            host.shell(f"ethtool -K {interface} {_NO_OFFLOADS}")
+
+    def _add_host(self, name: str) -> IsolatedHost:
+        self.hosts[name] = IsolatedHost(self._scope, name)
+        return self.hosts[name]
+
+    def _add_bridge(self, name: str) -> None:
+        # It floods multicast until it has been the querier for one response interval.
+        self.switch.shell(
+            f"ip link add name {name} up type bridge mcast_query_response_interval 10",
+            f"ip link set dev {name} type bridge mcast_querier 1",
+        )
+
+    def _plug(self, host: IsolatedHost, interface: str, port: str, bridge: str = "near") -> None:
+        mtu = self.layout.host_mtu
+        # The kernel takes up to a second to notice the link if both ends have the same index.
+        index = 1000 + len(self._plugs)
+        self.switch.shell(
+            f"ip link add name {port} index {index} mtu {mtu} master {bridge} up "
+            f"type veth peer name {interface} mtu {mtu} netns {host.pid}"
+        )
+        host.shell(f"ip link set dev {interface} up")
+        self._plugs.append((host, interface))
+
+    def _add_box(self) -> IsolatedHost:
+        box = self._add_host("box")
+        self._plug(box, "eth0", "control")
+        box.shell(f"ip address add {CONTROL_ADDRESS}/24 dev eth0")
+        if self.layout.driver == "socket":
+            self._splice_relay("control")
+        return box
+
+    def _add_port(self, box: IsolatedHost, index: int) -> Json:
+        layout = self.layout
+        name, address, device = f"p{index}", f"{NEAR}.{200 + index}/24", f"eth{index + 1}"
+        port: Json = {
+            "name": name,
+            "driver": layout.driver,
+            "address": address,
+            "mtu": layout.host_mtu,
+        }
+        if layout.driver == "socket":
+            box.shell(f"ip address add {address} dev eth0")
+            return port
+
+        port["device"] = device
+        if layout.router:
+            port["gateway"] = f"{NEAR}.254"
+        if layout.vlan:
+            port["vlan"] = layout.vlan
+        self._plug(box, device, name)
+        box.shell(
+            f"ip link set dev {device} arp off"
+        )  # or the kernel offers it for the control address
+        if not layout.raw_veth:
+            self.switch.shell(f"ethtool -K {name} {_NO_OFFLOADS}")
+        self._splice_relay(name)
+        return port
+
+    def _splice_relay(self, port: str) -> None:
+        """Puts relay.py between a cable and the switch, if the layout asks for what it does."""
+        layout = self.layout
+        if not (layout.delay_ms or layout.jitter_ms or layout.vlan):
+            return
+        outer, inner, splice = f"outer-{port}", f"inner-{port}", f"splice-{port}"
+        taps = [outer, inner]
+        settings = [str(value) for value in (layout.delay_ms, layout.jitter_ms, layout.vlan or 0)]
+        relay = self.switch.start([sys.executable, "-m", "sumbox_lab.relay", *taps, *settings])
+        relay.wait_for_log("relaying")
+        self.switch.shell(
+            f"ip link add name {splice} up type bridge mcast_snooping 0",
+            f"ip link set dev {port} master {splice}",
+            f"ip link set dev {outer} mtu {layout.host_mtu} master {splice} up",
+            f"ip link set dev {inner} mtu {layout.host_mtu} master near up",
+        )
+
+    def _add_router(self, box: IsolatedHost) -> None:
+        self._add_bridge("far")
+        router = self._add_host("router")
+        for interface, bridge, subnet in (("eth0", "near", NEAR), ("eth1", "far", FAR)):
+            self._plug(router, interface, f"router-{bridge}", bridge)
+            router.shell(f"ip address add {subnet}.254/24 dev {interface}")
+        router.sysctl("net/ipv4/ip_forward", 1)
+        if self.layout.router == "nat":
+            router.shell(
+                "nft add table ip lab",
+                "nft add chain ip lab out '{ type nat hook postrouting priority 100; }'",
+                "nft add rule ip lab out oifname eth0 masquerade random",
+            )
+        else:
+            box.shell(f"ip route add {FAR}.0/24 via {NEAR}.254")
+
+    def _add_worker(self, index: int) -> Host:
+        layout = self.layout
+        worker = self._add_host(f"gpu{index + 1:02}")
+        subnet, bridge = (FAR, "far") if layout.router else (NEAR, "near")
+        address = f"{subnet}.{index + 1}"
+        self._plug(worker, "eth0", worker.name, bridge)
+        worker.shell(f"ip address add {address}/24 dev eth0")
+        if layout.router:
+            worker.shell(f"ip route add {NEAR}.0/24 via {FAR}.254")
+        if layout.switch_mtu:
+            self.switch.shell(f"ip link set dev {worker.name} mtu {layout.switch_mtu}")
+        if layout.rate:
+            shaper = f"root tbf rate {layout.rate}bit burst 128k limit 4m"
+            worker.shell(f"tc qdisc add dev eth0 {shaper}")
+            self.switch.shell(f"tc qdisc add dev {worker.name} {shaper}")
+            # A veth reports 10 Gbit/s whatever its shaper allows.
+            link = {"address": address, "rate": f"{layout.rate / 1e6:f}mbit"}
+            self._servers.append({"name": worker.name, "links": [link]})
+        return worker
