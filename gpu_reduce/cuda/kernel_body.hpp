@@ -1,0 +1,147 @@
+// What one GPU thread does. It needs no CUDA header, shared memory or barrier, so the tests can run
+// it over a whole grid on the host.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <span>
+
+#include "numeric/arithmetic.hpp"
+#include "numeric/dispatch.hpp"
+#include "numeric/fold.hpp"
+
+namespace sumbox::cuda {
+
+// A thread folds one piece of every input of one job. A warp so reads 512 bytes in a row.
+inline constexpr size_t kPieceBytes = 16;
+inline constexpr uint32_t kBlockThreads = 128;
+
+// A row of blocks for each job, long enough for the longest.
+struct Grid {
+  uint32_t blocks_per_job;
+  uint32_t jobs;
+};
+
+inline Grid grid_for(std::span<const FoldJob> jobs) {
+  size_t longest = 1;
+  for (const FoldJob& job : jobs) {
+    longest = std::max(longest, job.elements * size_of(job.reduction.input));
+  }
+  return {static_cast<uint32_t>((longest - 1) / (kBlockThreads * kPieceBytes) + 1),
+          static_cast<uint32_t>(jobs.size())};
+}
+
+class PieceFolder {
+ public:
+  SUMBOX_PORTABLE PieceFolder(const FoldJob& job, size_t piece) : job_(job), piece_(piece) {}
+
+  template <Type kInput, Type kOutput, Op kOp>
+  SUMBOX_PORTABLE void run() const {
+    using Input = typename Element<kInput>::Stored;
+    using Output = typename Element<kOutput>::Stored;
+    constexpr size_t kLanes = kPieceBytes / sizeof(Input);
+    using Values = Pack<typename Element<kInput>::Wide, kLanes>;
+
+    const size_t first = piece_ * kLanes;
+    const size_t lanes = job_.elements - first < kLanes ? job_.elements - first : kLanes;
+
+    // The tree grows as a binary counter does: one finished subtree waits for each 1 bit of the
+    // rank, and a carry joins two. The last rank joins all that are left.
+    Values waiting[std::bit_width(kMaxRanks)];
+    uint32_t depth = 0;
+    Values values{};
+    for (uint32_t rank = 0; rank < job_.input_count; ++rank) {
+      const auto input =
+          __builtin_bit_cast(Pack<Input, kLanes>,
+                             load(job_.inputs[rank], piece_ * kPieceBytes, lanes * sizeof(Input)));
+      for (size_t i = 0; i < kLanes; ++i) values.lane[i] = widen<kInput>(input.lane[i]);
+
+      uint32_t carries = rank + 1 == job_.input_count ? ~0U : rank;
+      for (; depth > 0 && (carries & 1) != 0; carries >>= 1) {
+        const Values left = waiting[--depth];
+        for (size_t i = 0; i < kLanes; ++i) {
+          values.lane[i] = Math::combine<kInput, kOp>(left.lane[i], values.lane[i]);
+        }
+      }
+      waiting[depth++] = values;
+    }
+
+    Pack<Output, kLanes> output;
+    for (size_t i = 0; i < kLanes; ++i) {
+      output.lane[i] =
+          narrow<kOutput>(Math::finish<kInput, kOp>(values.lane[i], job_.reduction.divisor));
+    }
+    store(__builtin_bit_cast(Words<sizeof(output)>, output), job_.output + first * sizeof(Output),
+          lanes * sizeof(Output));
+  }
+
+ private:
+  struct OneLane {
+    template <class T>
+    using Of = T;
+  };
+  using Math = Arithmetic<OneLane>;
+
+  template <class T, size_t kCount>
+  struct alignas(sizeof(T) * kCount < kPieceBytes ? sizeof(T) * kCount : kPieceBytes) Pack {
+    T lane[kCount];
+  };
+  // Moved as aligned words, a piece is one access, which matters over PCIe.
+  template <size_t kBytes>
+  using Words = Pack<uint32_t, kBytes / sizeof(uint32_t)>;
+
+  static SUMBOX_PORTABLE Words<kPieceBytes> load(const std::byte* input, size_t offset,
+                                                 size_t bytes) {
+    if (input == nullptr) return {};
+    if (bytes == kPieceBytes) return *reinterpret_cast<const Words<kPieceBytes>*>(input + offset);
+    Words<kPieceBytes> tail{};
+    memcpy(&tail, input + offset, bytes);
+    return tail;
+  }
+
+  template <class Piece>
+  static SUMBOX_PORTABLE void store(Piece piece, std::byte* to, size_t bytes) {
+    if (bytes == sizeof(piece)) {
+      *reinterpret_cast<Piece*>(to) = piece;
+    } else {
+      memcpy(to, &piece, bytes);
+    }
+  }
+
+  template <Type kType>
+  static SUMBOX_PORTABLE auto widen(typename Element<kType>::Stored stored) {
+    if constexpr (kType == Type::float16) {
+      return Math::from_float16(stored);
+    } else if constexpr (kType == Type::bfloat16) {
+      return Math::from_bfloat16(stored);
+    } else {
+      return stored;
+    }
+  }
+
+  template <Type kType>
+  static SUMBOX_PORTABLE auto narrow(typename Element<kType>::Wide value) {
+    if constexpr (kType == Type::float16) {
+      return static_cast<uint16_t>(Math::to_float16(value));
+    } else if constexpr (kType == Type::bfloat16) {
+      return static_cast<uint16_t>(Math::to_bfloat16(value));
+    } else {
+      return value;
+    }
+  }
+
+  FoldJob job_;
+  size_t piece_;
+};
+
+SUMBOX_PORTABLE void kernel_body(const FoldJob* jobs, uint32_t job_index, uint32_t block,
+                                 uint32_t thread) {
+  const FoldJob& job = jobs[job_index];
+  const size_t piece = size_t{block} * kBlockThreads + thread;
+  if (piece * kPieceBytes >= job.elements * size_of(job.reduction.input)) return;
+  const PieceFolder folder(job, piece);
+  dispatch(job.reduction, folder);
+}
+
+}  // namespace sumbox::cuda

@@ -1,0 +1,60 @@
+// Owners for the CUDA runtime's resources. Making one throws CudaUnavailable if it fails.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <string>
+
+#include "gpu_reduce/cuda_engines.hpp"
+
+namespace sumbox::cuda {
+
+inline void require(cudaError_t status, const std::string& failure,
+                    const char* fix = "check the GPU and its free memory with nvidia-smi") {
+  if (status != cudaSuccess) {
+    throw CudaUnavailable(failure + " (" + cudaGetErrorString(status) + ")", fix);
+  }
+}
+
+template <cudaError_t (*kRelease)(void*)>
+struct Release {
+  void operator()(void* memory) const { kRelease(memory); }
+};
+
+template <class T>
+using DeviceMemory = std::unique_ptr<T, Release<cudaFree>>;
+template <class T>
+using HostMemory = std::unique_ptr<T, Release<cudaFreeHost>>;
+
+template <class T>
+DeviceMemory<T> allocate_on_device() {
+  void* memory = nullptr;
+  require(cudaMalloc(&memory, sizeof(T)), "cannot allocate GPU memory");
+  return DeviceMemory<T>(static_cast<T*>(memory));
+}
+
+// Pinned, so that a copy from it does not block.
+template <class T>
+HostMemory<T> allocate_on_host() {
+  void* memory = nullptr;
+  require(cudaMallocHost(&memory, sizeof(T)), "cannot allocate pinned memory",
+          "free some of the host's memory");
+  return HostMemory<T>(static_cast<T*>(memory));
+}
+
+struct FinishStream {
+  void operator()(cudaStream_t stream) const {
+    cudaStreamSynchronize(stream);  // destroying alone would let a kernel outlive its buffers
+    cudaStreamDestroy(stream);
+  }
+};
+using Stream = std::unique_ptr<CUstream_st, FinishStream>;
+
+inline Stream make_stream() {
+  cudaStream_t stream = nullptr;
+  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot make a CUDA stream");
+  return Stream(stream);
+}
+
+}  // namespace sumbox::cuda
