@@ -82,7 +82,7 @@ class Box:
         }
 
     def start_bench(self, job: str, flags: str, hosts: Sequence[Host] = ()) -> list[Process]:
-        command = [program("sumbox-bench"), *flags.split()]
+        command: Command = [program("sumbox-bench"), *flags.split()]
         return start_ranks(hosts or self.site.workers, command, self.environment(job))
 
     def copies_of_each_result(self, ranks: int) -> float:

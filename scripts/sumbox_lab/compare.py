@@ -35,7 +35,7 @@ def _title(layout: Layout, loss: float) -> str:
 
 def _table(results: list[Result], rate: int | None) -> str:
     rows = [
-        "| size | system | variant | median µs | Gbit/s | of the link | × best peer | copies sent |",
+        "| size | system | variant | median µs | Gbit/s | of link | × best peer | copies sent |",
         "|---|---|---|--:|--:|--:|--:|--:|",
     ]
     for result in results:

@@ -5,18 +5,18 @@ import re
 from sumbox_lab.host import Host
 from sumbox_lab.network import Network
 
-_LOSS_STEPS = 1_000_000
+_STEPS = 1_000_000
 
 
 class Rule:
     """An nftables rule on every packet that leaves the switch, with a count of its matches."""
 
-    def __init__(self, network: Network, match: str, verdict: str = "continue") -> None:
+    def __init__(self, network: Network, match: str, action: str = "continue") -> None:
         self._switch = network.switch
         added = self._switch.shell(
             "nft add table bridge lab",
             "nft add chain bridge lab out '{ type filter hook postrouting priority 0; }'",
-            f"nft --echo --handle add rule bridge lab out '{match} counter {verdict}'",
+            f"nft --echo --handle add rule bridge lab out '{match} counter {action}'",
         )
         self._handle = re.findall(r"# handle (\d+)", added)[0]
 
@@ -25,13 +25,23 @@ class Rule:
         return int(re.findall(rf"packets (\d+) .*# handle {self._handle}\n", rules)[0])
 
 
+def _by_chance(network: Network, share: float, match: str, action: str) -> Rule:
+    network.send_single_packets()
+    # A spliced cable is bridged twice, but a packet must run the risk only once.
+    once = 'iifname != "outer-*" oifname != "outer-*"'
+    chance = f"numgen random mod {_STEPS} < {round(share * _STEPS)}"
+    return Rule(network, f"{once} {match} {chance}", action)
+
+
 def lose(network: Network, share: float, protocols: str = "udp, tcp") -> Rule:
     """Drops each packet, and each copy of a multicast packet, with the chance `share`."""
-    network.send_single_packets()
-    chance = f"numgen random mod {_LOSS_STEPS} < {round(share * _LOSS_STEPS)}"
-    # A spliced cable is bridged twice, but must lose a packet only once.
-    once = 'iifname != "outer-*" oifname != "outer-*"'
-    return Rule(network, f"{once} meta l4proto {{ {protocols} }} {chance}", "drop")
+    return _by_chance(network, share, f"meta l4proto {{ {protocols} }}", "drop")
+
+
+def corrupt(network: Network, share: float) -> Rule:
+    """Overwrites four bytes of long datagrams, and turns off their UDP checksum."""
+    overwrite = "@th,1600,32 set 0xdeadbeef @th,48,16 set 0"
+    return _by_chance(network, share, "udp length > 300", overwrite)
 
 
 def drop_multicast(network: Network, to: Host | None = None) -> Rule:

@@ -149,7 +149,8 @@ def main(scope: Scope) -> int:
     idle_buffers = box.report("status")["buffers_in_use"]
 
     # Two jobs run at a time, on different hosts, so that a cut cable hits only one.
-    stop, resident = Event(), []
+    stop = Event()
+    resident: list[int] = []
     with ThreadPoolExecutor() as pool:
         halves = [network.site.workers[half::2] for half in (0, 1)]
         runs = [
