@@ -4,6 +4,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(cd "$root" && realpath -m "${SUMBOX_BUILD:-build}")
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export PYTHONPATH=$root/scripts${PYTHONPATH:+:$PYTHONPATH}
 export PATH=$root/.venv/bin:$PATH:/usr/sbin:/sbin
 
@@ -15,7 +16,7 @@ configure() {
 
 # compile FOLDER [TARGET...]
 compile() {
-  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${2:-all}" "${@:3}"
+  cmake --build "$1" --parallel "$jobs" --target "${2:-all}" "${@:3}"
 }
 
 build_programs() {
