@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "base/setup_error.hpp"
@@ -17,6 +18,10 @@ namespace {
 
 constexpr size_t kMaxDepth = 32;
 constexpr size_t kMaxExpandedBytes = 4 * kMiB;
+
+Mistake invalid_yaml(int line, const std::string& problem) {
+  return {line, "", "not valid YAML: " + problem};
+}
 
 // Builds the tree from the parser's events. An alias shares its anchor's node, but counts against
 // the limits as a copy would.
@@ -29,7 +34,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // yaml-cpp answers a stray comma with empty documents for ever.
-    if (mark.pos == document_start_) fail(mark, "not valid YAML: remove the stray punctuation");
+    if (mark.pos == document_start_) throw invalid_yaml(mark.line + 1, "remove the stray comma");
     document_start_ = mark.pos;
     anchors_.clear();
   }
@@ -154,26 +159,46 @@ std::string checked_text(std::string_view bytes) {
   return text;
 }
 
-Mistake explain(const YAML::Exception& error, const TreeBuilder& builder, int last_line) {
+// What an editor hides or a web page adds is the likeliest cause of an error on its line, or on the
+// next. yaml-cpp's own words for it do not help.
+std::optional<Mistake> find_pasting_mistake(const std::string& text, int error_line) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 1; number <= error_line && std::getline(lines, line); ++number) {
+    if (number < error_line - 1) continue;
+    const std::string_view content = std::string_view(line).substr(0, line.find('#'));
+    const auto mistake = [&](const char* problem) { return invalid_yaml(number, problem); };
+    if (trimmed(content).starts_with("```")) return mistake("remove the ``` fence");
+    if (content.find("\u00a0") != std::string_view::npos) {
+      return mistake("there is a no-break space; type ordinary spaces");
+    }
+    if (!trimmed(content).empty() && content.find('\t') < content.find_first_not_of(" \t")) {
+      return mistake("there is a tab; indent with spaces");
+    }
+  }
+  return std::nullopt;
+}
+
+Mistake explain(const YAML::Exception& error, const TreeBuilder& builder, const std::string& text) {
   namespace said = YAML::ErrorMsg;
   // After a colon, yaml-cpp quotes the file, which may be a piece of a token.
   const std::string cause = error.msg.substr(0, error.msg.find(':'));
-  const auto mistake = [&](int line, std::string_view problem) {
-    return Mistake{std::clamp(line, 1, last_line), "", fmt::format("not valid YAML: {}", problem)};
-  };
+  const int last_line = 1 + static_cast<int>(std::count(text.begin(), text.end(), '\n'));
+  const int line = std::clamp(error.mark.line + 1, 1, last_line);
+
   if (cause == said::DOC_IN_SCALAR || cause == said::EOF_IN_SCALAR) {
-    return mistake(builder.latest_line(), "a quote here or just below is never closed");
+    return invalid_yaml(builder.latest_line(), "a quote here or just below is never closed");
   }
   if (cause == said::END_OF_MAP_FLOW || cause == said::END_OF_SEQ_FLOW) {
-    return mistake(builder.innermost_line(), "this { or [ lacks a comma or its closing bracket");
+    return invalid_yaml(builder.innermost_line(),
+                        "this { or [ lacks a comma or its closing bracket");
   }
-  if (cause == said::UNKNOWN_ANCHOR) {
-    return mistake(
-        error.mark.line + 1,
-        "this alias has no anchor above it; add one, or quote a value that starts with *");
+  if (std::string_view(said::UNKNOWN_ANCHOR).starts_with(cause)) {
+    return invalid_yaml(line,
+                        "this alias has no anchor; add one, or quote a value that starts with *");
   }
-  return mistake(error.mark.line + 1,
-                 cause + "; indent with spaces, line keys up, and quote values with punctuation");
+  return find_pasting_mistake(text, line)
+      .value_or(invalid_yaml(line, cause + "; line keys up, and quote values with punctuation"));
 }
 
 }  // namespace
@@ -188,9 +213,9 @@ Document::Document(std::string_view bytes) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw explain(error, builder, 1 + static_cast<int>(std::count(text.begin(), text.end(), '\n')));
+    throw explain(error, builder, text);
   }
-  if (nodes_.empty()) nodes_.emplace_back();
+  if (nodes_.empty()) throw Mistake{1, "", "the file is empty; start it with version: 1"};
 }
 
 }  // namespace sumbox

@@ -46,7 +46,7 @@ TEST_CASE("keys that are unknown, repeated or missing are named") {
       {"[2, 3]", "2-3", "10: dataplane.cores", "list"},
       {"mtu: 9000", "<<: 9000", "20: ports[0]", "alias"},
   });
-  check_contains(refusal_of(""), "box.yaml:1: version: is missing");
+  check_contains(refusal_of(""), "box.yaml:1: the file is empty");
 }
 
 TEST_CASE("bad values get a hint") {
@@ -103,7 +103,9 @@ TEST_CASE("values that contradict each other are refused") {
 
 TEST_CASE("broken YAML is refused at its line") {
   check_refused({
-      {"  auth", "\tauth", "7: not valid YAML", "spaces"},
+      {"  auth", "\tauth", "7: not valid YAML", "there is a tab"},
+      {"version: 1", "version:\u00a01", "1: not valid YAML", "no-break space"},
+      {"version: 1", "```yaml\nversion: 1", "1: not valid YAML", "fence"},
       {"    mtu", "   mtu", "20: not valid YAML", "line keys up"},
       {"[2, 3]", "[2, 3", "10: not valid YAML", "closing bracket"},
       {"hunter2", "\"hunter2", "33: not valid YAML", "never closed"},
