@@ -1,0 +1,164 @@
+#include "apps/sumboxctl/views.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "apps/sumboxctl/table.hpp"
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "control/admin/admin.hpp"
+
+namespace sumbox {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kLateRanksShown = 8;
+constexpr const char* kNoJobs = "No job is running.\n";
+
+std::string count_text(const Json& count) { return std::to_string(count.get<uint64_t>()); }
+std::string size_text(const Json& bytes) { return size_to_string(bytes.get<uint64_t>()); }
+
+std::string rate_text(const Json& bits) {
+  return to_string(bits.is_null() ? Rate::unlimited() : Rate{bits.get<uint64_t>()});
+}
+
+std::string time_text(double seconds) {
+  if (seconds < 60) return fmt::format("{:.1f}s", seconds);
+  const auto whole = static_cast<uint64_t>(std::min(seconds, 1e15));
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  if (whole < 86400) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+  return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
+}
+
+// "bad_checksum 3, too_short 1", without the causes that are at zero.
+std::string drops_text(const Json& drops) {
+  std::vector<std::string> parts;
+  for (const auto& drop : drops.items()) {
+    if (drop.value() != 0) parts.push_back(drop.key() + ' ' + count_text(drop.value()));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string with_notes(std::vector<Row> rows, const std::vector<std::string>& notes) {
+  std::string text = format_table(std::move(rows));
+  if (!notes.empty()) text += '\n';
+  for (const std::string& note : notes) text += printable(note) + '\n';
+  return text;
+}
+
+std::string status_view(const Json& status) {
+  std::string engine = status.at("engine");
+  if (const std::string reason = status.at("engine_reason"); !reason.empty()) {
+    engine += fmt::format(" ({})", reason);
+  }
+  const std::string drops = drops_text(status.at("drops"));
+  return format_table({
+      {"version", status.at("version")},
+      {"uptime", time_text(status.at("uptime_seconds"))},
+      {"listen", status.at("listen")},
+      {"engine", engine},
+      {"lanes", count_text(status.at("lanes"))},
+      {"connections", count_text(status.at("connections"))},
+      {"groups", count_text(status.at("groups"))},
+      {"memory", fmt::format("{} reserved of {}", size_text(status.at("memory_reserved_bytes")),
+                             size_text(status.at("memory_bytes")))},
+      {"buffers",
+       fmt::format("{} in use of {}, {} held by groups", count_text(status.at("buffers_in_use")),
+                   count_text(status.at("buffers")), count_text(status.at("buffers_held")))},
+      {"drops", drops.empty() ? "none" : drops},
+  });
+}
+
+std::string rank_text(const Json& job, const Json& number) {
+  const Json& joined = job.at("ranks");
+  const auto rank = std::find_if(joined.begin(), joined.end(),
+                                 [&](const Json& each) { return each.at("rank") == number; });
+  const std::string host =
+      rank == joined.end() ? "not joined" : rank->at("host").get<std::string>();
+  return fmt::format("rank {} ({})", count_text(number), host);
+}
+
+std::string lateness_note(const Json& job) {
+  const Json& late = job.at("late_ranks");
+  std::vector<std::string> ranks;
+  while (ranks.size() < std::min(late.size(), kLateRanksShown)) {
+    ranks.push_back(rank_text(job, late.at(ranks.size())));
+  }
+  const size_t others = late.size() - ranks.size();
+  return fmt::format("group {} ({}) has waited {} for {}{}", count_text(job.at("group")),
+                     job.at("job").get<std::string>(), time_text(job.at("late_seconds")),
+                     fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
+}
+
+std::string jobs_view(const Json& jobs) {
+  if (jobs.empty()) return kNoJobs;
+  std::vector<Row> rows = {
+      {"GROUP", "TENANT", "JOB", "STATE", "RANKS", "AGE", "MEMORY", "RECEIVED", "LOST", "RESENT"}};
+  std::vector<std::string> notes;
+  for (const Json& job : jobs) {
+    rows.push_back({count_text(job.at("group")), job.at("tenant"), job.at("job"), job.at("state"),
+                    fmt::format("{}/{}", job.at("ranks").size(), count_text(job.at("size"))),
+                    time_text(job.at("age_seconds")), size_text(job.at("memory_bytes")),
+                    size_text(job.at("received_bytes")), count_text(job.at("lost_contributions")),
+                    count_text(job.at("resent_results"))});
+    if (!job.at("late_ranks").empty()) notes.push_back(lateness_note(job));
+  }
+  return with_notes(std::move(rows), notes);
+}
+
+std::string ports_view(const Json& ports) {
+  std::vector<Row> rows = {
+      {"PORT", "DRIVER", "DEVICE", "ADDRESS", "MTU", "RATE", "LINK", "RANKS", "RECEIVED", "SENT"}};
+  std::vector<std::string> notes;
+  for (const Json& port : ports) {
+    const std::string name = port.at("name");
+    rows.push_back({name, port.at("driver"), port.at("device"), port.at("address"),
+                    count_text(port.at("mtu")), rate_text(port.at("rate_bits_per_second")),
+                    port.at("link_up").get<bool>() ? "up" : "down", count_text(port.at("ranks")),
+                    size_text(port.at("received_bytes")), size_text(port.at("sent_bytes"))});
+    if (const std::string drops = drops_text(port.at("drops")); !drops.empty()) {
+      notes.push_back(fmt::format("{} dropped: {}", name, drops));
+    }
+    for (const Json& advice : port.at("advice")) {
+      notes.push_back(fmt::format("{}: {}", name, advice.get<std::string>()));
+    }
+  }
+  return with_notes(std::move(rows), notes);
+}
+
+std::string rates_view(const Json& rates) {
+  if (rates.empty()) return kNoJobs;
+  std::vector<Row> rows = {{"GROUP", "TENANT", "JOB", "ALLOCATED", "ACHIEVED"}};
+  for (const Json& rate : rates) {
+    rows.push_back({count_text(rate.at("group")), rate.at("tenant"), rate.at("job"),
+                    rate_text(rate.at("allocated_bits_per_second")),
+                    rate_text(rate.at("achieved_bits_per_second"))});
+  }
+  return format_table(std::move(rows));
+}
+
+}  // namespace
+
+std::string present_reply(const std::string& command, std::string_view reply, Style style) {
+  const std::map<std::string, std::string (*)(const Json&)> views = {
+      {"status", status_view}, {"jobs", jobs_view}, {"ports", ports_view}, {"rates", rates_view}};
+  try {
+    const Json json = Json::parse(reply);
+    if (json.contains("error")) throw SetupError(json.at("error").get<std::string>());
+    if (json.at("version") != kAdminVersion) {
+      throw SetupError("the box speaks another admin API; use the sumboxctl that came with it");
+    }
+    const Json& body = json.at(command);
+    if (style == Style::table) return views.at(command)(body);
+    return json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+  } catch (const Json::exception&) {
+    throw SetupError("the answer is not a sumbox's; give its control.admin_socket with --socket");
+  }
+}
+
+}  // namespace sumbox

@@ -1,0 +1,134 @@
+#include "control/admin/admin.hpp"
+
+#include <doctest/doctest.h>
+
+#include "apps/sumboxctl/table.hpp"
+#include "apps/sumboxctl/views.hpp"
+#include "base/setup_error.hpp"
+#include "tests/unit/admin/sample_report.hpp"
+
+using namespace sumbox;
+
+namespace {
+
+std::string answer(const std::string& command, const Report& report = sample_report()) {
+  return answer_admin_request(R"({"version":1,"command":")" + command + "\"}\r\n",
+                              [&] { return report; });
+}
+
+std::string table(const std::string& command, const Report& report = sample_report()) {
+  return present_reply(command, answer(command, report), Style::table);
+}
+
+}  // namespace
+
+TEST_CASE("replies have the documented fields") {
+  CHECK(answer("status") ==
+        R"({"version":1,"status":{"version":"0.1.0","uptime_seconds":3725.5,)"
+        R"("listen":"198.18.0.100:7400","engine":"cpu","engine_reason":"no GPU found","lanes":2,)"
+        R"("connections":3,"groups":1,"memory_bytes":536870912,"memory_reserved_bytes":25165824,)"
+        R"("buffers":9000,"buffers_held":40,"buffers_in_use":2088,"counters":{"chunks":77},)"
+        R"("drops":{"bad_cookie":0,"too_short":5}}})");
+  CHECK(answer("jobs") ==
+        R"({"version":1,"jobs":[{"group":7,"tenant":"vision","job":"resnet","key":"k1",)"
+        R"("state":"running","size":3,"age_seconds":75.0,"chunk_bytes":8192,"window":256,)"
+        R"("in_flight_limit":64,"memory_bytes":25165824,"chunks":77,"received_bytes":3221225472,)"
+        R"("lost_contributions":4,"resent_results":6,"late_ranks":[2],"late_seconds":12.5,)"
+        R"("ranks":[{"rank":0,"host":"gpu01","pid":100,"port":"p0","multicast":true},)"
+        R"({"rank":1,"host":"gpu02","pid":101,"port":"p0","multicast":true},)"
+        R"({"rank":2,"host":"gpu03","pid":102,"port":"p0","multicast":false}]}]})");
+  CHECK(answer("ports").starts_with(
+      R"({"version":1,"ports":[{"name":"p0","driver":"af_packet","device":"eth1",)"
+      R"("address":"198.18.0.200/24","mtu":9000,"rate_bits_per_second":10000000000,"link_up":true,)"
+      R"("ranks":3,"received_packets":11,"received_bytes":3221225472,"sent_packets":13,)"
+      R"("sent_bytes":1073741824,"drops":{"no_buffer":0,"oversized":9},"advice":["turn off tso"]})"));
+  CHECK(answer("rates") ==
+        R"({"version":1,"rates":[{"group":7,"tenant":"vision","job":"resnet",)"
+        R"("allocated_bits_per_second":null,"achieved_bits_per_second":2500000000}]})");
+  CHECK(answer("jobs", {}) == R"({"version":1,"jobs":[]})");
+}
+
+TEST_CASE("a bad request gets an error and gathers no report") {
+  const std::string valid = R"({"version":1,"command":"jobs"})";
+  for (const std::string& request : std::vector<std::string>{
+           "", "status", "[]", "null", "{", "\xff\xfe", R"({"command":"jobs"})", R"({"version":1})",
+           R"({"version":2,"command":"jobs"})", R"({"version":"1","command":"jobs"})",
+           R"({"version":1e999})", R"({"version":1,"command":7})",
+           R"({"version":1,"command":"reboot"})", "{\"version\":1,\"command\":\"\xc3\"}",
+           valid + valid, valid + std::string(kMaxAdminRequestBytes, ' '),
+           "{\"a\":" + std::string(2000, '[') + std::string(2000, ']') + "}"}) {
+    CAPTURE(request);
+    bool gathered = false;
+    const std::string reply = answer_admin_request(request, [&] {
+      gathered = true;
+      return Report();
+    });
+    CHECK(reply.starts_with(R"({"version":1,"error":")"));
+    CHECK_FALSE(gathered);
+  }
+}
+
+TEST_CASE("tables show the drops that happened, the advice and who is late") {
+  CHECK(table("status") == R"(version      0.1.0
+uptime       1h02m
+listen       198.18.0.100:7400
+engine       cpu (no GPU found)
+lanes        2
+connections  3
+groups       1
+memory       24 MiB reserved of 512 MiB
+buffers      2088 in use of 9000, 40 held by groups
+drops        too_short 5
+)");
+  CHECK(table("jobs") ==
+        R"(GROUP  TENANT  JOB     STATE    RANKS  AGE    MEMORY  RECEIVED  LOST  RESENT
+7      vision  resnet  running  3/3    1m15s  24 MiB  3 GiB     4     6
+
+group 7 (resnet) has waited 12.5s for rank 2 (gpu03)
+)");
+  CHECK(table("ports") ==
+        R"(PORT  DRIVER     DEVICE  ADDRESS          MTU   RATE       LINK  RANKS  RECEIVED  SENT
+p0    af_packet  eth1    198.18.0.200/24  9000  10 Gbit/s  up    3      3 GiB     1 GiB
+lo    socket     -       127.0.0.1/32     1500  unlimited  down  0      0 B       0 B
+
+p0 dropped: oversized 9
+p0: turn off tso
+)");
+  CHECK(table("rates") == R"(GROUP  TENANT  JOB     ALLOCATED  ACHIEVED
+7      vision  resnet  unlimited  2.5 Gbit/s
+)");
+  CHECK(table("jobs", {}) == "No job is running.\n");
+}
+
+TEST_CASE("a long list of absent ranks is cut short") {
+  Report report = sample_report();
+  report.jobs[0].late_ranks = {3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+  CHECK(table("jobs", report).ends_with("rank 10 (not joined) and 2 more\n"));
+}
+
+TEST_CASE("a worker's text stays text") {
+  Report report = sample_report();
+  report.jobs[0].job = "a\n\x1b[2J\xff\"{}";
+  report.jobs[0].ranks[2].host = "\xc2\x9b";
+  CHECK(answer("jobs", report).find(R"("job":"a\n\u001b[2J\ufffd\"{}")") != std::string::npos);
+  CHECK(table("jobs", report)
+            .ends_with("(a\\x0a\\x1b[2J\ufffd\"{}) has waited 12.5s for rank 2 (\\xc2\\x9b)\n"));
+  CHECK(table("jobs", report).find('\x1b') == std::string::npos);
+  CHECK(present_reply("jobs", answer("jobs", report), Style::json).find("\\u009b") !=
+        std::string::npos);
+}
+
+TEST_CASE("columns line up under wide characters") {
+  CHECK(format_table({{"視覚", "a"}, {"é", "b"}, {"abc", "c"}}) == "視覚  a\né     b\nabc   c\n");
+}
+
+TEST_CASE("a reply that is an error, or no sumbox's, is refused in either style") {
+  for (const Style style : {Style::table, Style::json}) {
+    CHECK_THROWS_WITH_AS(present_reply("jobs", R"({"version":1,"error":"no"})", style), "no",
+                         SetupError);
+    for (const char* reply :
+         {"HTTP/1.1 400", "[]", R"({"version":2,"jobs":[]})", R"({"version":1})"}) {
+      CHECK_THROWS_AS(present_reply("jobs", reply, style), SetupError);
+    }
+  }
+}
