@@ -1,0 +1,11 @@
+# The parts that need sumbox.h but not the library, so that tests can put a faulty one in its place.
+sumbox_layer(bench measure.cpp options.cpp output.cpp run.cpp values.cpp workload.cpp)
+target_include_directories(sumbox_bench PUBLIC ${PROJECT_SOURCE_DIR}/worker/include)
+target_link_libraries(sumbox_bench PUBLIC sumbox_base
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(TARGET sumbox)
+  add_executable(sumbox-bench box_group.cpp main.cpp)
+  target_link_libraries(sumbox-bench PRIVATE sumbox_bench sumbox)
+  install(TARGETS sumbox-bench)
+endif()

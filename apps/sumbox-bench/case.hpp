@@ -1,0 +1,62 @@
+// What one row of the table measures.
+#pragma once
+
+#include <sumbox.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace sumbox::bench {
+
+struct ElementType {
+  const char* name;  // as in nccl-tests
+  sumbox_type id;
+  size_t bytes;
+  int mantissa_bits = 0;  // those that a float stores; 0 for the others
+
+  bool is_float() const { return mantissa_bits != 0; }
+};
+
+inline constexpr std::array<ElementType, 11> kTypes = {{{"int8", SUMBOX_INT8, 1},
+                                                        {"uint8", SUMBOX_UINT8, 1},
+                                                        {"int32", SUMBOX_INT32, 4},
+                                                        {"uint32", SUMBOX_UINT32, 4},
+                                                        {"int64", SUMBOX_INT64, 8},
+                                                        {"uint64", SUMBOX_UINT64, 8},
+                                                        {"half", SUMBOX_FLOAT16, 2, 10},
+                                                        {"float", SUMBOX_FLOAT32, 4, 23},
+                                                        {"double", SUMBOX_FLOAT64, 8, 52},
+                                                        {"bfloat16", SUMBOX_BFLOAT16, 2, 7},
+                                                        {"bool", SUMBOX_BOOL, 1}}};
+
+// Indexed by sumbox_op and by sumbox_kind.
+inline constexpr std::array kOpNames = {"sum", "prod", "min", "max", "avg"};
+inline constexpr std::array kKindNames = {"all_reduce", "reduce",     "reduce_scatter",
+                                          "broadcast",  "all_gather", "barrier"};
+
+constexpr bool reduces(sumbox_kind kind) {
+  return kind == SUMBOX_ALL_REDUCE || kind == SUMBOX_REDUCE || kind == SUMBOX_REDUCE_SCATTER;
+}
+constexpr bool has_root(sumbox_kind kind) {
+  return kind == SUMBOX_REDUCE || kind == SUMBOX_BROADCAST;
+}
+
+struct Case {
+  sumbox_kind kind;
+  ElementType type;
+  sumbox_op op;
+  uint32_t root;
+  uint32_t ranks;
+  uint64_t count;  // as in sumbox_collective
+
+  // How many times `count` the longer buffer holds.
+  uint32_t blocks() const {
+    return kind == SUMBOX_REDUCE_SCATTER || kind == SUMBOX_ALL_GATHER ? ranks : 1;
+  }
+  uint64_t bytes() const { return count * blocks() * type.bytes; }
+};
+
+enum class Placement : uint8_t { out_of_place, in_place };
+
+}  // namespace sumbox::bench
