@@ -1,7 +1,8 @@
 """Times an fp32 all-reduce in sumbox, Gloo and Open MPI.
 
-All three are timed alike: in place, after a warm-up and a barrier, each collective ending before
-the next starts, and the result is the median of rank 0's times. Each also checks a whole sum.
+All three are timed alike: in place, after a barrier and a warm-up, each collective ending before
+the next starts. An iteration's time is the mean over the ranks, and the result is the median
+iteration. Each also checks a whole sum.
 """
 
 import json

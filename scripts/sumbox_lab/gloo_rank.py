@@ -21,15 +21,17 @@ def check_sum(tensor: torch.Tensor) -> None:
 def median_us(size: int, warmups: int, iterations: int) -> float:
     tensor = torch.zeros(size // 4, dtype=torch.float32)
     check_sum(tensor)
+    dist.barrier()
     for _ in range(warmups):
         dist.all_reduce(tensor)
-    dist.barrier()
     times = []
     for _ in range(iterations):
         start = time.perf_counter()
         dist.all_reduce(tensor)
         times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
+    totals = torch.tensor(times, dtype=torch.float64)
+    dist.all_reduce(totals)
+    return float(statistics.median(totals.tolist()) / dist.get_world_size() * 1e6)
 
 
 def main(store: str, *trials: str) -> None:

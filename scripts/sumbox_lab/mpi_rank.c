@@ -29,16 +29,17 @@ static int ascending(const void* left, const void* right) {
   return (a > b) - (a < b);
 }
 
-static double median_us(float* tensor, int count, int warmups, int iterations) {
+static double median_us(float* tensor, int count, int ranks, int warmups, int iterations) {
   double* times = calloc(iterations, sizeof *times);
   require(times != NULL, "out of memory");
-  for (int i = 0; i < warmups; ++i) all_reduce(tensor, count);
   MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0; i < warmups; ++i) all_reduce(tensor, count);
   for (int i = 0; i < iterations; ++i) {
     const double start = MPI_Wtime();
     all_reduce(tensor, count);
-    times[i] = MPI_Wtime() - start;
+    times[i] = (MPI_Wtime() - start) / ranks;
   }
+  MPI_Allreduce(MPI_IN_PLACE, times, iterations, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   qsort(times, iterations, sizeof *times, ascending);
   const double median = (times[(iterations - 1) / 2] + times[iterations / 2]) / 2;
   free(times);
@@ -60,7 +61,7 @@ int main(int argc, char** argv) {
     float* tensor = malloc(bytes);
     require(tensor != NULL, "out of memory");
     check_sum(tensor, count, rank, ranks);
-    const double median = median_us(tensor, count, warmups, iterations);
+    const double median = median_us(tensor, count, ranks, warmups, iterations);
     if (rank == 0) printf("%f\n", median);
     free(tensor);
   }

@@ -146,7 +146,7 @@ def test_groups_get_equal_shares_of_a_port(lab):
     for team, job in zip(teams, "ab", strict=True):
         team.send("stream", 0)
         wait_for_progress(box, job)
-    first, second = (rate["allocated"] for rate in box.report("rates"))
+    first, second = (rate["allocated_bits_per_second"] for rate in box.report("rates"))
     assert first == second
     assert 90e6 <= first + second <= 100e6
 

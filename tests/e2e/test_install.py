@@ -35,7 +35,7 @@ def prefix(tmp_path_factory):
 def run_example(lab, program):
     box = lab.box()
     printed = finish_ranks(start_ranks(box.site.workers, [program], box.environment("example")), 60)
-    assert re.search(r"\b6\b", printed)  # the ranks give 1, 2 and 3
+    assert printed == "rank 0 of 3: 6 12 18 24\n"
 
 
 def test_the_example_builds_with_the_cmake_package(lab, prefix, tmp_path):
