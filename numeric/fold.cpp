@@ -14,7 +14,8 @@
 namespace sumbox {
 namespace {
 
-// Jobs are folded a block at a time, so that partial results fit on the stack and stay in cache.
+// A job with many inputs, or null ones, is folded a block at a time, so that its partial results
+// fit on the stack and its zeros in kZeroBlock.
 constexpr size_t kBlockBytes = 2048;
 alignas(kPassStepBytes) constexpr std::array<std::byte, kBlockBytes> kZeroBlock{};
 
@@ -111,6 +112,10 @@ const char* name_of(Simd level) { return level == Simd::avx2 ? "AVX2" : "SSE2"; 
 
 void fold(const FoldJob& job, Simd level) {
   const DefaultFloatMode mode;
+  if (job.input_count <= kPassInputs &&
+      std::count(job.inputs, job.inputs + job.input_count, nullptr) == 0) {
+    return fold_few(job, 0, level);
+  }
   const size_t block_elements = kBlockBytes / size_of(accumulator_of(job.reduction.input));
   FoldJob block = job;
   for (size_t first = 0; first < job.elements; first += block_elements) {

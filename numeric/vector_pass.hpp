@@ -25,10 +25,12 @@ class VectorPass {
     const uint16_t divisor = job.reduction.divisor;
 
     for (size_t element = 0; element < elements; element += 2 * kLanes) {
-      const Pair root = subtree<0, kPassInputs>(inputs, count, element * kInputBytes);
       std::byte* const to = output + element * kOutputBytes;
-      store(Math::template finish<kInput, kOp>(root.low, divisor), to);
-      store(Math::template finish<kInput, kOp>(root.high, divisor), to + kLanes * kOutputBytes);
+      __builtin_prefetch(to + kPrefetchBytes);
+      Vector first, second;
+      fold_ranks<0, kPassInputs>(inputs, count, element * kInputBytes, first, second);
+      store_two(Math::template finish<kInput, kOp>(first, divisor),
+                Math::template finish<kInput, kOp>(second, divisor), to);
     }
   }
 
@@ -36,29 +38,54 @@ class VectorPass {
   using Math = Arithmetic<Isa>;
   using Vector = typename Math::template Wide<kInput>;
 
-  // Two vectors at a time halve the cost of the branches on the input count.
-  struct Pair {
-    Vector low, high;
-  };
-
+  static constexpr size_t kPrefetchBytes = 256;
   static constexpr size_t kInputBytes = size_of(kInput);
   static constexpr size_t kOutputBytes = size_of(kOutput);
   static constexpr size_t kLanes = sizeof(Vector) / sizeof(typename Element<kInput>::Wide);
   static_assert(kPassStepBytes % (2 * kLanes * kInputBytes) == 0);
 
-  // The fold of those of the ranks kFirst to kFirst + kWidth - 1 that there are.
+  // A word of bf16 is two fp32 values a shift and a mask away. Where the results go back into the
+  // same words, the even and the odd elements make the two vectors, with no shuffle either way.
+  static constexpr bool kEvenAndOdd = kInput == Type::bfloat16 && kOutput == Type::bfloat16;
+
+  // Folds those of the ranks kFirst to kFirst + kWidth - 1 that there are. Two vectors at a time
+  // halve the cost of the branches; they are not a struct, which GCC would keep in memory.
   template <uint32_t kFirst, uint32_t kWidth>
-  static SUMBOX_PORTABLE Pair subtree(const std::byte* const* inputs, uint32_t count,
-                                      size_t offset) {
+  static SUMBOX_PORTABLE void fold_ranks(const std::byte* const* inputs, uint32_t count,
+                                         size_t offset, Vector& first, Vector& second) {
     if constexpr (kWidth == 1) {
-      const std::byte* const from = inputs[kFirst] + offset;
-      return {load(from), load(from + kLanes * kInputBytes)};
+      __builtin_prefetch(inputs[kFirst] + offset + kPrefetchBytes);
+      load_two(inputs[kFirst] + offset, first, second);
     } else {
-      const Pair left = subtree<kFirst, kWidth / 2>(inputs, count, offset);
-      if (__builtin_expect(count <= kFirst + kWidth / 2, false)) return left;
-      const Pair right = subtree<kFirst + kWidth / 2, kWidth / 2>(inputs, count, offset);
-      return {Math::template combine<kInput, kOp>(left.low, right.low),
-              Math::template combine<kInput, kOp>(left.high, right.high)};
+      constexpr uint32_t kMiddle = kFirst + kWidth / 2;
+      fold_ranks<kFirst, kWidth / 2>(inputs, count, offset, first, second);
+      if (__builtin_expect(count <= kMiddle, false)) return;
+      Vector upper_first, upper_second;
+      fold_ranks<kMiddle, kWidth / 2>(inputs, count, offset, upper_first, upper_second);
+      first = Math::template combine<kInput, kOp>(first, upper_first);
+      second = Math::template combine<kInput, kOp>(second, upper_second);
+    }
+  }
+
+  static SUMBOX_PORTABLE void load_two(const std::byte* from, Vector& first, Vector& second) {
+    if constexpr (kEvenAndOdd) {
+      typename Math::Words words;
+      std::memcpy(&words, from, sizeof(words));
+      first = Math::from_bfloat16(words);
+      second = Vector(words & 0xffff0000);
+    } else {
+      first = load(from);
+      second = load(from + kLanes * kInputBytes);
+    }
+  }
+
+  static SUMBOX_PORTABLE void store_two(Vector first, Vector second, std::byte* to) {
+    if constexpr (kEvenAndOdd) {
+      const auto words = Math::to_bfloat16(first) | (Math::to_bfloat16(second) << 16);
+      std::memcpy(to, &words, sizeof(words));
+    } else {
+      store(first, to);
+      store(second, to + kLanes * kOutputBytes);
     }
   }
 

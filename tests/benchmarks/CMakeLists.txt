@@ -1,0 +1,17 @@
+add_library(benchmark_packets STATIC packets.cpp)
+target_include_directories(benchmark_packets PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(benchmark_packets PUBLIC sumbox_base test_oracle)
+
+add_executable(benchmark_fold fold_benchmark.cpp plain_read.cpp)
+target_link_libraries(benchmark_fold PRIVATE benchmark_packets)
+
+if(SUMBOX_BOX)
+  add_executable(benchmark_engines engine_benchmark.cpp)
+  target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_gpu_reduce)
+  get_target_property(has_cuda sumbox_gpu_reduce KERNEL_PTX)
+  if(has_cuda)
+    find_package(CUDAToolkit REQUIRED QUIET)
+    target_compile_definitions(benchmark_engines PRIVATE SUMBOX_HAS_CUDA)
+    target_link_libraries(benchmark_engines PRIVATE CUDA::cudart_static)
+  endif()
+endif()
