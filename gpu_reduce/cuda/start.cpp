@@ -14,9 +14,12 @@ namespace {
 constexpr int kLeastComputeCapability = 8;
 
 std::string find_gpu() {
+  constexpr const char* kFix = "fit one, with a driver as new as this build's CUDA Toolkit";
+  int driver_version = 0;
+  cudaDriverGetVersion(&driver_version);  // CUDA's own error calls a missing driver "insufficient"
+  if (driver_version == 0) throw CudaUnavailable("no usable NVIDIA GPU (no driver found)", kFix);
   int count = 0;
-  cuda::require(cudaGetDeviceCount(&count), "no usable NVIDIA GPU",
-                "fit one, with a driver as new as this build's CUDA Toolkit");
+  cuda::require(cudaGetDeviceCount(&count), "no usable NVIDIA GPU", kFix);
   cudaDeviceProp gpu{};
   cuda::require(cudaGetDeviceProperties(&gpu, 0), "cannot query the GPU");
   std::string name = fmt::format("{} (sm_{}{})", gpu.name, gpu.major, gpu.minor);

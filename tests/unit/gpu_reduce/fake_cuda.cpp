@@ -68,6 +68,11 @@ cudaError_t sumbox::cuda::launch_kernel(const FoldJob* jobs, Grid grid, cudaStre
 
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "a fake error"; }
 
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
   return cudaSuccess;
