@@ -1,10 +1,21 @@
-sumbox_layer(net heap_pool.cpp interface.cpp route.cpp socket.cpp udp_queue.cpp udp_receiver.cpp
-             udp_sender.cpp)
+sumbox_layer(net heap_pool.cpp interface.cpp region.cpp route.cpp socket.cpp udp_queue.cpp
+             udp_receiver.cpp udp_sender.cpp)
 target_link_libraries(sumbox_net PUBLIC sumbox_base)
 
 if(NOT SUMBOX_BOX)
   return()
 endif()
 
+sumbox_layer(ethernet ethernet/build.cpp ethernet/parse.cpp ethernet/station.cpp)
+target_link_libraries(sumbox_ethernet PUBLIC sumbox_base)
+
 sumbox_layer(ports ports.cpp socket_port.cpp)
 target_link_libraries(sumbox_ports PUBLIC sumbox_net)
+target_compile_definitions(sumbox_ports PRIVATE SUMBOX_HAS_DPDK=$<BOOL:${SUMBOX_DPDK}>)
+
+if(SUMBOX_DPDK)
+  add_subdirectory(dpdk)
+  target_link_libraries(sumbox_ports PRIVATE sumbox_net_dpdk)
+else()
+  message(STATUS "SUMBOX_DPDK is off: the DPDK ports are left out, and `socket` is the only driver")
+endif()

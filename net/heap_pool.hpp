@@ -1,25 +1,23 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
 
-#include "base/buffer.hpp"
+#include "net/port_pool.hpp"
+#include "net/region.hpp"
 
 namespace sumbox {
 
 // Buffers in one region of ordinary memory, all of it resident from the start. The buffer freed
 // last is handed out first, while it is still in the cache.
-class HeapPool final : public BufferPool {
+class HeapPool final : public PortPool {
  public:
-  static constexpr size_t kMaxCapacity = size_t{1} << 31;
-
+  // Throws a SetupError if the memory is refused.
   HeapPool(size_t capacity, size_t buffer_bytes);
 
   Buffer allocate() override;
   size_t buffer_bytes() const override { return buffer_bytes_; }
   size_t capacity() const override { return capacity_; }
-  size_t in_use() const override;
-  std::vector<std::span<std::byte>> regions() const override;
+  std::vector<std::span<std::byte>> regions() const override { return {region_.bytes()}; }
 
  private:
   struct Block {
@@ -33,13 +31,8 @@ class HeapPool final : public BufferPool {
     uint32_t index;
     uint32_t version;
   };
-  struct Unmap {
-    size_t bytes;
-    void operator()(std::byte* memory) const;
-  };
-  using Region = std::unique_ptr<std::byte, Unmap>;
 
-  static Region map_region(size_t capacity, size_t stride);
+  ptrdiff_t handed_out() const override;
   void retain(void* block) override;
   void release(void* block) override;
 

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/ioctl.h>
 
 #include <memory>
@@ -31,20 +34,31 @@ Ipv4 ipv4_of(const sockaddr* address) {
   return to_endpoint(*reinterpret_cast<const sockaddr_in*>(address)).address;
 }
 
-}  // namespace
-
-std::optional<Interface> find_interface(const std::string& name) {
+// The kernel's answer to an ioctl about an interface.
+std::optional<ifreq> ask_about(const std::string& name, unsigned long question,
+                               void* data = nullptr) {
   if (name.size() >= IFNAMSIZ || name.find('\0') != std::string::npos) return std::nullopt;
   const Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   name.copy(request.ifr_name, name.size());
-  if (ioctl(socket.get(), SIOCGIFMTU, &request) != 0) return std::nullopt;
-  const auto mtu = static_cast<uint32_t>(request.ifr_mtu);
-  if (ioctl(socket.get(), SIOCGIFFLAGS, &request) != 0) return std::nullopt;
+  request.ifr_data = static_cast<char*>(data);
+  if (ioctl(socket.get(), question, &request) != 0) return std::nullopt;
+  return request;
+}
+
+}  // namespace
+
+std::optional<Interface> find_interface(const std::string& name) {
+  const auto mtu = ask_about(name, SIOCGIFMTU);
+  const auto flags = ask_about(name, SIOCGIFFLAGS);
+  const auto hardware = ask_about(name, SIOCGIFHWADDR);
+  if (!mtu || !flags || !hardware) return std::nullopt;
   return Interface{.name = name,
-                   .mtu = mtu,
-                   .up = (request.ifr_flags & IFF_UP) != 0,
-                   .carrier = (request.ifr_flags & IFF_RUNNING) != 0};
+                   .mtu = static_cast<uint32_t>(mtu->ifr_mtu),
+                   .ethernet = hardware->ifr_hwaddr.sa_family == ARPHRD_ETHER,
+                   .has_address = ask_about(name, SIOCGIFADDR).has_value(),
+                   .up = (flags->ifr_flags & IFF_UP) != 0,
+                   .carrier = (flags->ifr_flags & IFF_RUNNING) != 0};
 }
 
 Interface require_interface(const std::string& name) {
@@ -85,6 +99,20 @@ void require_usable(const Interface& interface, uint32_t mtu) {
                     "set {0} mtu {1}`",
                     name, mtu, interface.mtu));
   }
+}
+
+std::optional<Rate> speed_of(const Interface& interface) {
+  ethtool_cmd settings{.cmd = ETHTOOL_GSET};
+  if (!ask_about(interface.name, SIOCETHTOOL, &settings)) return std::nullopt;
+  const uint32_t megabits = ethtool_cmd_speed(&settings);
+  if (megabits == 0 || megabits == static_cast<uint32_t>(SPEED_UNKNOWN)) return std::nullopt;
+  return Rate{uint64_t{megabits} * 1'000'000};
+}
+
+Channels channels_of(const Interface& interface) {
+  ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
+  ask_about(interface.name, SIOCETHTOOL, &channels);
+  return {channels.combined_count, channels.rx_count};
 }
 
 }  // namespace sumbox

@@ -5,14 +5,17 @@
 #include <string>
 
 #include "base/address.hpp"
+#include "base/units.hpp"
 
 namespace sumbox {
 
 struct Interface {
   std::string name;
   uint32_t mtu = 0;
-  bool up = false;       // switched on
-  bool carrier = false;  // and connected
+  bool ethernet = false;
+  bool has_address = false;  // of IPv4
+  bool up = false;           // switched on
+  bool carrier = false;      // and connected
 };
 
 std::optional<Interface> find_interface(const std::string& name);
@@ -23,5 +26,13 @@ Interface require_interface_with(Ipv4 address);
 
 // Throws a SetupError unless the interface is up and carries packets of `mtu` bytes.
 void require_usable(const Interface& interface, uint32_t mtu);
+
+// What the driver reports, where it does.
+std::optional<Rate> speed_of(const Interface& interface);
+struct Channels {
+  size_t combined = 0;
+  size_t receive_only = 0;
+};
+Channels channels_of(const Interface& interface);
 
 }  // namespace sumbox

@@ -6,33 +6,89 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "net/dpdk/backend.hpp"
 #include "net/heap_pool.hpp"
 #include "net/socket_port.hpp"
 #include "net/udp_queue.hpp"
 
 namespace sumbox {
+namespace {
+
+constexpr bool kHasDpdk = SUMBOX_HAS_DPDK;
+
+bool uses_dpdk(const PortSettings& port) { return port.driver != Driver::socket; }
+
+template <class Step>
+void naming_port(const PortSettings& port, Step step) {
+  try {
+    step();
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format("port {}: {}", printable(port.name), error.what()));
+  }
+}
+
+// Two ports on one device would each take some of the other's frames.
+void require_own_device(const PortSettings& port, std::span<const PortSettings> ports) {
+  for (const PortSettings& other : ports) {
+    if (&other != &port && uses_dpdk(port) && uses_dpdk(other) && other.device == port.device) {
+      throw SetupError(fmt::format("port {} is on {} too: give each port a device of its own",
+                                   printable(other.name), printable(port.device)));
+    }
+  }
+}
+
+size_t buffers_held_by(const PortSettings& port, size_t cores) {
+  if (!uses_dpdk(port)) return cores * UdpQueue::kSpareBuffers;
+  if constexpr (kHasDpdk) return dpdk::check_port(port, cores);
+  throw SetupError("this build has no DPDK: use `driver: socket`, or build with -DSUMBOX_DPDK=ON");
+}
+
+std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t cores,
+                                    size_t buffers, size_t buffer_bytes) {
+  if constexpr (kHasDpdk) {
+    if (std::any_of(ports.begin(), ports.end(), uses_dpdk)) {
+      return dpdk::open_pool(ports, cores, buffers, buffer_bytes);
+    }
+  }
+  return std::make_unique<HeapPool>(buffers, buffer_bytes);
+}
+
+std::unique_ptr<Port> open_port(const PortSettings& port, size_t cores, PortPool& pool) {
+  if constexpr (kHasDpdk) {
+    if (uses_dpdk(port)) return dpdk::open_port(port, cores, pool);
+  }
+  return open_socket_port(port, cores, pool);
+}
+
+}  // namespace
 
 Ports open_ports(const std::vector<PortSettings>& settings, size_t cores, uint64_t memory_bytes,
                  size_t extra_buffers) {
   uint32_t mtu = kMinMtu;
-  for (const PortSettings& port : settings) mtu = std::max(mtu, port.mtu);
-  const size_t buffer_bytes = mtu - kIpAndUdpBytes;
-
-  Ports opened{.group_buffers = memory_bytes / buffer_bytes};
-  opened.pool = std::make_unique<HeapPool>(
-      opened.group_buffers + extra_buffers + settings.size() * cores * UdpQueue::kSpareBuffers,
-      buffer_bytes);
+  size_t port_buffers = 0;
   for (const PortSettings& port : settings) {
-    try {
-      if (port.driver != Driver::socket) throw SetupError("this build has no DPDK: use `socket`");
-      opened.ports.push_back(open_socket_port(port, cores, *opened.pool));
-    } catch (const SetupError& error) {
-      throw SetupError(fmt::format("port {}: {}", printable(port.name), error.what()));
-    }
+    mtu = std::max(mtu, port.mtu);
+    naming_port(port, [&] {
+      require_own_device(port, settings);
+      port_buffers += buffers_held_by(port, cores);
+    });
+  }
+
+  const size_t buffer_bytes = mtu - kIpAndUdpBytes;
+  Ports opened;
+  opened.group_buffers = memory_bytes / buffer_bytes;
+  std::unique_ptr<PortPool> owned_pool =
+      open_pool(settings, cores, opened.group_buffers + extra_buffers + port_buffers, buffer_bytes);
+  PortPool& pool = *owned_pool;
+  opened.pool = std::move(owned_pool);
+  for (const PortSettings& port : settings) {
+    naming_port(port, [&] { opened.ports.push_back(open_port(port, cores, pool)); });
   }
   return opened;
 }
 
-void attach_thread() {}
+void attach_thread() {
+  if constexpr (kHasDpdk) dpdk::attach_thread();
+}
 
 }  // namespace sumbox

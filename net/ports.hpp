@@ -9,8 +9,21 @@
 
 namespace sumbox {
 
+// A thread that sleeps on its queues' descriptors must still call receive() this often, since a
+// DPDK port's timers (ARP, IGMP) run in it.
+inline constexpr Duration kLongestQueueSleep = 100ms;
+
 // Every Buffer must be gone before this is. The ports close first, and then the pool.
 struct Ports {
+  Ports() = default;
+  Ports(Ports&&) = default;
+  Ports& operator=(Ports&& other) noexcept {
+    ports = std::move(other.ports);
+    pool = std::move(other.pool);
+    group_buffers = other.group_buffers;
+    return *this;
+  }
+
   std::unique_ptr<BufferPool> pool;
   std::vector<std::unique_ptr<Port>> ports;  // in the order of their settings
   size_t group_buffers = 0;                  // how many of the pool's buffers groups may reserve

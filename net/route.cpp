@@ -13,7 +13,7 @@ std::optional<Route> route_to(Ipv4 destination, const std::string& ifname) {
   }
   const Ipv4 source = local_endpoint(socket).address;
   if (source == Ipv4{}) return std::nullopt;  // the interface has no address
-  return Route{source, get_option<uint32_t>(socket, IPPROTO_IP, IP_MTU)};
+  return Route{source, get_option<uint32_t>(socket.get(), IPPROTO_IP, IP_MTU)};
 }
 
 }  // namespace sumbox

@@ -7,6 +7,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "net/interface.hpp"
 
 namespace sumbox {
@@ -24,6 +25,17 @@ Descriptor open_udp_socket(const std::string& ifname) {
         errno_text(), printable(ifname)));
   }
   return socket;
+}
+
+// Only a privileged process can pass net.core.rmem_max and wmem_max; others are cut down to them.
+void enlarge_buffers(int socket) {
+  constexpr int kBytes = 32 * kMiB;
+  if (!set_option(socket, SOL_SOCKET, SO_RCVBUFFORCE, kBytes)) {
+    set_option(socket, SOL_SOCKET, SO_RCVBUF, kBytes);
+  }
+  if (!set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, kBytes)) {
+    set_option(socket, SOL_SOCKET, SO_SNDBUF, kBytes);
+  }
 }
 
 Endpoint local_endpoint(const Descriptor& socket) {

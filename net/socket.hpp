@@ -23,21 +23,23 @@ inline Endpoint to_endpoint(const sockaddr_in& address) {
 
 // Whether the kernel took the option.
 template <class Value>
-bool set_option(const Descriptor& socket, int level, int name, const Value& value) {
-  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+bool set_option(int socket, int level, int name, const Value& value) {
+  return setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
 
 // Zero where the kernel lacks the option.
 template <class Value>
-Value get_option(const Descriptor& socket, int level, int name) {
+Value get_option(int socket, int level, int name) {
   Value value{};
   socklen_t size = sizeof value;
-  getsockopt(socket.get(), level, name, &value, &size);
+  getsockopt(socket, level, name, &value, &size);
   return value;
 }
 
 // Non-blocking, closed on exec, and confined to the interface `ifname` unless that is empty.
 Descriptor open_udp_socket(const std::string& ifname = {});
+// As large as this process may make them.
+void enlarge_buffers(int socket);
 Endpoint local_endpoint(const Descriptor& socket);
 std::string errno_text();
 

@@ -15,17 +15,6 @@
 namespace sumbox {
 namespace {
 
-// Only a privileged process can pass net.core.rmem_max and wmem_max; others are cut down to them.
-void enlarge_buffers(const Descriptor& socket) {
-  constexpr int kBytes = 32 * kMiB;
-  if (!set_option(socket, SOL_SOCKET, SO_RCVBUFFORCE, kBytes)) {
-    set_option(socket, SOL_SOCKET, SO_RCVBUF, kBytes);
-  }
-  if (!set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, kBytes)) {
-    set_option(socket, SOL_SOCKET, SO_SNDBUF, kBytes);
-  }
-}
-
 void bind_to(const Descriptor& socket, Endpoint local) {
   const sockaddr_in address = to_sockaddr(local);
   if (bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return;
@@ -45,12 +34,12 @@ void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
   const Ipv4 interface = options.multicast_interface.value_or(Ipv4{});
   const in_addr interface_address = to_sockaddr({interface}).sin_addr;
   // By default a socket also hears the groups that other sockets have joined.
-  set_option(socket, IPPROTO_IP, IP_MULTICAST_ALL, 0);
+  set_option(socket.get(), IPPROTO_IP, IP_MULTICAST_ALL, 0);
   const bool done =
       options.join_multicast
-          ? set_option(socket, IPPROTO_IP, IP_ADD_MEMBERSHIP,
+          ? set_option(socket.get(), IPPROTO_IP, IP_ADD_MEMBERSHIP,
                        ip_mreq{to_sockaddr(options.local).sin_addr, interface_address})
-          : set_option(socket, IPPROTO_IP, IP_MULTICAST_IF, interface_address);
+          : set_option(socket.get(), IPPROTO_IP, IP_MULTICAST_IF, interface_address);
   if (done) return;
   const std::string cause = errno_text();
   throw SetupError(fmt::format(
@@ -62,20 +51,20 @@ void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
 
 UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
     : socket_(open_udp_socket(options.ifname)), receiver_(pool, counters_), sender_(counters_) {
-  enlarge_buffers(socket_);
+  enlarge_buffers(socket_.get());
   // Don't-fragment, whatever path MTU the kernel has cached: the protocol probes each path itself.
-  set_option(socket_, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-  set_option(socket_, IPPROTO_IP, IP_TOS, options.dscp << 2);
-  set_option(socket_, SOL_UDP, UDP_GRO, 1);
+  set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+  set_option(socket_.get(), IPPROTO_IP, IP_TOS, options.dscp << 2);
+  set_option(socket_.get(), SOL_UDP, UDP_GRO, 1);
   set_segmentation(true);
-  if (options.join_multicast) set_option(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (options.join_multicast) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   bind_to(socket_, options.local);
   set_up_multicast(socket_, options);
 }
 
 void UdpQueue::set_segmentation(bool on) {
   // A kernel without GSO would ignore the request in a message, and send a run as one datagram.
-  sender_.set_segmentation(on && set_option(socket_, SOL_UDP, UDP_SEGMENT, 0));
+  sender_.set_segmentation(on && set_option(socket_.get(), SOL_UDP, UDP_SEGMENT, 0));
 }
 
 Endpoint UdpQueue::local() const { return local_endpoint(socket_); }
@@ -89,14 +78,14 @@ size_t UdpQueue::backlog_packets(size_t datagram_bytes) const {
   constexpr size_t kSkbBytes = 320;
   const size_t charge =
       std::max(std::bit_ceil(datagram_bytes + kBytesBesideData), kSmallestAllocation) + kSkbBytes;
-  const size_t buffer_bytes = get_option<int>(socket_, SOL_SOCKET, SO_RCVBUF);
+  const size_t buffer_bytes = get_option<int>(socket_.get(), SOL_SOCKET, SO_RCVBUF);
   return std::max<size_t>(buffer_bytes / 4 * 3 / charge, 1);
 }
 
 void UdpQueue::add_statistics(PortStatistics& total) const {
   counters_.add_to(total);
   const auto memory =
-      get_option<std::array<uint32_t, SK_MEMINFO_VARS>>(socket_, SOL_SOCKET, SO_MEMINFO);
+      get_option<std::array<uint32_t, SK_MEMINFO_VARS>>(socket_.get(), SOL_SOCKET, SO_MEMINFO);
   total.drops[name_of(Drop::receive_overflow)] += memory[SK_MEMINFO_DROPS];
 }
 

@@ -25,6 +25,7 @@ size_t datagram_bytes_of(const mmsghdr& message) {
 
 UdpReceiver::UdpReceiver(BufferPool& pool, QueueCounters& counters)
     : pool_(pool),
+      port_pool_(dynamic_cast<PortPool*>(&pool)),
       counters_(counters),
       layout_{pool.buffer_bytes(), 1},
       next_layout_(layout_),
@@ -37,6 +38,7 @@ size_t UdpReceiver::receive(int socket, std::span<Incoming> burst) {
   for (int reads = 0; count == 0 && reads < kMaxReads && read(socket); ++reads) {
     count = unpack(burst);
   }
+  report_spares(spare_count_);
   return count;
 }
 
@@ -45,7 +47,7 @@ bool UdpReceiver::read(int socket) {
   if (layout_ != next_layout_) {
     layout_ = next_layout_;
     to_post_ = kMessages;
-    for (size_t i = layout_.messages() * layout_.row; i < kSpareBuffers; ++i) spares_[i] = {};
+    for (size_t i = layout_.messages() * layout_.row; i < kSpareBuffers; ++i) take_spare(i);
   }
   for (size_t i = 0; i < std::min(to_post_, layout_.messages()); ++i) post(i);
 
@@ -59,8 +61,11 @@ void UdpReceiver::post(size_t message) {
   Message& posted = messages_[message];
   size_t pieces = 0;
   for (Buffer& spare : std::span(spares_).subspan(message * layout_.row, layout_.row)) {
-    if (!spare) spare = pool_.allocate();
-    if (!spare) break;
+    if (!spare) {
+      spare = pool_.allocate();
+      if (!spare) break;
+      ++spare_count_;
+    }
     posted.pieces[pieces++] = {spare.data(), layout_.datagram_bytes};
   }
   posted.pieces[pieces++] = {&spill_[message * kMaxMessageBytes], kMaxMessageBytes};
@@ -89,7 +94,7 @@ size_t UdpReceiver::unpack(std::span<Incoming> burst) {
       const size_t offset = next_datagram_ * step;
       const size_t size = std::min(step, message.msg_len - offset);
       Buffer bytes = next_datagram_ < in_place
-                         ? std::move(spares_[next_message_ * layout_.row + next_datagram_])
+                         ? take_spare(next_message_ * layout_.row + next_datagram_)
                          : copy_out(message.msg_hdr, offset, size);
       if (!bytes) continue;
       bytes.truncate(size);
@@ -128,6 +133,17 @@ Buffer UdpReceiver::copy_out(const msghdr& message, size_t offset, size_t size) 
     copied += length;
   }
   return copy;
+}
+
+Buffer UdpReceiver::take_spare(size_t index) {
+  if (spares_[index]) --spare_count_;
+  return std::move(spares_[index]);
+}
+
+void UdpReceiver::report_spares(ptrdiff_t count) {
+  if (port_pool_ == nullptr || count == reported_spares_) return;
+  port_pool_->count_spares(count - reported_spares_);
+  reported_spares_ = count;
 }
 
 }  // namespace sumbox

@@ -6,6 +6,7 @@
 #include <array>
 #include <vector>
 
+#include "net/port_pool.hpp"
 #include "net/queue_counters.hpp"
 
 namespace sumbox {
@@ -20,6 +21,7 @@ class UdpReceiver {
   static constexpr size_t kSpareBuffers = 256;
 
   UdpReceiver(BufferPool& pool, QueueCounters& counters);
+  ~UdpReceiver() { report_spares(0); }
 
   size_t receive(int socket, std::span<Incoming> burst);
 
@@ -46,12 +48,17 @@ class UdpReceiver {
   size_t unpack(std::span<Incoming> burst);
   void learn(size_t datagram_bytes, size_t datagrams);
   Buffer copy_out(const msghdr& message, size_t offset, size_t size);
+  Buffer take_spare(size_t index);
+  void report_spares(ptrdiff_t count);
 
   BufferPool& pool_;
+  PortPool* port_pool_;  // the same pool, if it is one that counts spares
   QueueCounters& counters_;
   Layout layout_;
   Layout next_layout_;
   std::array<Buffer, kSpareBuffers> spares_;
+  ptrdiff_t spare_count_ = 0;
+  ptrdiff_t reported_spares_ = 0;
   std::array<mmsghdr, kMessages> headers_{};
   std::array<Message, kMessages> messages_{};
   std::vector<std::byte> spill_;

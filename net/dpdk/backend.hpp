@@ -1,0 +1,28 @@
+// All that the rest of the box sees of DPDK. Failures are thrown as SetupError.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "base/port_settings.hpp"
+#include "net/port.hpp"
+#include "net/port_pool.hpp"
+
+namespace sumbox::dpdk {
+
+// Finds what can be found wrong with a port before DPDK starts, and returns how many of the pool's
+// buffers its rings will hold.
+size_t check_port(const PortSettings& settings, size_t cores);
+
+// Starts DPDK, if this process has not, for a box with these ports. The pool has `buffers`, and
+// more for the cores' caches.
+std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t cores,
+                                    size_t buffers, size_t buffer_bytes);
+
+// `pool` is one from open_pool().
+std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool);
+
+// Does nothing unless DPDK has started.
+void attach_thread();
+
+}  // namespace sumbox::dpdk

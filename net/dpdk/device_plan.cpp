@@ -1,0 +1,193 @@
+#include "net/dpdk/device_plan.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+#include "net/socket.hpp"
+
+namespace sumbox::dpdk {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In a device's arguments these would start another, and one unknown argument discards them all.
+void require_plain(const std::string& device) {
+  if (device.find_first_of(",=[]") == std::string::npos) return;
+  throw SetupError(
+      fmt::format("DPDK cannot open {}: rename it without any of , = [ ]", printable(device)));
+}
+
+Interface require_raw_access(const PortSettings& settings, int family, const char* capabilities) {
+  const Interface interface = require_interface(settings.device);
+  require_plain(interface.name);
+  if (!interface.ethernet) {
+    throw SetupError(fmt::format("{} is not an Ethernet interface: use `driver: socket` on it",
+                                 printable(interface.name)));
+  }
+  require_usable(interface, settings.mtu);
+  if (!Descriptor(socket(family, SOCK_RAW | SOCK_CLOEXEC, 0))) {
+    const std::string cause = errno_text();
+    throw SetupError(fmt::format(
+        "cannot open an {} socket ({}): run as root or with {}, or use `driver: socket`",
+        name_of(settings.driver), cause, capabilities));
+  }
+  return interface;
+}
+
+// Root in a user namespace is still held to the limit, so only trying tells.
+bool may_lock(size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  return memory != MAP_FAILED && munmap(memory, bytes) == 0;
+}
+
+DevicePlan plan_af_packet(const PortSettings& settings, size_t cores) {
+  const Interface interface = require_raw_access(settings, AF_PACKET, "CAP_NET_RAW");
+  // The driver finds a frame by its index alone, so blocks, which are whole pages, must be full.
+  // The kernel rounds each block up to a power of two.
+  const size_t frame_bytes = frame_room(settings.mtu);
+  const size_t block_frames = 128 * kKiB / (4 * frame_bytes) * 4;
+  const size_t block_bytes = block_frames * frame_bytes;
+  // It locks both rings in memory.
+  size_t blocks = 8 * kMiB / block_bytes;
+  while (blocks > 0 && !may_lock(2 * blocks * block_bytes)) blocks /= 2;
+  if (blocks == 0) {
+    throw SetupError("af_packet may not lock its rings in memory: run `ulimit -l 16384` first");
+  }
+  return {.arguments =
+              fmt::format("iface={},qpairs={},blocksz={},framesz={},framecnt={}", interface.name,
+                          cores, block_bytes, frame_bytes, blocks * block_frames),
+          .interface = interface,
+          .queues = cores,
+          .ring_frames = static_cast<uint16_t>(blocks * block_frames),
+          .fix = "check that no other box uses the interface"};
+}
+
+DevicePlan plan_af_xdp(const PortSettings& settings, size_t cores) {
+  // One page holds a frame, after the mbuf's headers and the kernel's 256 bytes.
+  constexpr uint32_t kMaxXdpMtu = 3498;
+  constexpr size_t kMaxQueues = 16;  // the driver's statistics overrun beyond
+  constexpr const char* kCapabilities = "CAP_NET_RAW, CAP_NET_ADMIN, CAP_BPF and CAP_IPC_LOCK";
+  const Interface interface = require_raw_access(settings, AF_XDP, kCapabilities);
+  const std::string name = printable(interface.name);
+  if (interface.mtu > kMaxXdpMtu) {
+    throw SetupError(fmt::format(
+        "af_xdp carries an mtu of {1} at most and {0} has {2}: run `ip link set {0} mtu {1}`, or "
+        "use `driver: af_packet`",
+        name, kMaxXdpMtu, interface.mtu));
+  }
+  if (interface.has_address) {
+    throw SetupError(fmt::format(
+        "af_xdp would cut this host off from its address on {0}: run `ip address flush dev {0}`, "
+        "or use `driver: af_packet`",
+        name));
+  }
+  // Frames on a channel without a socket would be lost.
+  const Channels channels = channels_of(interface);
+  const size_t queues = std::clamp<size_t>(channels.combined, 1, std::min(cores, kMaxQueues));
+  if (channels.combined + channels.receive_only > queues) {
+    throw SetupError(fmt::format(
+        "{0} has more receive channels than the {2} that af_xdp can serve here: run `ethtool -L "
+        "{0} {1} {2}`",
+        name, channels.combined > 0 ? "combined" : "rx", queues));
+  }
+  return {.arguments = fmt::format("iface={},queue_count={}", interface.name, queues),
+          .interface = interface,
+          .queues = queues,
+          .ring_frames = kXdpRingFrames,
+          .fix = fmt::format("run as root or with {}, outside any user namespace, on an interface "
+                             "that no other XDP program uses, or use `driver: af_packet`",
+                             kCapabilities)};
+}
+
+// A socket file that a crash left behind is removed; any other file is an error.
+void require_free_socket_path(const fs::path& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::string shown = printable(path.native());
+  if (path.native().size() >= sizeof address.sun_path) {
+    throw SetupError(fmt::format("the socket path {} is over {} bytes: shorten it", shown,
+                                 sizeof address.sun_path - 1));
+  }
+  if (access(path.parent_path().c_str(), R_OK | W_OK) != 0) {
+    throw SetupError(
+        fmt::format("cannot make the socket {}: create its directory, for this user", shown));
+  }
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return;
+  // Being of another type, this socket is told whether one listens without connecting to it.
+  path.native().copy(address.sun_path, path.native().size());
+  const Descriptor probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const bool stale =
+      fs::is_socket(path, ignored) &&
+      connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 &&
+      errno == ECONNREFUSED;
+  if (!stale || !fs::remove(path, ignored)) {
+    throw SetupError(fmt::format("{} is taken: stop its owner, or choose another path", shown));
+  }
+}
+
+// One queue: the client sets the number of rings, and the driver would have the queues beyond them
+// write over the first ring. The client also sets the size of the rings and of their buffers.
+DevicePlan plan_memif(const PortSettings& settings) {
+  constexpr uint16_t kDefaultRingFrames = 1024;
+  const fs::path path = fs::current_path() / settings.device;
+  require_plain(path);
+  require_free_socket_path(path);
+  // A MAC address made from the IP address stays valid in the client's ARP cache over a restart.
+  const uint32_t ip = settings.address.address.value;
+  return {.arguments = fmt::format(
+              "role=server,socket={},socket-abstract=no,mac=02:00:{:02x}:{:02x}:{:02x}:{:02x}",
+              path.native(), ip >> 24, ip >> 16 & 0xff, ip >> 8 & 0xff, ip & 0xff),
+          .ring_frames = kDefaultRingFrames,
+          .fix = "choose another socket path"};
+}
+
+DevicePlan plan_pci(const PortSettings& settings, size_t cores) {
+  constexpr uint16_t kRingFrames = 2048;
+  const std::string address = pci_address(settings.device);
+  const fs::path folder = fs::path("/sys/bus/pci/devices") / address;
+  std::error_code ignored;
+  if (address.find('/') != std::string::npos || !fs::exists(folder / "vendor", ignored)) {
+    throw SetupError(fmt::format("there is no PCI device {}: `dpdk-devbind.py --status` lists them",
+                                 printable(address)));
+  }
+  // DPDK shares NVIDIA's NICs with their kernel driver.
+  constexpr std::array kUsable = {"vfio-pci", "uio_pci_generic", "igb_uio", "mlx5_core",
+                                  "mlx4_core"};
+  const std::string bound = fs::read_symlink(folder / "driver", ignored).filename();
+  if (std::find(kUsable.begin(), kUsable.end(), bound) == kUsable.end()) {
+    throw SetupError(fmt::format(
+        "PCI device {0} is bound to {1}: run `modprobe vfio-pci; dpdk-devbind.py -b vfio-pci {0}`",
+        address, bound.empty() ? "no driver" : bound));
+  }
+  // Each frame to send is two mbufs, and may be the last to hold its payload's.
+  return {.queues = cores,
+          .ring_frames = kRingFrames,
+          .ring_buffers = kRingFrames + kRingFrames / 2 * 3,
+          .fix =
+              "run as root, with the IOMMU on or hugepages reserved, and install the NIC's "
+              "librte-net driver"};
+}
+
+}  // namespace
+
+DevicePlan plan_device(const PortSettings& settings, size_t cores) {
+  if (settings.driver == Driver::af_packet) return plan_af_packet(settings, cores);
+  if (settings.driver == Driver::af_xdp) return plan_af_xdp(settings, cores);
+  if (settings.driver == Driver::memif) return plan_memif(settings);
+  return plan_pci(settings, cores);
+}
+
+std::string pci_address(const std::string& device) {
+  std::string address = std::count(device.begin(), device.end(), ':') == 1 ? "0000:" : "";
+  for (const unsigned char letter : device) address += static_cast<char>(std::tolower(letter));
+  return address;
+}
+
+}  // namespace sumbox::dpdk

@@ -1,0 +1,37 @@
+// What differs between DPDK's drivers, settled before DPDK starts.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/port_settings.hpp"
+#include "net/interface.hpp"
+#include "net/region.hpp"
+
+namespace sumbox::dpdk {
+
+struct DevicePlan {
+  std::string arguments;               // of a virtual device
+  std::optional<Interface> interface;  // where the kernel still drives the link
+  size_t queues = 1;
+  uint16_t ring_frames = 0;  // for each queue
+  size_t ring_buffers = 0;   // of the box's pool, that each queue's rings may hold
+  std::string fix;           // what to try, should the driver refuse
+};
+
+// Throws a SetupError for a device that cannot work as it is.
+DevicePlan plan_device(const PortSettings& settings, size_t cores);
+
+// In full and in lower case: 0000:3b:00.0 for 3B:00.0.
+std::string pci_address(const std::string& device);
+
+// The room that a frame needs, with the header that af_packet's ring puts before it, in the whole
+// KiB in which NICs size their buffers.
+constexpr uint16_t frame_room(uint32_t mtu) {
+  constexpr size_t kHeadersBytes = 84;
+  return round_up(mtu + kHeadersBytes, kKiB);
+}
+
+inline constexpr uint16_t kXdpRingFrames = 2048;  // fixed by the driver
+
+}  // namespace sumbox::dpdk

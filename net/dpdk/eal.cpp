@@ -1,0 +1,95 @@
+#include "net/dpdk/eal.hpp"
+
+#include <fmt/format.h>
+#include <rte_eal.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <sched.h>
+
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "net/region.hpp"
+
+namespace sumbox::dpdk {
+namespace {
+
+std::atomic<bool> eal_started{false};
+std::mutex log_mutex;
+std::string logged_error;
+
+ssize_t keep_first_line(void* /*cookie*/, const char* text, size_t size) {
+  const std::string_view lines(text, size);
+  const std::lock_guard lock(log_mutex);
+  if (logged_error.empty()) logged_error = lines.substr(0, lines.find('\n'));
+  return static_cast<ssize_t>(size);
+}
+
+// Nothing is shared with other processes or left in the file system, so boxes can run side by side.
+std::vector<std::string> eal_arguments(const EalNeeds& needs) {
+  constexpr size_t kBaseBytes = 64 * kMiB;
+  constexpr size_t kBytesForEachMbuf = 64;
+  const size_t heap_bytes = kBaseBytes + needs.mbufs * kBytesForEachMbuf + needs.dma_bytes;
+
+  std::vector<std::string> arguments = {"sumboxd", "--no-telemetry", "--log-level=*:error",
+                                        "--log-level=lib.eal:error",
+                                        fmt::format("--lcores=0@{}", sched_getcpu())};
+  if (!needs.pci_devices.empty() && Region::reserved_hugepages_hold(heap_bytes)) {
+    arguments.emplace_back("--in-memory");
+  } else {
+    arguments.insert(arguments.end(), {"--no-huge", "--no-shconf", "--iova-mode=va", "-m",
+                                       std::to_string(heap_bytes / kMiB)});
+  }
+  if (needs.pci_devices.empty()) arguments.emplace_back("--no-pci");
+  for (const std::string& device : needs.pci_devices) arguments.push_back("--allow=" + device);
+  return arguments;
+}
+
+}  // namespace
+
+void start_eal(const EalNeeds& needs) {
+  if (eal_started) return;
+  rte_openlog_stream(fopencookie(nullptr, "w", {.write = keep_first_line}));
+
+  std::vector<std::string> arguments = eal_arguments(needs);
+  std::vector<char*> argv(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
+
+  // The EAL pins its caller, and every thread started later would inherit that one core.
+  cpu_set_t affinity;
+  sched_getaffinity(0, sizeof affinity, &affinity);
+  const int result = rte_eal_init(static_cast<int>(arguments.size()), argv.data());
+  sched_setaffinity(0, sizeof affinity, &affinity);
+  if (result < 0) {
+    throw SetupError(
+        fmt::format("DPDK did not start ({}): check the memory limit, or use `driver: socket`",
+                    take_logged_error()));
+  }
+  eal_started = true;
+}
+
+void register_thread() {
+  struct Registration {
+    Registration() { rte_thread_register(); }  // on failure the thread only goes without caches
+    ~Registration() { rte_thread_unregister(); }
+  };
+  if (!eal_started || rte_lcore_id() != LCORE_ID_ANY) return;
+  thread_local const Registration registration;
+}
+
+std::string take_logged_error() {
+  const std::lock_guard lock(log_mutex);
+  return printable(std::exchange(logged_error, {}));
+}
+
+std::string unique_name(const char* prefix) {
+  static std::atomic<unsigned> next{0};
+  return prefix + std::to_string(next++);
+}
+
+}  // namespace sumbox::dpdk

@@ -1,0 +1,80 @@
+#include "net/dpdk/ethdev_port.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace sumbox::dpdk {
+
+EthdevPort::EthdevPort(const PortSettings& settings, size_t cores, MbufPool& pool)
+    : settings_(settings),
+      plan_(plan_device(settings, cores)),
+      device_(settings, plan_, cores, pool.mempool()),
+      station_({.mac = device_.mac(),
+                .subnet = settings.address,
+                .udp_port = settings.udp_port,
+                .lanes = cores,
+                .mtu = settings.mtu,
+                .link_mtu = plan_.interface ? plan_.interface->mtu : UINT16_MAX,
+                .vlan = settings.vlan,
+                .dscp = settings.dscp},
+               settings.gateway, settings.multicast),
+      rate_(settings.rate ? *settings.rate : link_rate().value_or(Rate::unlimited())) {
+  for (size_t i = 0; i < device_.queue_count(); ++i) {
+    queues_.emplace_back(device_, i, station_, pool);
+  }
+}
+
+// Virtual drivers make their speed up. A NIC is given a few seconds to negotiate its own.
+std::optional<Rate> EthdevPort::link_rate() const {
+  if (plan_.interface) return speed_of(*plan_.interface);
+  rte_eth_link link{};
+  if (settings_.driver != Driver::pci || rte_eth_link_get(device_.id(), &link) != 0 ||
+      link.link_speed == RTE_ETH_SPEED_NUM_NONE || link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN) {
+    return std::nullopt;
+  }
+  return Rate{uint64_t{link.link_speed} * 1'000'000};
+}
+
+bool EthdevPort::is_link_up() const {
+  if (plan_.interface) return find_interface(settings_.device).value_or(Interface{}).carrier;
+  rte_eth_link link{};
+  return rte_eth_link_get_nowait(device_.id(), &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+PortStatistics EthdevPort::statistics() const {
+  const std::lock_guard lock(control_mutex_);
+  PortStatistics total{.link_up = is_link_up()};
+  for (const EthdevQueue& queue : queues_) queue.counters().add_to(total);
+  rte_eth_stats driver{};
+  rte_eth_stats_get(device_.id(), &driver);
+  total.drops[name_of(Drop::receive_overflow)] += driver.imissed + device_.kernel_ring_drops();
+  total.drops[name_of(Drop::damaged)] += driver.ierrors;
+  // Virtual drivers count here frames that are only put off.
+  if (settings_.driver == Driver::pci) total.drops[name_of(Drop::send_failed)] += driver.oerrors;
+  total.advice = advice_on(total);
+  return total;
+}
+
+std::vector<std::string> EthdevPort::advice_on(const PortStatistics& statistics) const {
+  const auto seen = [&](Drop cause) { return statistics.drops.at(name_of(cause)) > 0; };
+  std::vector<std::string> advice;
+  if (seen(Drop::unsegmented)) {
+    advice.push_back(fmt::format(
+        "frames reach {0} that no wire could carry: if it is a veth, run `ethtool -K PEER tx off "
+        "tso off gso off tx-udp-segmentation off` on its peer; if not, `ethtool -K {0} gro off`",
+        printable(settings_.device)));
+  }
+  if (seen(Drop::receive_overflow)) {
+    advice.emplace_back(
+        "a receive ring overflowed: give the box more cores, or lower the port's `rate`");
+  }
+  if (seen(Drop::send_stalled)) {
+    advice.emplace_back(settings_.driver == Driver::memif
+                            ? "the port could not send: check that its memif client is running"
+                            : "the port could not send: check its link");
+  }
+  return advice;
+}
+
+}  // namespace sumbox::dpdk

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "net/dpdk/ethdev_queue.hpp"
+
+namespace sumbox::dpdk {
+
+// A port on any of DPDK's drivers.
+class EthdevPort final : public Port {
+ public:
+  EthdevPort(const PortSettings& settings, size_t cores, MbufPool& pool);
+
+  size_t queue_count() const override { return queues_.size(); }
+  Queue& queue(size_t index) override { return queues_[index]; }
+  Rate rate() const override { return rate_; }
+  size_t backlog_packets() const override { return device_.ring_frames(); }
+  PortStatistics statistics() const override;
+
+ private:
+  std::optional<Rate> link_rate() const;
+  bool is_link_up() const;
+  std::vector<std::string> advice_on(const PortStatistics& statistics) const;
+
+  PortSettings settings_;
+  DevicePlan plan_;
+  Device device_;
+  ethernet::Station station_;
+  std::deque<EthdevQueue> queues_;
+  Rate rate_;
+  mutable std::mutex control_mutex_;  // ethdev's control calls are for one thread at a time
+};
+
+}  // namespace sumbox::dpdk

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "net/dpdk/device.hpp"
+#include "net/dpdk/mbuf_pool.hpp"
+#include "net/ethernet/station.hpp"
+#include "net/queue_counters.hpp"
+
+namespace sumbox::dpdk {
+
+// One receive and one send queue of an ethdev: frames below, datagrams above.
+class EthdevQueue final : public Queue {
+ public:
+  // The most buffers that one call holds, beyond those it was given.
+  static constexpr size_t kBuffersInHand = 2 * kBurst;
+
+  EthdevQueue(Device& device, uint16_t index, ethernet::Station& station, MbufPool& pool);
+
+  size_t receive(std::span<Incoming> burst, Time now) override;
+  size_t send(std::span<Outgoing> burst) override;
+  int descriptor() const override { return socket_ == nullptr ? -1 : socket_->descriptor(); }
+
+  const QueueCounters& counters() const { return counters_; }
+
+ private:
+  bool unwrap(rte_mbuf* mbuf, Incoming& datagram);
+  void send_scratch(size_t size);
+
+  std::optional<Drop> fault_in(const Outgoing& datagram) const;
+  size_t send_run(std::span<Outgoing> run);
+  rte_mbuf* wrap(const Outgoing& datagram);
+  size_t transmit(std::span<rte_mbuf*> frames);
+  bool is_stalled() const;
+
+  const Device& device_;
+  uint16_t index_;
+  ethernet::Station& station_;
+  MbufPool& pool_;
+  rte_mempool* frame_pool_;
+  KernelSocket* socket_;
+  QueueCounters counters_;
+  Time now_{};
+  Time refusing_since_ = kNever;
+  std::array<std::byte, kMaxMtu + ethernet::kLinkHeaderBytes> scratch_{};  // for the station
+};
+
+}  // namespace sumbox::dpdk

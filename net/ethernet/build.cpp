@@ -1,0 +1,137 @@
+#include "net/ethernet/build.hpp"
+
+#include <cstring>
+
+#include "base/invariant.hpp"
+
+namespace sumbox::ethernet {
+namespace {
+
+class FrameWriter {
+ public:
+  FrameWriter(const Identity& self, const Mac& to, uint16_t type, Out out)
+      : self_(self), out_(out) {
+    put(EthernetHeader{to, self.mac, self.vlan ? kTypeVlan : type});
+    if (self.vlan) put(VlanTag{*self.vlan, type});
+  }
+
+  size_t size() const { return size_; }
+
+  void put_bytes(std::span<const std::byte> bytes) {
+    ensure(bytes.size() <= out_.size() - size_, "a frame fits its buffer");
+    if (!bytes.empty()) std::memcpy(&out_[size_], bytes.data(), bytes.size());
+    size_ += bytes.size();
+  }
+
+  template <class Header>
+  void put(const Header& header) {
+    put_bytes(std::as_bytes(std::span(&header, 1)));
+  }
+
+  void put_ipv4(Ipv4 to, uint8_t protocol, size_t body_bytes,
+                std::span<const uint8_t> options = {}) {
+    const size_t start = size_;
+    const size_t header_bytes = sizeof(Ipv4Header) + options.size();
+    put(Ipv4Header{.version_and_words = static_cast<uint8_t>(0x40 | header_bytes / 4),
+                   .service = static_cast<uint8_t>(self_.dscp << 2),
+                   .total_bytes = static_cast<uint16_t>(header_bytes + body_bytes),
+                   .fragment = Ipv4Header::kDontFragment,
+                   .time_to_live = static_cast<uint8_t>(to.is_multicast() ? 1 : 64),
+                   .protocol = protocol,
+                   .source = self_.subnet.address.value,
+                   .destination = to.value});
+    put_bytes(std::as_bytes(options));
+    seal(start, offsetof(Ipv4Header, checksum));
+  }
+
+  void put_message(const MessageHeader& header, std::span<const std::byte> rest) {
+    const size_t start = size_;
+    put(header);
+    put_bytes(rest);
+    seal(start, offsetof(MessageHeader, checksum));
+  }
+
+  size_t padded() {
+    while (size_ < kMinFrameBytes) put(std::byte{0});
+    return size_;
+  }
+
+ private:
+  // Fills in the checksum of all that was written from `start` on.
+  void seal(size_t start, size_t checksum_offset) {
+    const Be16 checksum = checksum_of(out_.subspan(start, size_ - start));
+    std::memcpy(&out_[start + checksum_offset], &checksum, sizeof checksum);
+  }
+
+  const Identity& self_;
+  Out out_;
+  size_t size_ = 0;
+};
+
+size_t build_arp(const Identity& self, uint16_t operation, const Peer& target, Out out) {
+  FrameWriter frame(self, operation == ArpPacket::kReply ? target.next_hop : kBroadcast, kTypeArp,
+                    out);
+  frame.put(ArpPacket{.operation = operation,
+                      .sender_mac = self.mac,
+                      .sender = self.subnet.address.value,
+                      .target_mac = target.next_hop,
+                      .target = target.endpoint.address.value});
+  return frame.padded();
+}
+
+}  // namespace
+
+Mac mac_of_group(Ipv4 group) {
+  const auto byte = [&](int shift, int mask) {
+    return static_cast<uint8_t>(group.value >> shift & mask);
+  };
+  return {0x01, 0x00, 0x5e, byte(16, 0x7f), byte(8, 0xff), byte(0, 0xff)};
+}
+
+size_t build_udp_headers(const Identity& self, const Peer& to, uint8_t lane, size_t payload_bytes,
+                         Out out) {
+  const auto udp_bytes = static_cast<uint16_t>(sizeof(UdpHeader) + payload_bytes);
+  FrameWriter frame(self, to.next_hop, kTypeIpv4, out);
+  frame.put_ipv4(to.endpoint.address, Ipv4Header::kUdp, udp_bytes);
+  frame.put(UdpHeader{.source_port = static_cast<uint16_t>(self.udp_port + lane),
+                      .destination_port = to.endpoint.port,
+                      .total_bytes = udp_bytes});
+  return frame.size();
+}
+
+size_t build_arp_request(const Identity& self, Ipv4 target, Out out) {
+  return build_arp(self, ArpPacket::kRequest, {{target}}, out);
+}
+
+size_t build_arp_reply(const Identity& self, const Peer& to, Out out) {
+  return build_arp(self, ArpPacket::kReply, to, out);
+}
+
+size_t build_ping_reply(const Identity& self, const Peer& to, std::span<const std::byte> request,
+                        Out out) {
+  MessageHeader header;
+  std::memcpy(&header, request.data(), sizeof header);
+  FrameWriter frame(self, to.next_hop, kTypeIpv4, out);
+  frame.put_ipv4(to.endpoint.address, Ipv4Header::kIcmp, request.size());
+  frame.put_message({.type = MessageHeader::kEchoReply, .rest = header.rest},
+                    request.subspan(sizeof header));
+  return frame.padded();
+}
+
+// A general query of version 3, which leaves hosts free to use any version.
+size_t build_igmp_query(const Identity& self, Out out) {
+  constexpr Ipv4 kAllHosts{0xe0000001};
+  constexpr std::array<uint8_t, 4> kRouterAlert = {0x94, 4, 0, 0};
+  // A Linux bridge floods multicast until the hosts have had this long to answer a new querier.
+  constexpr uint8_t kResponseTenthsOfSecond = 1;
+  constexpr uint8_t kRobustness = 2;
+  constexpr std::array<uint8_t, 4> kTail = {kRobustness, kQueryIntervalSeconds, 0, 0};
+
+  FrameWriter frame(self, mac_of_group(kAllHosts), kTypeIpv4, out);
+  frame.put_ipv4(kAllHosts, Ipv4Header::kIgmp, sizeof(MessageHeader) + kTail.size(), kRouterAlert);
+  frame.put_message({.type = MessageHeader::kMembershipQuery, .code = kResponseTenthsOfSecond},
+                    std::as_bytes(std::span(kTail)));
+  return frame.padded();
+}
+
+}  // namespace sumbox::ethernet

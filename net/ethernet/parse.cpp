@@ -1,0 +1,117 @@
+#include "net/ethernet/parse.hpp"
+
+#include <cstring>
+
+#include "net/ethernet/headers.hpp"
+
+namespace sumbox::ethernet {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+template <class Header>
+std::optional<Header> peek(Bytes bytes) {
+  if (bytes.size() < sizeof(Header)) return std::nullopt;
+  Header header;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  return header;
+}
+
+bool is_group(const Mac& mac) { return (mac[0] & 1) != 0; }
+
+// Replies go to a packet's source, so it must name one host.
+bool is_one_host(const Peer& peer) {
+  const uint32_t first_byte = peer.endpoint.address.value >> 24;
+  return first_byte != 0 && first_byte < 224 && !is_group(peer.next_hop);
+}
+
+Frame parse_arp(const Identity& self, Bytes packet) {
+  const auto arp = peek<ArpPacket>(packet);
+  if (!arp) return Drop::truncated;
+  if (arp->format != ArpPacket::kFormat || is_group(arp->sender_mac)) return Drop::other_protocol;
+  const Ipv4 us = self.subnet.address;
+  // Our own announcement may be reflected, and must not be answered.
+  return Arp{.from = {{Ipv4{arp->sender}}, arp->sender_mac},
+             .asks_for_us = arp->operation == ArpPacket::kRequest && Ipv4{arp->target} == us &&
+                            arp->sender_mac != self.mac};
+}
+
+Frame parse_udp(const Identity& self, Peer from, Bytes datagram) {
+  const auto udp = peek<UdpHeader>(datagram);
+  if (!udp || udp->total_bytes != datagram.size()) return Drop::bad_udp_header;
+  const uint16_t port = udp->destination_port;
+  if (port < self.udp_port || port >= self.udp_port + self.lanes) return Drop::other_udp_port;
+  from.endpoint.port = udp->source_port;
+  return Udp{from, datagram.subspan(sizeof(UdpHeader))};
+}
+
+Frame parse_icmp(const Peer& from, Bytes message) {
+  const auto icmp = peek<MessageHeader>(message);
+  if (!icmp || checksum_of(message) != 0) return Drop::bad_icmp;
+  if (icmp->type != MessageHeader::kEchoRequest) return Drop::other_protocol;
+  return Ping{from, message};
+}
+
+Frame parse_igmp(Ipv4 from, Bytes message) {
+  const auto igmp = peek<MessageHeader>(message);
+  if (!igmp || igmp->type != MessageHeader::kMembershipQuery || checksum_of(message) != 0) {
+    return Drop::other_protocol;
+  }
+  return IgmpQuery{from};
+}
+
+Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes packet) {
+  const auto ip = peek<Ipv4Header>(packet);
+  if (!ip) return Drop::truncated;
+  const size_t header_bytes = 4 * (ip->version_and_words & 0xf);
+  const size_t total_bytes = ip->total_bytes;
+  if (ip->version_and_words >> 4 != 4 || header_bytes < sizeof(Ipv4Header) ||
+      header_bytes > std::min(packet.size(), total_bytes) ||
+      checksum_of(packet.first(header_bytes)) != 0) {
+    return Drop::bad_ip_header;
+  }
+
+  const Ipv4 destination{ip->destination};
+  const bool is_igmp = ip->protocol == Ipv4Header::kIgmp && destination.is_multicast();
+  if (!is_igmp && (destination != self.subnet.address || link.destination != self.mac)) {
+    return Drop::other_address;
+  }
+  // The driver may have cut these short, so they are judged by what the header claims.
+  if (total_bytes > self.link_mtu) return Drop::unsegmented;
+  if (total_bytes > self.mtu) return Drop::oversized;
+  if (total_bytes > packet.size()) return Drop::truncated;
+  if ((ip->fragment & Ipv4Header::kFragmentMask) != 0) return Drop::fragment;
+
+  const Peer from{{Ipv4{ip->source}}, link.source};
+  const Bytes body = packet.first(total_bytes).subspan(header_bytes);
+  if (is_igmp) return parse_igmp(from.endpoint.address, body);
+  if (!is_one_host(from)) return Drop::bad_ip_header;
+  if (ip->protocol == Ipv4Header::kUdp) return parse_udp(self, from, body);
+  if (ip->protocol == Ipv4Header::kIcmp) return parse_icmp(from, body);
+  return Drop::other_protocol;
+}
+
+}  // namespace
+
+Frame parse(const Identity& self, Bytes frame, std::optional<uint16_t> stripped_tag) {
+  const auto link = peek<EthernetHeader>(frame);
+  if (!link) return Drop::truncated;
+  Bytes packet = frame.subspan(sizeof(EthernetHeader));
+  uint16_t type = link->type;
+  uint16_t tag_control = stripped_tag.value_or(0);
+  if (type == kTypeVlan && !stripped_tag) {
+    const auto tag = peek<VlanTag>(packet);
+    if (!tag) return Drop::truncated;
+    packet = packet.subspan(sizeof(VlanTag));
+    type = tag->type;
+    tag_control = tag->control;
+  }
+  // A tag with id 0 carries only a priority.
+  if ((tag_control & VlanTag::kIdMask) != self.vlan.value_or(0)) return Drop::other_vlan;
+
+  if (type == kTypeIpv4) return parse_ipv4_packet(self, *link, packet);
+  if (type == kTypeArp) return parse_arp(self, packet);
+  return Drop::other_protocol;
+}
+
+}  // namespace sumbox::ethernet

@@ -1,0 +1,67 @@
+#include "net/ethernet/station.hpp"
+
+#include <algorithm>
+
+namespace sumbox::ethernet {
+namespace {
+
+constexpr Duration kFirstWait = 1s;
+constexpr Duration kArpInterval = 30s;
+constexpr Duration kOtherQuerierTimeout = 255s;  // IGMP's default
+
+}  // namespace
+
+Station::Station(const Identity& self, std::optional<Ipv4> gateway, bool querier)
+    : self_(self), gateway_(gateway), querier_(querier) {}
+
+size_t Station::answer(const Frame& frame, Time now, Out out) {
+  if (const auto* arp = std::get_if<Arp>(&frame)) {
+    if (arp->from.endpoint.address == gateway_) {
+      gateway_mac_.store({arp->from.next_hop, 1}, std::memory_order_relaxed);
+    }
+    if (arp->asks_for_us) return build_arp_reply(self_, arp->from, out);
+  } else if (const auto* ping = std::get_if<Ping>(&frame)) {
+    return build_ping_reply(self_, ping->from, ping->message, out);
+  } else if (const auto* query = std::get_if<IgmpQuery>(&frame)) {
+    // IGMP's election: the lowest address queries, and the others fall silent.
+    if (query->from < self_.subnet.address) {
+      silent_until_.store(now + kOtherQuerierTimeout, std::memory_order_relaxed);
+    }
+  }
+  return 0;
+}
+
+size_t Station::poll(Time now, Out out) {
+  if (announcement_.fires(now, kArpInterval)) {
+    return build_arp_request(self_, self_.subnet.address, out);
+  }
+  const bool resolved = gateway_mac_.load(std::memory_order_relaxed).known != 0;
+  if (gateway_ && gateway_request_.fires(now, resolved ? kArpInterval : kFirstWait)) {
+    return build_arp_request(self_, *gateway_, out);
+  }
+  if (querier_ && now >= silent_until_.load(std::memory_order_relaxed) &&
+      query_.fires(now, std::chrono::seconds(kQueryIntervalSeconds))) {
+    return build_igmp_query(self_, out);
+  }
+  return 0;
+}
+
+std::optional<Mac> Station::next_hop(const Peer& peer) const {
+  const Ipv4 address = peer.endpoint.address;
+  if (address.is_multicast()) return mac_of_group(address);
+  if (!self_.subnet.contains(address)) {
+    const Neighbour gateway = gateway_mac_.load(std::memory_order_relaxed);
+    if (gateway.known != 0) return gateway.mac;
+  }
+  if (peer.next_hop == Mac{}) return std::nullopt;
+  return peer.next_hop;
+}
+
+bool Station::Reminder::fires(Time now, Duration longest_wait) {
+  if (now < last_ + wait_) return false;
+  last_ = now;
+  wait_ = std::clamp(2 * wait_, kFirstWait, longest_wait);
+  return true;
+}
+
+}  // namespace sumbox::ethernet

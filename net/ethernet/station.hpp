@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/units.hpp"
+#include "net/ethernet/build.hpp"
+#include "net/ethernet/parse.hpp"
+
+namespace sumbox::ethernet {
+
+// What a kernel would do for a port: ARP, ping, the gateway and IGMP queries. All of a port's
+// queues share one, and any may call it at any time, but only one may call poll().
+class Station {
+ public:
+  Station(const Identity& self, std::optional<Ipv4> gateway, bool querier);
+
+  const Identity& identity() const { return self_; }
+
+  // Learns from a frame, writes its answer to `out` and returns the size; 0 for no answer.
+  size_t answer(const Frame& frame, Time now, Out out);
+  // Writes a frame whose time has come and returns its size; 0 when there are no more.
+  size_t poll(Time now, Out out);
+
+  // Where to send frames for a peer, if that is known.
+  std::optional<Mac> next_hop(const Peer& peer) const;
+
+ private:
+  // Fires at once and then ever more rarely, since the link may not be up for the first few.
+  class Reminder {
+   public:
+    bool fires(Time now, Duration longest_wait);
+
+   private:
+    Time last_ = Time::min();
+    Duration wait_{0};
+  };
+  // Eight bytes, so that it is atomic without a lock.
+  struct alignas(8) Neighbour {
+    Mac mac;
+    uint16_t known;
+  };
+
+  Identity self_;
+  std::optional<Ipv4> gateway_;
+  bool querier_;
+  std::atomic<Neighbour> gateway_mac_{Neighbour{}};
+  std::atomic<Time> silent_until_{Time::min()};  // while another querier is at work
+  Reminder announcement_;
+  Reminder gateway_request_;
+  Reminder query_;
+};
+
+}  // namespace sumbox::ethernet
