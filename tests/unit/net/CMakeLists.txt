@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+
+sumbox_test(net SOURCES heap_pool_test.cpp udp_queue_test.cpp USES sumbox_net Threads::Threads)
+
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+set(sources ethernet_test.cpp private_network.cpp socket_port_test.cpp)
+set(uses sumbox_ethernet sumbox_ports Threads::Threads)
+if(SUMBOX_DPDK)
+  list(APPEND sources dpdk_port_test.cpp memif_test.cpp)
+  list(APPEND uses sumbox_net_dpdk PkgConfig::DPDK)
+endif()
+sumbox_test(ports SOURCES ${sources} USES ${uses})

@@ -1,0 +1,196 @@
+#include "frames.hpp"
+#include "net/ethernet/station.hpp"
+
+namespace sumbox::test {
+namespace {
+
+using ethernet::parse;
+using ethernet::Station;
+
+constexpr ethernet::Identity kSelf{
+    .mac = kBoxMac, .subnet = {kBox, 24}, .udp_port = kBoxPort, .lanes = 2, .link_mtu = 2000};
+constexpr Time kStart{1h};
+constexpr Mac kAllHostsMac = {1, 0, 0x5e, 0, 0, 1};
+constexpr Ipv4 kAllHosts{0xe0000001};
+
+std::string verdict(const Bytes& frame, const ethernet::Identity& self = kSelf,
+                    std::optional<uint16_t> stripped_tag = {}) {
+  const ethernet::Frame parsed = parse(self, frame, stripped_tag);
+  const auto* cause = std::get_if<Drop>(&parsed);
+  return cause == nullptr ? "accepted" : name_of(*cause);
+}
+
+Bytes answer_of(Station& station, const Bytes& frame, Time now = kStart) {
+  Bytes out(2000);
+  out.resize(station.answer(parse(station.identity(), frame), now, out));
+  return out;
+}
+
+std::vector<Bytes> due_frames(Station& station, Time now) {
+  std::vector<Bytes> frames;
+  Bytes out(2000);
+  while (const size_t size = station.poll(now, out)) frames.emplace_back(&out[0], &out[size]);
+  return frames;
+}
+
+// The seconds, counted from kStart, at which the station sends `frame`.
+std::vector<int> seconds_of(Station& station, const Bytes& frame, int from, int to) {
+  std::vector<int> times;
+  for (int second = from; second < to; ++second) {
+    for (const Bytes& due : due_frames(station, kStart + second * 1s)) {
+      if (due == frame) times.push_back(second);
+    }
+  }
+  return times;
+}
+
+Bytes request_from_box(Ipv4 target) {
+  return padded(
+      ethernet_frame(kEveryMac, kBoxMac, 0x0806, arp_packet(1, kBoxMac, kBox, {}, target)));
+}
+
+Bytes query_from(const Mac& mac, Ipv4 address) {
+  const IpFields ip{
+      .from = address, .to = kAllHosts, .protocol = 2, .ttl = 1, .options = number(4, 0x94040000)};
+  const Bytes query =
+      with_checksum(join({number(8, 0x1101000000000000), number(4, 0x023c0000)}), 2);
+  return padded(ethernet_frame(kAllHostsMac, mac, 0x0800, ip_packet(ip, query)));
+}
+
+}  // namespace
+
+TEST_CASE("a UDP frame yields its sender and payload, whatever its options, padding or checksum") {
+  for (const size_t size : {0, 1, 64, 1468}) {
+    for (const Bytes& options : {Bytes{}, number(4, 0x01010101)}) {
+      const Bytes payload = pattern(size, 1);
+      const Bytes frame = padded(
+          frame_to_box({.options = options}, udp_datagram(5000, kBoxPort + 1, payload, 0xbad)));
+      const auto udp = std::get<ethernet::Udp>(parse(kSelf, frame));
+      CHECK(udp.from == Peer{{kHost, 5000}, kHostMac});
+      CHECK(Bytes(udp.payload.begin(), udp.payload.end()) == payload);
+    }
+  }
+}
+
+TEST_CASE("each kind of bad frame has its own name") {
+  const Bytes udp = udp_datagram(5000, kBoxPort, pattern(64, 1));
+  const auto to_port = [](int port, size_t size) {
+    return frame_to_box({}, udp_datagram(5000, port, pattern(size, 1)));
+  };
+  CHECK(verdict(to_port(kBoxPort - 1, 64)) == "other_udp_port");
+  CHECK(verdict(to_port(kBoxPort + 2, 64)) == "other_udp_port");
+  CHECK(verdict(to_port(kBoxPort, 1472)) == "accepted");
+  CHECK(verdict(to_port(kBoxPort, 1473)) == "oversized");
+  Bytes cut_short = to_port(kBoxPort, 30'000);
+  cut_short.resize(1900);
+  CHECK(verdict(cut_short) == "unsegmented");
+
+  CHECK(verdict(frame_to_box({.to = kHost}, udp)) == "other_address");
+  CHECK(verdict(ethernet_frame(kHostMac, kHostMac, 0x0800, ip_packet({}, udp))) == "other_address");
+  CHECK(verdict(frame_to_box({.protocol = 6}, udp)) == "other_protocol");
+  CHECK(verdict(ethernet_frame(kBoxMac, kHostMac, 0x86dd, udp)) == "other_protocol");
+  CHECK(verdict(frame_to_box({.fragment = 0x2000}, udp)) == "fragment");
+  CHECK(verdict(frame_to_box({.fragment = 0x0001}, udp)) == "fragment");
+  CHECK(verdict(frame_to_box({.from = kAllHosts}, udp)) == "bad_ip_header");
+  CHECK(verdict(ethernet_frame(kBoxMac, kEveryMac, 0x0800, ip_packet({}, udp))) == "bad_ip_header");
+  CHECK(verdict(frame_to_box({}, join({udp, number(1, 0)}))) == "bad_udp_header");
+  CHECK(verdict(frame_to_box({}, number(7, 0))) == "bad_udp_header");
+  CHECK(verdict(frame_to_box({.protocol = 1}, number(8, 0x0800000100000000))) == "bad_icmp");
+}
+
+TEST_CASE("a frame cut anywhere, or with any bit of its IP header flipped, is dropped") {
+  const Bytes good = frame_to_box({}, udp_datagram(5000, kBoxPort, pattern(64, 1)));
+  for (size_t size = 0; size < good.size(); ++size) {
+    CHECK(verdict({good.begin(), good.begin() + size}) == "truncated");
+  }
+  for (size_t bit = 0; bit < 160; ++bit) {
+    Bytes frame = good;
+    frame[14 + bit / 8] ^= static_cast<std::byte>(1 << bit % 8);
+    CHECK(verdict(frame) == "bad_ip_header");
+  }
+}
+
+TEST_CASE("only the port's own VLAN is accepted, tagged or stripped") {
+  ethernet::Identity tagged = kSelf;
+  tagged.vlan = 7;
+  const Bytes udp = udp_datagram(5000, kBoxPort, pattern(64, 1));
+  CHECK(verdict(frame_to_box({}, udp, 0xa007), tagged) == "accepted");
+  CHECK(verdict(frame_to_box({}, udp), tagged, 7) == "accepted");
+  CHECK(verdict(frame_to_box({}, udp, 8), tagged) == "other_vlan");
+  CHECK(verdict(frame_to_box({}, udp), tagged) == "other_vlan");
+  CHECK(verdict(frame_to_box({}, udp, 7)) == "other_vlan");
+  CHECK(verdict(frame_to_box({}, udp), kSelf, 7) == "other_vlan");
+  CHECK(verdict(frame_to_box({}, udp, 0xa000)) == "accepted");
+}
+
+TEST_CASE("UDP headers carry the lane's port, the tag, the DSCP and don't-fragment") {
+  for (const std::optional<uint16_t> vlan : {std::optional<uint16_t>{}, {4094}}) {
+    ethernet::Identity self = kSelf;
+    self.vlan = vlan;
+    self.dscp = 46;
+    const Bytes payload = pattern(1000, 1);
+    Bytes headers(100);
+    headers.resize(ethernet::build_udp_headers(self, {{kHost, 5000}, kHostMac}, 1, 1000, headers));
+    CHECK(join({headers, payload}) ==
+          frame_to_host({.service = 0xb8}, udp_datagram(kBoxPort + 1, 5000, payload), vlan));
+  }
+}
+
+TEST_CASE("a station answers ARP for its own address alone") {
+  Station station(kSelf, {}, false);
+  const auto request = [](Ipv4 target) {
+    return ethernet_frame(kEveryMac, kHostMac, 0x0806, arp_packet(1, kHostMac, kHost, {}, target));
+  };
+  CHECK(answer_of(station, request(kBox)) ==
+        padded(ethernet_frame(kHostMac, kBoxMac, 0x0806,
+                              arp_packet(2, kBoxMac, kBox, kHostMac, kHost))));
+  CHECK(answer_of(station, request({kBox.value + 1})).empty());
+  CHECK(answer_of(station, request_from_box(kBox)).empty());
+}
+
+TEST_CASE("a station answers ping of every size up to the MTU") {
+  Station station(kSelf, {}, false);
+  for (const size_t size : {0, 1, 57, 1472}) {
+    const Bytes data = pattern(size, 1);
+    CHECK(answer_of(station, frame_to_box({.protocol = 1}, echo_message(8, data))) ==
+          padded(frame_to_host({.protocol = 1}, echo_message(0, data))));
+  }
+  CHECK(answer_of(station, frame_to_box({.protocol = 1}, echo_message(0, pattern(8, 1)))).empty());
+}
+
+TEST_CASE("a station announces itself at once, and then ever more rarely") {
+  Station station(kSelf, {}, false);
+  CHECK(seconds_of(station, request_from_box(kBox), 0, 100) ==
+        std::vector{0, 1, 3, 7, 15, 31, 61, 91});
+}
+
+TEST_CASE("a station asks for its gateway until it knows, and uses it beyond the subnet") {
+  const Ipv4 gateway{0xc61200fe};
+  const Mac gateway_mac = {2, 0, 0, 0, 0, 0xfe};
+  const Endpoint far{{0xc6130001}, 5000};
+  Station station(kSelf, gateway, false);
+  CHECK(seconds_of(station, request_from_box(gateway), 0, 4) == std::vector{0, 1, 2, 3});
+  CHECK(station.next_hop({far, kHostMac}) == kHostMac);
+  CHECK(!station.next_hop({far}));
+
+  answer_of(station, ethernet_frame(kBoxMac, gateway_mac, 0x0806,
+                                    arp_packet(2, gateway_mac, gateway, kBoxMac, kBox)));
+  CHECK(station.next_hop({far, kHostMac}) == gateway_mac);
+  CHECK(station.next_hop({{kHost, 5000}, kHostMac}) == kHostMac);
+  CHECK(station.next_hop({{{0xefc10203}, 5000}}) == Mac{1, 0, 0x5e, 0x41, 2, 3});
+  CHECK(seconds_of(station, request_from_box(gateway), 4, 70) == std::vector{4, 6, 10, 18, 34, 64});
+}
+
+TEST_CASE("a station queries for IGMP except while a lower address does") {
+  const Bytes own_query = query_from(kBoxMac, kBox);
+  Station station(kSelf, {}, true);
+  answer_of(station, query_from(kHostMac, {kBox.value + 1}));
+  CHECK(seconds_of(station, own_query, 0, 130) == std::vector{0, 1, 3, 7, 15, 31, 63, 123});
+  answer_of(station, query_from(kHostMac, kHost), kStart + 130s);
+  CHECK(seconds_of(station, own_query, 130, 450) == std::vector{385, 445});
+
+  Station without_multicast(kSelf, {}, false);
+  CHECK(seconds_of(without_multicast, own_query, 0, 100).empty());
+}
+
+}  // namespace sumbox::test
