@@ -91,7 +91,7 @@ std::vector<Server> read_servers(const Field& list) {
   return servers;
 }
 
-Config read_topology(const Node& root, const std::filesystem::path& folder,
+Config read_topology(const YamlNode& root, const std::filesystem::path& folder,
                      const TokenFileReader& read_token) {
   const Section top(Field{&root, root.line, ""});
   // First, since a later version's keys are not worth a complaint.

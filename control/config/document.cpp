@@ -27,7 +27,7 @@ Mistake invalid_yaml(int line, const std::string& problem) {
 // the limits as a copy would.
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(std::deque<Node>& nodes) : nodes_(nodes) {}
+  explicit TreeBuilder(std::deque<YamlNode>& nodes) : nodes_(nodes) {}
 
   int latest_line() const { return line_; }
   int innermost_line() const { return open_.empty() ? line_ : open_.back().node->line; }
@@ -41,12 +41,12 @@ class TreeBuilder : public YAML::EventHandler {
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    if (!open_.empty()) finish(start(Node::Kind::nothing, mark, "?", anchor));
+    if (!open_.empty()) finish(start(YamlNode::Kind::nothing, mark, "?", anchor));
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Subtree scalar = start(Node::Kind::scalar, mark, tag, anchor);
+    Subtree scalar = start(YamlNode::Kind::scalar, mark, tag, anchor);
     scalar.node->text = value;
     scalar.bytes += value.size();
     finish(scalar);
@@ -61,19 +61,19 @@ class TreeBuilder : public YAML::EventHandler {
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back(start(Node::Kind::list, mark, tag, anchor));
+    open_.push_back(start(YamlNode::Kind::list, mark, tag, anchor));
   }
   void OnSequenceEnd() override { close(); }
 
   void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back(start(Node::Kind::map, mark, tag, anchor));
+    open_.push_back(start(YamlNode::Kind::map, mark, tag, anchor));
   }
   void OnMapEnd() override { close(); }
 
  private:
   struct Subtree {
-    Node* node;
+    YamlNode* node;
     YAML::anchor_t anchor;
     size_t bytes = 1;
     size_t depth = 1;
@@ -90,7 +90,7 @@ class TreeBuilder : public YAML::EventHandler {
     return tag == "?" || tag == "!" || tag.empty();
   }
 
-  Subtree start(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
+  Subtree start(YamlNode::Kind kind, const YAML::Mark& mark, const std::string& tag,
                 YAML::anchor_t anchor) {
     line_ = mark.line + 1;
     if (open_.empty() && !nodes_.empty()) {
@@ -98,7 +98,7 @@ class TreeBuilder : public YAML::EventHandler {
     }
     if (!is_ordinary(tag)) fail(mark, "YAML tags are not read; quote a value that starts with !");
     check_depth(1);
-    return {&nodes_.emplace_back(Node{kind, line_}), anchor};
+    return {&nodes_.emplace_back(YamlNode{kind, line_}), anchor};
   }
 
   void close() {
@@ -114,7 +114,7 @@ class TreeBuilder : public YAML::EventHandler {
 
     Subtree& parent = open_.back();
     auto& siblings = parent.node->children;
-    const bool is_value = parent.node->kind == Node::Kind::map && siblings.size() % 2 == 1;
+    const bool is_value = parent.node->kind == YamlNode::Kind::map && siblings.size() % 2 == 1;
     if (is_value && siblings.back()->text == "token") child.node->secret = true;
     siblings.push_back(child.node);
     parent.depth = std::max(parent.depth, child.depth + 1);
@@ -131,7 +131,7 @@ class TreeBuilder : public YAML::EventHandler {
     throw Mistake{line_, "", fmt::format("nested more than {} deep; flatten it", kMaxDepth)};
   }
 
-  std::deque<Node>& nodes_;
+  std::deque<YamlNode>& nodes_;
   std::vector<Subtree> open_;
   std::map<YAML::anchor_t, Subtree> anchors_;
   int line_ = 1;

@@ -19,14 +19,14 @@ struct Mistake {
   std::string problem;
 };
 
-struct Node {
+struct YamlNode {
   enum class Kind : uint8_t { nothing, scalar, list, map };
 
   Kind kind = Kind::nothing;
   int line = 1;
   std::string text;
-  std::vector<const Node*> children;  // a map's are key, value, key, value...
-  bool secret = false;                // a token, wherever an alias shows it again
+  std::vector<const YamlNode*> children;  // a map's are key, value, key, value...
+  bool secret = false;                    // a token, wherever an alias shows it again
 };
 
 class Document {
@@ -34,10 +34,10 @@ class Document {
   explicit Document(std::string_view bytes);  // throws a Mistake
   Document(const Document&) = delete;
 
-  const Node& root() const { return nodes_.front(); }
+  const YamlNode& root() const { return nodes_.front(); }
 
  private:
-  std::deque<Node> nodes_;
+  std::deque<YamlNode> nodes_;
 };
 
 }  // namespace sumbox

@@ -96,7 +96,7 @@ size_t Field::choice(const Words& words) const {
 }
 
 std::vector<Field> Field::items(size_t max_count) const {
-  if (node->kind != Node::Kind::list && node->kind != Node::Kind::nothing) {
+  if (node->kind != YamlNode::Kind::list && node->kind != YamlNode::Kind::nothing) {
     fail("takes a list; write [a, b], or start each entry with \"- \"");
   }
   if (node->children.size() > max_count) {
@@ -104,9 +104,9 @@ std::vector<Field> Field::items(size_t max_count) const {
   }
   std::vector<Field> fields;
   fields.reserve(node->children.size());
-  for (const Node* item : node->children) {
+  for (const YamlNode* item : node->children) {
     // An empty entry's own line is that of whatever follows it.
-    fields.push_back({item, item->kind == Node::Kind::nothing ? line : item->line,
+    fields.push_back({item, item->kind == YamlNode::Kind::nothing ? line : item->line,
                       fmt::format("{}[{}]", key, fields.size())});
   }
   return fields;

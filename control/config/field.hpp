@@ -16,7 +16,7 @@ namespace sumbox {
 using Words = std::vector<std::string_view>;
 
 struct Field {
-  const Node* node;
+  const YamlNode* node;
   int line;
   std::string key;
 

@@ -8,8 +8,8 @@
 namespace sumbox {
 
 Section::Section(Field field) : field_(std::move(field)) {
-  const Node::Kind kind = field_.node->kind;
-  if (kind != Node::Kind::map && kind != Node::Kind::nothing) {
+  const YamlNode::Kind kind = field_.node->kind;
+  if (kind != YamlNode::Kind::map && kind != YamlNode::Kind::nothing) {
     field_.fail("expected \"key: value\" pairs, with a space after each colon");
   }
   add_entries_of(*field_.node);
@@ -17,13 +17,13 @@ Section::Section(Field field) : field_(std::move(field)) {
 
 Section::Section(Field field, const Words& known) : Section(std::move(field)) { allow_only(known); }
 
-void Section::add_entries_of(const Node& map) {
+void Section::add_entries_of(const YamlNode& map) {
   std::map<std::string_view, int> first_lines;
   std::optional<Entry> merged;
   for (size_t i = 0; i + 1 < map.children.size(); i += 2) {
     const Entry entry = {map.children[i], map.children[i + 1]};
-    const Node& key = *entry.key;
-    if (key.kind != Node::Kind::scalar || key.secret) {
+    const YamlNode& key = *entry.key;
+    if (key.kind != YamlNode::Kind::scalar || key.secret) {
       throw Mistake{key.line, field_.key, "a key must be a plain word; check commas and brackets"};
     }
 
@@ -43,9 +43,9 @@ void Section::add_entries_of(const Node& map) {
 }
 
 void Section::merge(const Entry& entry) {
-  const bool several = entry.value->kind == Node::Kind::list;
-  for (const Node* source : several ? entry.value->children : std::vector{entry.value}) {
-    if (source->kind != Node::Kind::map) {
+  const bool several = entry.value->kind == YamlNode::Kind::list;
+  for (const YamlNode* source : several ? entry.value->children : std::vector{entry.value}) {
+    if (source->kind != YamlNode::Kind::map) {
       throw Mistake{entry.key->line, field_.key, "<< takes an alias of keys, as in <<: *defaults"};
     }
     add_entries_of(*source);
@@ -54,7 +54,7 @@ void Section::merge(const Entry& entry) {
 
 void Section::allow_only(const Words& known) const {
   for (const Entry& entry : entries_) {
-    const Node* key = entry.key;
+    const YamlNode* key = entry.key;
     if (std::find(known.begin(), known.end(), key->text) != known.end()) continue;
     if (field_.key.empty() && key->text.starts_with("x-")) continue;
     if (may_be_token(entry)) {
@@ -84,7 +84,7 @@ Field Section::require(std::string_view key, std::string_view example) const {
 
 // In {token: ab,cd} the key cd is a piece of the token.
 bool Section::may_be_token(const Entry& entry) const {
-  return field_.key.starts_with("tenants") && entry.value->kind == Node::Kind::nothing;
+  return field_.key.starts_with("tenants") && entry.value->kind == YamlNode::Kind::nothing;
 }
 
 std::string Section::path_to(std::string_view key) const {

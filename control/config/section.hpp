@@ -23,11 +23,11 @@ class Section {
 
  private:
   struct Entry {
-    const Node* key;
-    const Node* value;
+    const YamlNode* key;
+    const YamlNode* value;
   };
 
-  void add_entries_of(const Node& map);
+  void add_entries_of(const YamlNode& map);
   void merge(const Entry& entry);
   bool may_be_token(const Entry& entry) const;
   std::string path_to(std::string_view key) const;
