@@ -16,14 +16,17 @@ from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.network import NEAR
 from sumbox_lab.site import Site
 
-# Open MPI's coll_tuned_allreduce_algorithm. Its own choice is poor for large tensors on TCP.
-_MPI_ALGORITHMS = {
-    "default": 0,
-    "linear": 1,
-    "recursive doubling": 3,
-    "ring": 4,
-    "segmented ring": 5,
-    "Rabenseifner": 6,
+# Open MPI's own choice is poor for large tensors on TCP, so others are tried too.
+_ALGORITHM = "coll_tuned_allreduce_algorithm"
+_MPI_VARIANTS: dict[str, dict[str, int]] = {
+    "default": {},
+    "linear": {_ALGORITHM: 1},
+    "recursive doubling": {_ALGORITHM: 3},
+    "ring": {_ALGORITHM: 4},
+    # Its handshakes queue behind its own data, so less data in flight makes it faster.
+    "ring, small buffers": {_ALGORITHM: 4, "btl_tcp_sndbuf": 1 << 18, "btl_tcp_rcvbuf": 1 << 18},
+    "segmented ring": {_ALGORITHM: 5},
+    "Rabenseifner": {_ALGORITHM: 6},
 }
 
 
@@ -103,9 +106,9 @@ def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
         "coll_tuned_use_dynamic_rules": 1,
     }
     hosts = ",".join(host.name for host in site.workers)
-    for name, number in _MPI_ALGORITHMS.items():
+    for name, variant in _MPI_VARIANTS.items():
         command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", hosts]
-        for key, value in (settings | {"coll_tuned_allreduce_algorithm": number}).items():
+        for key, value in (settings | variant).items():
             command += ["--mca", key, str(value)]
         output = first.start([*command, program, *_arguments(trials)]).finish(3600)
         yield from _results("Open MPI", name, trials, output)
