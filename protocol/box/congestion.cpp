@@ -1,0 +1,84 @@
+#include "protocol/box/congestion.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sumbox {
+namespace {
+
+// The queue that is kept on the slowest path, to bridge the moments when a rank is not scheduled.
+constexpr Duration kTargetQueue = 3ms;
+constexpr Duration kShortestRound = 1ms;
+constexpr double kLeastLimit = 2;
+
+constexpr uint32_t kStretchChunks = 64;
+constexpr double kHeavyLosses = 8;  // for one rank in a stretch, both ways together
+
+}  // namespace
+
+Congestion::Congestion(const Shape& shape, const Pace& pace)
+    : ranks_(shape.ranks),
+      lanes_(shape.lanes),
+      most_(pace.max_in_flight),
+      limit_for_delay_(pace.first_limit()) {}
+
+void Congestion::measured(uint16_t rank, Duration round_trip) {
+  RankPath& path = ranks_[rank];
+  path.shortest_this_round = std::min(path.shortest_this_round, round_trip);
+  if (round_trip_ == Duration::zero()) round_trip_ = round_trip;
+}
+
+void Congestion::lost(uint16_t rank) { ++ranks_[rank].losses; }
+
+void Congestion::chunk_completed(Time now) {
+  ++chunks_this_round_;
+  if (now >= round_end_) end_round(now);
+  if (++chunks_this_stretch_ == kStretchChunks) end_stretch();
+}
+
+uint16_t Congestion::limit() const {
+  return static_cast<uint16_t>(std::min<double>({limit_for_delay_, limit_for_loss_, 1.0 * most_}));
+}
+
+void Congestion::end_round(Time now) {
+  const double current = limit();
+  double room = 2;  // by what factor the limit could grow and still keep every queue on target
+  Duration slowest{};
+  for (RankPath& path : ranks_) {
+    // The round's best sample shows the standing queue, and not a passing hiccup.
+    const Duration sample = std::exchange(path.shortest_this_round, Duration::max());
+    if (sample == Duration::max()) continue;
+    // Delay that stays with next to nothing in flight is not this group's queue.
+    path.shortest = current <= kLeastLimit ? sample : std::min(path.shortest, sample);
+    room = std::min(room, seconds(path.shortest + kTargetQueue) / seconds(sample + 1ns));
+    slowest = std::max(slowest, sample);
+  }
+  if (slowest > Duration::zero()) round_trip_ = (round_trip_ + slowest) / 2;
+
+  // Going only part of the way damps the swing that a round's lag would cause.
+  const bool limit_was_used = 2.0 * chunks_this_round_ * lanes_ >= current;
+  if (room < 1 || limit_was_used) {
+    limit_for_delay_ =
+        std::max(kLeastLimit, std::min(limit_for_delay_, current + 1) * (1 + room) / 2);
+  }
+  chunks_this_round_ = 0;
+  round_end_ = now + std::max(round_trip_, kShortestRound);
+}
+
+void Congestion::end_stretch() {
+  double worst = 0;
+  for (RankPath& path : ranks_) worst = std::max<double>(worst, std::exchange(path.losses, 0));
+  chunks_this_stretch_ = 0;
+
+  const double current = limit();
+  usual_losses_ =
+      current <= kLeastLimit ? worst : std::min(usual_losses_, (7 * usual_losses_ + worst) / 8);
+  const double excess = worst - 1.5 * usual_losses_;
+  if (excess >= kHeavyLosses) {
+    limit_for_loss_ = std::max(kLeastLimit, current * 0.7);
+  } else if (excess < kHeavyLosses / 2) {
+    limit_for_loss_ = std::min<double>(limit_for_loss_ * 1.05 + 0.5, Shape::kMaxWindow);
+  }
+}
+
+}  // namespace sumbox

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/units.hpp"
+#include "protocol/plan.hpp"
+
+namespace sumbox {
+
+// Decides how many chunks a group's ranks may have in flight: enough to fill the slowest path, and
+// few enough to keep its queue short. Delay is the main signal. Loss counts only when it is heavy,
+// as at a buffer too small to show delay, since backing off does nothing for random loss.
+class Congestion {
+ public:
+  Congestion(const Shape& shape, const Pace& pace);
+
+  // A round trip that leaves out the time that the rank held the timestamp.
+  void measured(uint16_t rank, Duration round_trip);
+  void lost(uint16_t rank);
+  void chunk_completed(Time now);
+
+  void set_most(uint16_t max_in_flight) { most_ = max_in_flight; }
+  uint16_t limit() const;
+  Duration round_trip() const { return round_trip_; }  // of the slowest rank, queues included
+
+ private:
+  struct RankPath {
+    Duration shortest = Duration::max();
+    Duration shortest_this_round = Duration::max();
+    uint32_t losses = 0;  // in this stretch
+  };
+
+  void end_round(Time now);
+  void end_stretch();
+
+  std::vector<RankPath> ranks_;
+  uint32_t lanes_;
+  uint16_t most_;
+
+  // Delay is judged once per round trip.
+  double limit_for_delay_;
+  Duration round_trip_{};
+  Time round_end_{};
+  uint32_t chunks_this_round_ = 0;
+
+  // Loss is judged over a stretch of chunks, long enough for chance to even out.
+  double limit_for_loss_ = Shape::kMaxWindow;
+  uint32_t chunks_this_stretch_ = 0;
+  double usual_losses_ = 0;  // per stretch, at a limit too small to be their cause
+};
+
+}  // namespace sumbox

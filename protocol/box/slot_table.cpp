@@ -1,0 +1,78 @@
+#include "protocol/box/slot_table.hpp"
+
+namespace sumbox {
+
+SlotTable::SlotTable(const Shape& shape, uint8_t lane) : shape_(shape) {
+  for (uint64_t sequence = 0; sequence < shape.window; ++sequence) {
+    if (shape.lane_of(sequence) == lane) slots_.emplace_back().sequence = sequence;
+  }
+  inputs_.resize(slots_.size() * shape.ranks);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    slots_[i].inputs = std::span(inputs_).subspan(i * shape.ranks, shape.ranks);
+  }
+}
+
+Slot& SlotTable::slot_for(uint64_t sequence) {
+  const uint32_t slot = shape_.slot_of(sequence);
+  return slots_[slot / (shape_.run * shape_.lanes) * shape_.run + slot % shape_.run];
+}
+
+Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
+  const Chunk& chunk = header.chunk;
+  if (!shape_.admits(chunk)) return Verdict::bad_chunk;
+  const size_t payload_bytes = payload.size();
+  if (payload_bytes > 0 && (!chunk.is_given_by(header.rank) ||
+                            payload_bytes != shape_.elements_in(chunk) * size_of(chunk.input))) {
+    return Verdict::bad_length;
+  }
+
+  Slot& slot = slot_for(header.sequence);
+  if (header.sequence > slot.sequence) return Verdict::beyond_window;
+  if (header.sequence < slot.sequence || slot.arrived.contains(header.rank))
+    return Verdict::duplicate;
+  if (slot.arrivals == 0) {
+    slot.chunk = chunk;
+    slot.first_rank = header.rank;
+    slot.first_arrival = now;
+  } else if (chunk != slot.chunk) {
+    return Verdict::disagreement;
+  }
+
+  slot.arrived.insert(header.rank);
+  ++slot.arrivals;
+  slot.bytes_on_link += bytes_on_link(kHeaderBytes + payload_bytes);
+  if (payload_bytes > 0) {
+    slot.inputs[header.rank] = std::move(payload);
+    ++slot.payloads;
+    ++buffers_held_;
+  }
+  return Verdict::accepted;
+}
+
+RankSet SlotTable::missing_from(const Slot& slot) const {
+  RankSet missing;
+  for (uint32_t word = 0; word * 64 < shape_.ranks; ++word) {
+    const uint32_t absent_bits = 64 - std::min(64U, shape_.ranks - word * 64);
+    missing.words[word] = ~slot.arrived.words[word] & UINT64_MAX >> absent_bits;
+  }
+  return missing;
+}
+
+void SlotTable::set_output(Slot& slot, Buffer output) {
+  slot.output = is_all_zero(output.bytes()) ? Payload() : Payload(std::move(output));
+  for (Buffer& input : slot.inputs) input = {};
+  buffers_held_ += slot.output.bytes ? 1 : 0;
+  buffers_held_ -= std::exchange(slot.payloads, 0);
+}
+
+const Result& SlotTable::advance(Slot& slot, uint16_t counter) {
+  buffers_held_ -= slot.previous && slot.previous->payload.bytes ? 1 : 0;
+  slot.previous = Result{slot.sequence, slot.chunk, std::move(slot.output), counter};
+  slot.sequence += shape_.window;
+  slot.arrivals = 0;
+  slot.arrived = {};
+  slot.bytes_on_link = 0;
+  return *slot.previous;
+}
+
+}  // namespace sumbox

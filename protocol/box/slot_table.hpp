@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "protocol/rank_set.hpp"
+#include "protocol/wire.hpp"
+
+namespace sumbox {
+
+struct Result {
+  uint64_t sequence = 0;
+  Chunk chunk;
+  Payload payload;  // empty when all its bits are zero
+  uint16_t counter = 0;
+};
+
+// Serves the chunks s, s + W, s + 2W... in turn. A rank sends s + W only once it has result s, so
+// when all have sent it nobody needs that result any more: one earlier result is enough to keep.
+struct Slot {
+  uint64_t sequence = 0;  // the chunk that it collects, until that chunk's result is sent
+  Chunk chunk;
+  uint16_t first_rank = 0;
+  Time first_arrival{};
+  uint32_t arrivals = 0;
+  RankSet arrived;
+  uint32_t payloads = 0;
+  uint64_t bytes_on_link = 0;
+  std::span<Buffer> inputs;  // by rank; empty for a header alone
+  Payload output;
+  std::optional<Result> previous;
+};
+
+// One lane's share of a group's slots.
+class SlotTable {
+ public:
+  SlotTable(const Shape& shape, uint8_t lane);
+
+  size_t size() const { return slots_.size(); }
+  size_t buffers_held() const { return buffers_held_; }
+  // `sequence` must belong to this lane.
+  Slot& slot_for(uint64_t sequence);
+
+  Verdict store(const Header& header, Buffer payload, Time now);
+  bool is_full(const Slot& slot) const { return slot.arrivals == shape_.ranks; }
+  RankSet missing_from(const Slot& slot) const;
+
+  // Frees a full slot's inputs, which are kept until here so that a failed batch can be redone.
+  void set_output(Slot& slot, Buffer output);
+  // Makes the slot's output a result, and opens the slot for its next chunk.
+  const Result& advance(Slot& slot, uint16_t counter);
+
+ private:
+  Shape shape_;
+  std::vector<Buffer> inputs_;
+  std::vector<Slot> slots_;
+  size_t buffers_held_ = 0;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,55 @@
+#include "protocol/chunk.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/datagram.hpp"
+#include "base/port_settings.hpp"
+#include "numeric/fold.hpp"
+
+namespace sumbox {
+
+uint64_t Shape::elements_in(const Chunk& chunk) const {
+  if (chunk.count == 0) return 0;
+  const uint64_t most = chunk_bytes / std::max(size_of(chunk.input), size_of(chunk.output));
+  return std::min(most, chunk.count - chunk.offset % chunk.count);
+}
+
+bool Shape::admits(const Chunk& chunk) const {
+  return chunk.kind <= Kind::barrier && sumbox::is_valid(chunk.reduction()) &&
+         (!copies(chunk.kind) || chunk.input == chunk.output) && chunk.root < ranks &&
+         chunk.count <= kMaxCount &&
+         chunk.offset < std::max<uint64_t>(chunk.total_elements(ranks), 1);
+}
+
+bool Shape::is_valid() const {
+  return ranks >= 1 && ranks <= kMaxRanks && chunk_bytes >= kChunkStep && chunk_bytes <= kMaxMtu &&
+         chunk_bytes % kChunkStep == 0 && std::has_single_bit(window) && window >= kMinWindow &&
+         window <= kMaxWindow && lanes >= 1 && lanes <= kMaxLanes && std::has_single_bit(run) &&
+         run <= window;
+}
+
+const char* name_of(Kind kind) {
+  constexpr std::array kNames = {"all_reduce", "reduce",     "reduce_scatter",
+                                 "broadcast",  "all_gather", "barrier"};
+  return kind <= Kind::barrier ? kNames[static_cast<size_t>(kind)] : "unknown";
+}
+
+std::string describe(const Chunk& chunk) {
+  std::string text = name_of(chunk.kind);
+  if (chunk.kind == Kind::barrier) return text;
+  if (chunk.op == Op::avg) {
+    text += fmt::format(" (avg over {})", chunk.divisor);
+  } else if (!copies(chunk.kind)) {
+    text += fmt::format(" ({})", name_of(chunk.op));
+  }
+  text += fmt::format(" of {} {}", chunk.count, name_of(chunk.input));
+  if (chunk.output != chunk.input) text += fmt::format(" into {}", name_of(chunk.output));
+  if (has_root(chunk.kind)) text += fmt::format(" with root {}", chunk.root);
+  return text;
+}
+
+}  // namespace sumbox

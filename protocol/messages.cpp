@@ -1,0 +1,150 @@
+#include "protocol/messages.hpp"
+
+#include <array>
+#include <concepts>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+namespace sumbox {
+namespace {
+
+using Json = nlohmann::json;
+using namespace message;
+
+// In the order of the Message variant.
+constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNames = {
+    "challenge", "join", "welcome", "ready", "start", "heartbeat", "leave", "closed", "failure"};
+
+// Each message lists its fields once, for both writing and reading.
+void fields(Challenge& m, auto&& field) {
+  field("min_version", m.min_version);
+  field("max_version", m.max_version);
+  field("nonce", m.nonce);
+}
+void fields(Join& m, auto&& field) {
+  field("version", m.version);
+  field("tenant", m.tenant);
+  field("job", m.job);
+  field("key", m.key);
+  field("rank", m.rank);
+  field("size", m.size);
+  field("host", m.host);
+  field("pid", m.pid);
+  field("timeout_ms", m.timeout_ms);
+  field("proof", m.proof);
+}
+void fields(PortOffer& m, auto&& field) {
+  field("address", m.address);
+  field("udp_port", m.udp_port);
+  field("mtu", m.mtu);
+  field("multicast", m.multicast);
+}
+void fields(Welcome& m, auto&& field) {
+  field("group", m.group);
+  field("epoch", m.epoch);
+  field("cookie", m.cookie);
+  field("lanes", m.lanes);
+  field("ports", m.ports);
+}
+void fields(Ready& m, auto&& field) {
+  field("port", m.port);
+  field("chunk_bytes", m.chunk_bytes);
+  field("max_in_flight", m.max_in_flight);
+}
+void fields(Start& m, auto&& field) {
+  field("chunk_bytes", m.chunk_bytes);
+  field("window", m.window);
+  field("run", m.run);
+  field("limit", m.limit);
+  field("spacing_ns", m.spacing_ns);
+  field("hosts", m.hosts);
+}
+void fields(Heartbeat& m, auto&& field) { field("completed", m.completed); }
+void fields(Leave& m, auto&& field) {
+  field("rank", m.rank);
+  field("posted", m.posted);
+}
+void fields(Closed&, auto&&) {}
+void fields(Failure& m, auto&& field) {
+  field("status", m.status);
+  field("text", m.text);
+}
+
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+
+template <class T>
+Json to_json_value(T& value) {
+  if constexpr (std::same_as<T, Ipv4>) {
+    return to_string(value);
+  } else if constexpr (std::is_scalar_v<T> || std::same_as<T, std::string>) {
+    return value;
+  } else if constexpr (List<T>) {
+    Json list = Json::array();
+    for (auto& item : value) list.push_back(to_json_value(item));
+    return list;
+  } else {
+    Json object = Json::object();
+    fields(value, [&](const char* name, auto& field) { object[name] = to_json_value(field); });
+    return object;
+  }
+}
+
+// False for a value of the wrong type or range, which the library's own getters would narrow.
+template <class T>
+bool from_json_value(const Json& json, T& value) {
+  if constexpr (std::same_as<T, Ipv4>) {
+    const auto address = json.is_string() ? parse_ipv4(json.get<std::string>()) : std::nullopt;
+    value = address.value_or(Ipv4{});
+    return address.has_value();
+  } else if constexpr (std::same_as<T, Status>) {
+    uint8_t number = 0;
+    const bool is_number = from_json_value(json, number);
+    value = Status{number};
+    return is_number && value > Status::ok && value <= Status::system;
+  } else if constexpr (std::unsigned_integral<T>) {
+    if (!json.is_number_unsigned()) return false;
+    value = json.get<T>();
+    return json.get<uint64_t>() <= std::numeric_limits<T>::max();
+  } else if constexpr (std::same_as<T, std::string>) {
+    if (json.is_string()) value = json.get<std::string>();
+    return json.is_string();
+  } else if constexpr (List<T>) {
+    return json.is_array() && std::all_of(json.begin(), json.end(), [&](const Json& item) {
+             return from_json_value(item, value.emplace_back());
+           });
+  } else {
+    bool valid = json.is_object();
+    fields(value, [&](const char* name, auto& field) {
+      valid = valid && json.contains(name) && from_json_value(json[name], field);
+    });
+    return valid;
+  }
+}
+
+template <size_t Index = 0>
+std::optional<Message> read_message(std::string_view type, const Json& json) {
+  if constexpr (Index < kMessageNames.size()) {
+    if (type != kMessageNames[Index]) return read_message<Index + 1>(type, json);
+    std::variant_alternative_t<Index, Message> message;
+    if (from_json_value(json, message)) return message;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  Json json = std::visit([](auto copy) { return to_json_value(copy); }, message);
+  json["type"] = kMessageNames[message.index()];
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::optional<Message> decode(std::string_view line) {
+  const Json json = Json::parse(line, nullptr, false);
+  std::string type;
+  if (!json.contains("type") || !from_json_value(json["type"], type)) return std::nullopt;
+  return read_message(type, json);
+}
+
+}  // namespace sumbox

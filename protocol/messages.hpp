@@ -1,0 +1,142 @@
+// The control connection: one JSON object per line, over TCP.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/units.hpp"
+
+namespace sumbox {
+
+inline constexpr size_t kMaxLineToBox = 4 * kKiB;
+inline constexpr size_t kMaxLineToRank = 2 * kMiB;
+inline constexpr size_t kMaxNameBytes = 128;    // a tenant, job, key or host
+inline constexpr size_t kMaxReasonBytes = 512;  // a failure's text from a rank
+
+inline constexpr Duration kHeartbeatInterval = 1s;
+inline constexpr Duration kSilenceLimit = 7s;  // after which the other end counts as dead
+inline constexpr Duration kMaxJoinTimeout = 24h;
+
+// The numbers are those of the C API's sumbox_status.
+enum class Status : uint8_t {
+  ok,
+  timeout,
+  invalid,
+  unreachable,
+  refused,
+  mismatch,
+  rank_lost,
+  box_lost,
+  aborted,
+  system,
+};
+
+// Ends the group, or refuses a join. Either side may send it.
+struct Failure {
+  Status status = Status::invalid;
+  std::string text;
+
+  bool operator==(const Failure&) const = default;
+};
+
+namespace message {
+
+// The box speaks first.
+struct Challenge {
+  uint32_t min_version = 0;
+  uint32_t max_version = 0;
+  std::string nonce;
+
+  bool operator==(const Challenge&) const = default;
+};
+
+struct Join {
+  uint32_t version = 0;
+  std::string tenant;
+  std::string job;
+  std::string key;
+  uint32_t rank = 0;
+  uint32_t size = 0;
+  std::string host;
+  uint32_t pid = 0;
+  uint64_t timeout_ms = 0;  // how long this rank waits for the others
+  std::string proof;
+
+  bool operator==(const Join&) const = default;
+};
+
+struct PortOffer {
+  Ipv4 address;
+  uint16_t udp_port = 0;  // of lane 0, and where multicast is sent to
+  uint32_t mtu = 0;
+  Ipv4 multicast;  // 0.0.0.0 for none
+
+  bool operator==(const PortOffer&) const = default;
+};
+
+struct Welcome {
+  uint16_t group = 0;
+  uint32_t epoch = 0;
+  uint64_t cookie = 0;
+  uint32_t lanes = 0;
+  std::vector<PortOffer> ports;  // best first
+
+  bool operator==(const Welcome&) const = default;
+};
+
+// What the rank's probes found.
+struct Ready {
+  uint32_t port = 0;  // an index into its Welcome
+  uint32_t chunk_bytes = 0;
+  uint32_t max_in_flight = 0;  // how many results its socket can hold
+
+  bool operator==(const Ready&) const = default;
+};
+
+// All ranks are ready.
+struct Start {
+  uint32_t chunk_bytes = 0;
+  uint32_t window = 0;
+  uint32_t run = 0;
+  uint16_t limit = 0;  // this and the spacing hold until the first result
+  uint32_t spacing_ns = 0;
+  std::vector<std::string> hosts;  // by rank, for error messages
+
+  bool operator==(const Start&) const = default;
+};
+
+struct Heartbeat {
+  uint64_t completed = 0;  // from a rank: how many collectives it has the results of
+
+  bool operator==(const Heartbeat&) const = default;
+};
+
+// A rank will post no more. The box tells the others of the rank that posted fewest.
+struct Leave {
+  uint32_t rank = 0;
+  uint64_t posted = 0;
+
+  bool operator==(const Leave&) const = default;
+};
+
+// Every rank has the results of all that the leaving rank posted.
+struct Closed {
+  bool operator==(const Closed&) const = default;
+};
+
+}  // namespace message
+
+using Message =
+    std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
+                 message::Start, message::Heartbeat, message::Leave, message::Closed, Failure>;
+
+std::string encode(const Message& message);  // with its newline
+// Ignores fields that it does not know, so that later versions can add some.
+std::optional<Message> decode(std::string_view line);
+
+}  // namespace sumbox

@@ -1,0 +1,95 @@
+// What the control plane tells the dataplane, and what it hears back, as plain values.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/units.hpp"
+#include "protocol/auth.hpp"
+#include "protocol/chunk.hpp"
+#include "protocol/rank_set.hpp"
+
+namespace sumbox {
+
+using GroupId = uint16_t;
+inline constexpr size_t kMaxGroups = 4096;
+
+// How many buffers a group can hold at once: for each slot its inputs, the result that is being
+// made, and the one before, which a rank may still ask for.
+constexpr uint64_t buffers_for(uint32_t ranks, uint32_t window) {
+  return uint64_t{ranks + 2} * window;
+}
+
+// How fast a group may go.
+struct Pace {
+  Rate rate = Rate::unlimited();  // into the box, summed over its ranks
+  uint32_t spacing_ns = 0;
+  uint16_t max_in_flight = 1;
+
+  static constexpr uint16_t kFirstLimit = 32;
+  uint16_t first_limit() const { return std::min(max_in_flight, kFirstLimit); }
+  bool operator==(const Pace&) const = default;
+};
+
+namespace plan {
+
+// From here on the lanes answer the group's probes.
+struct Open {
+  GroupId group = 0;
+  uint32_t epoch = 0;
+  Secret secret{};
+  std::vector<uint64_t> cookies;    // by rank
+  std::vector<Endpoint> multicast;  // by port; address 0 for none
+};
+
+struct Start {
+  GroupId group = 0;
+  Shape shape;
+  Pace pace;
+};
+
+struct SetPace {
+  GroupId group = 0;
+  Pace pace;
+};
+
+struct Retire {
+  GroupId group = 0;
+};
+
+}  // namespace plan
+
+using Plan = std::variant<plan::Open, plan::Start, plan::SetPace, plan::Retire>;
+
+namespace event {
+
+struct Disagreement {
+  GroupId group = 0;
+  std::array<uint16_t, 2> ranks{};
+  std::array<Chunk, 2> chunks{};
+};
+
+// No lane or engine holds anything of the group any more.
+struct Retired {
+  GroupId group = 0;
+};
+
+}  // namespace event
+
+using Event = std::variant<event::Disagreement, event::Retired>;
+
+// A group's counters, summed over the lanes.
+struct GroupUsage {
+  uint64_t chunks = 0;
+  uint64_t received_bytes = 0;  // as on the link
+  uint64_t lost_contributions = 0;
+  uint64_t resent_results = 0;
+  uint32_t in_flight_limit = 0;
+  RankSet multicast_ranks;
+  RankSet late_ranks;
+  Duration late_for{};
+};
+
+}  // namespace sumbox

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/fifo.hpp"
+#include "protocol/wire.hpp"
+
+namespace sumbox {
+
+// The chunks that a rank has sent and lacks the result of.
+class SendWindow {
+ public:
+  struct Entry {
+    Chunk chunk;
+    Payload payload;  // a copy, so that a re-send never depends on the caller's buffer
+    std::span<std::byte> destination;
+    uint16_t counter = 0;
+    bool in_flight = false;
+    bool resend_queued = false;
+  };
+
+  explicit SendWindow(const Shape& shape);
+
+  // The box keeps a result only until its slot has gone round once more.
+  bool has_room() const { return next_ < lowest_missing_ + shape_.window; }
+  uint64_t next() const { return next_; }
+  uint64_t lowest_missing() const { return lowest_missing_; }
+  uint32_t in_flight() const { return in_flight_; }
+  uint16_t next_counter(uint8_t lane) const { return next_counters_[lane]; }
+
+  // Returns the chunk's sequence number.
+  uint64_t add(const Chunk& chunk, Payload payload, std::span<std::byte> destination);
+  // Null unless that chunk is in flight.
+  const Entry* find(uint64_t sequence) const;
+  void remove(uint64_t sequence);
+
+  void queue_resend(uint64_t sequence);
+  void queue_resends(uint8_t lane, uint16_t first_counter, uint64_t count);
+  bool has_resends() const { return !resends_.empty(); }
+  // The sequence number of a chunk to send again.
+  std::optional<uint64_t> next_resend();
+
+ private:
+  uint64_t sequence_in(uint32_t slot) const {
+    return lowest_missing_ + shape_.slot_of(slot - lowest_missing_);
+  }
+
+  Shape shape_;
+  std::vector<Entry> entries_;  // by slot
+  std::vector<uint16_t> next_counters_;
+  Fifo<uint32_t> resends_;  // slots
+  uint64_t next_ = 0;
+  uint64_t lowest_missing_ = 0;
+  uint32_t in_flight_ = 0;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,100 @@
+// One rank's membership of one group, from the box's challenge to close.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "protocol/rank/prober.hpp"
+#include "protocol/rank/stream.hpp"
+
+namespace sumbox {
+
+// Messages, datagrams and the time come in as arguments; after any of them, call poll() and send
+// what it and take_messages() give.
+class Session {
+ public:
+  enum class Phase : uint8_t {
+    greeting,
+    joining,
+    probing,
+    gathering,
+    running,
+    leaving,
+    closed,
+    failed
+  };
+
+  // `join` lacks only its version and proof. `box` is the box's address, for error messages.
+  Session(message::Join join, std::string token, std::string box, Host& host, Time now);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  void receive(const Message& message, Time now);
+  void receive(std::span<const std::byte> datagram, Time now);
+  void disconnected();
+
+  void poll(Time now, Outbox& outbox);
+  Time deadline() const;
+  std::vector<Message> take_messages() { return std::exchange(messages_, {}); }
+
+  // These two are for the running phase.
+  Ticket post(const Request& request) { return stream_->post(request); }
+  void leave();
+  // Fails the group for every rank. The text follows this rank's name: "rank 2 (gpu03) TEXT".
+  void abort(Status status, const std::string& text);
+
+  Phase phase() const { return phase_; }
+  bool has_started() const { return stream_.has_value(); }
+  bool has_ended() const { return phase_ >= Phase::closed; }
+  const Failure& failure() const { return failure_; }
+  // "waiting for rank 2 (gpu03)"
+  std::string describe_wait() const;
+
+  // These are there once it has started. After a failure no buffer is touched.
+  const Stream& stream() const { return *stream_; }
+  bool hears_multicast() { return prober_->path().hears_multicast(); }
+  uint64_t rejected_packets() const { return rejected_packets_; }
+
+ private:
+  void on(const message::Challenge& challenge, Time now);
+  void on(const message::Welcome& welcome, Time now);
+  void on(const message::Start& start, Time now);
+  void on(const message::Heartbeat& /*heartbeat*/, Time /*now*/) {}
+  void on(const message::Leave& leave, Time now);
+  void on(const message::Closed& closed, Time now);
+  void on(const Failure& failure, Time now);
+  void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
+
+  Verdict accept(std::span<const std::byte> datagram, Time now);
+  void poll_prober(Time now, Outbox& outbox);
+  void poll_stream(Time now, Outbox& outbox);
+  void send_heartbeat(Time now);
+  void fail(Failure failure);
+  void violation();
+
+  message::Join join_;
+  std::string token_;
+  std::string box_;
+  Host& host_;
+  Phase phase_ = Phase::greeting;
+  Failure failure_;
+  std::vector<Message> messages_;
+  Time heard_;
+  Time next_heartbeat_ = kNever;
+
+  Header identity_;
+  uint32_t lanes_ = 0;
+  uint32_t probed_chunk_bytes_ = 0;
+  BufferPool* pool_ = nullptr;
+  std::optional<Prober> prober_;
+  std::optional<Stream> stream_;
+  std::vector<std::string> hosts_;
+  uint64_t rejected_packets_ = 0;
+
+  std::optional<message::Leave> first_to_leave_;
+  Ticket reported_ = 0;
+};
+
+}  // namespace sumbox

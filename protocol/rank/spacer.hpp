@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+
+#include "protocol/wire.hpp"
+
+namespace sumbox {
+
+// Spreads a group's sends over time. One multicast result frees every rank to send at the same
+// instant, which would overflow a switch; so each waits for its own share of the interval.
+class Spacer {
+ public:
+  Spacer(const Shape& shape, uint32_t rank, Duration spacing)
+      : spacing_(spacing),
+        ranks_(shape.ranks),
+        rank_(rank),
+        full_bytes_(bytes_on_link(kHeaderBytes + shape.chunk_bytes)) {}
+
+  void set_spacing(Duration spacing) { spacing_ = spacing; }
+
+  // Whether a chunk that brings the box `bytes` per rank may go now. If not, it may at due().
+  bool admits(uint64_t bytes, Time now) {
+    if (std::exchange(paused_, false)) {
+      next_ = std::max(next_, now + time_for(bytes) * rank_ / ranks_);
+    }
+    return now >= due();
+  }
+  void sent(uint64_t bytes, Time now) { next_ = std::max(next_, now - kCatchUp) + time_for(bytes); }
+  // There is nothing that may be sent, for some other reason.
+  void pause() { paused_ = true; }
+
+  Time due() const { return paused_ ? kNever : next_ - time_for(kHarmlessBurst) / ranks_; }
+
+ private:
+  // What any switch takes at once from all ranks together. Small collectives fit, and never wait.
+  static constexpr uint64_t kHarmlessBurst = 128 * kKiB;
+  // Timers fire late, and the time lost to that is made up.
+  static constexpr Duration kCatchUp = 200us;
+
+  Duration time_for(uint64_t bytes) const {
+    return spacing_ * static_cast<int64_t>(bytes) / full_bytes_;
+  }
+
+  Duration spacing_;
+  int64_t ranks_;
+  int64_t rank_;
+  int64_t full_bytes_;
+  Time next_{};
+  bool paused_ = true;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,71 @@
+// A rank's side of the data protocol: every collective of a group, as one stream of chunks.
+#pragma once
+
+#include <vector>
+
+#include "protocol/gap_tracker.hpp"
+#include "protocol/rank/chunker.hpp"
+#include "protocol/rank/path.hpp"
+#include "protocol/rank/query_timer.hpp"
+#include "protocol/rank/send_window.hpp"
+#include "protocol/rank/spacer.hpp"
+#include "protocol/rank_set.hpp"
+
+namespace sumbox {
+
+class Stream {
+ public:
+  struct Counts {
+    uint64_t sent = 0;
+    uint64_t resent = 0;
+  };
+
+  // `path` and `pool` must outlive it.
+  Stream(const Shape& shape, uint32_t rank, const message::Start& start, Path& path,
+         BufferPool& pool);
+
+  Ticket post(const Request& request) { return chunker_.post(request); }
+  Verdict receive(const Header& header, std::span<const std::byte> payload, Time now);
+  // Sends what is due. Call it again, once the outbox is empty, if it filled the outbox.
+  void poll(Time now, Outbox& outbox);
+  Time deadline() const;
+
+  Ticket posted() const { return chunker_.posted(); }
+  Ticket completed() const { return chunker_.completed(); }
+  // The box has not been heard to make progress, nor to wait for anyone else.
+  bool is_cut_off(Time now) const { return window_.in_flight() > 0 && timer_.has_given_up(now); }
+  // Whom the box last said that the lowest missing chunk waits for.
+  std::vector<uint32_t> late_ranks() const { return late_.list(shape_.ranks); }
+
+  const Shape& shape() const { return shape_; }
+  const Counts& counts() const { return counts_; }
+  uint32_t limit() const;
+
+ private:
+  struct LaneState {
+    GapTracker gaps;
+    uint16_t limit;
+  };
+
+  Verdict on_result(const Header& header, std::span<const std::byte> payload, Time now);
+  void on_answer(const Header& header, std::span<const std::byte> payload, Time now);
+  void adopt_pace(const Header& header);
+  void ask_for_losses(Time now, Outbox& outbox);
+  bool send_next_chunk(Time now, Outbox& outbox);
+  void send(uint64_t sequence, uint8_t flags, Time now, Outbox& outbox);
+
+  Shape shape_;
+  uint32_t rank_;
+  Path& path_;
+  BufferPool& pool_;
+  Chunker chunker_;
+  SendWindow window_;
+  Spacer spacer_;
+  QueryTimer timer_;
+  std::vector<LaneState> lanes_;
+  Duration round_trip_{};
+  RankSet late_;
+  Counts counts_;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,103 @@
+// The data packets. docs/protocol.md gives the layout byte by byte.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+
+#include "base/datagram.hpp"
+#include "base/units.hpp"
+#include "protocol/chunk.hpp"
+#include "protocol/verdict.hpp"
+
+namespace sumbox {
+
+inline constexpr uint8_t kProtocolVersion = 1;
+
+enum class PacketType : uint8_t {
+  contribution = 1,  // rank to box
+  result,            // box to rank
+  query,             // rank to box: what became of chunk `sequence`?
+  resend,            // box to rank: it never came
+  waiting,           // box to rank: for the ranks in the payload's bitmap, or else for the box
+  gap,               // either way: `sequence` packets from `counter` on are missing
+  probe,             // rank to box: `sequence` is the path's token, once the rank knows it
+  probe_reply,       // box to rank: as large as the probe, with the token in `sequence`
+};
+
+namespace flag {
+inline constexpr uint8_t kRepair = 1;  // not the first copy; it carries the first copy's counter
+// From a rank: it hears multicast. On a probe: reply by multicast. On a result: it was multicast.
+inline constexpr uint8_t kMulticast = 2;
+inline constexpr uint8_t kConfirmed = 4;  // on a probe's reply: results now take this path
+}  // namespace flag
+
+inline constexpr uint16_t kEveryRank = 0xffff;  // the rank in a multicast packet
+
+// The box's clock in steps of 64 ns. It wraps, and zero stands for no timestamp.
+using Ticks = std::chrono::duration<uint32_t, std::ratio<64, 1'000'000'000>>;
+inline uint32_t to_ticks(Duration time) { return static_cast<uint32_t>(time.count() >> 6); }
+
+struct Timing {
+  uint32_t spacing_ns;  // between a rank's full-size chunks
+  uint32_t round_trip_us;
+};
+
+struct Header {
+  uint8_t version = kProtocolVersion;
+  PacketType type : 4 = PacketType::contribution;
+  uint8_t rail : 4 = 0;  // which of the rank's paths `counter` counts on; a rank has one, 0
+  uint8_t flags = 0;
+  uint8_t lane = 0;
+  uint32_t checksum = 0;
+  uint16_t group = 0;
+  uint16_t rank = 0;
+  uint32_t epoch = 0;
+  uint64_t sequence = 0;
+  Chunk chunk;
+  // Numbers the contributions or the results of one lane. Queries and their answers carry the
+  // sender's next number, so that a lost tail shows as a gap too.
+  uint16_t counter = 0;
+  uint16_t limit = 0;  // from the box: how many chunks may be in flight
+  // From the box: its clock. From a rank: the latest of those, plus how long the rank held it.
+  uint32_t timestamp = 0;
+  union {
+    uint64_t cookie = 0;  // from a rank
+    Timing timing;        // from the box
+  };
+
+  bool has(uint8_t flag) const { return (flags & flag) != 0; }
+};
+
+static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endian::little);
+
+// A payload with its digest, which is worked out once however many copies are sent.
+struct Payload {
+  Payload() : Payload(Buffer()) {}
+  explicit Payload(Buffer buffer);
+
+  Buffer bytes;
+  uint64_t digest;
+};
+
+Outgoing seal(Header header, const Peer& to, const Payload& payload = {});
+
+// Reads a datagram's header, checking the version and the checksum over all of the datagram.
+Verdict unseal(std::span<const std::byte> datagram, Header& header);
+
+// The lane that a datagram claims, so that a core can pass it on unread.
+inline uint8_t claimed_lane(std::span<const std::byte> datagram) {
+  return datagram.size() < kHeaderBytes
+             ? 0
+             : std::to_integer<uint8_t>(datagram[offsetof(Header, lane)]);
+}
+
+// Such a chunk travels as a header alone.
+bool is_all_zero(std::span<const std::byte> bytes);
+
+// The largest chunk, and so the largest probe, that a link of this MTU carries.
+constexpr uint32_t chunk_bytes_for(uint32_t mtu) {
+  return (mtu - kIpAndUdpBytes - kHeaderBytes) / Shape::kChunkStep * Shape::kChunkStep;
+}
+
+}  // namespace sumbox
