@@ -1,0 +1,8 @@
+find_package(Threads REQUIRED)
+
+# The lanes alone are what the simulator runs.
+sumbox_layer(lanes batcher.cpp dataplane.cpp fan_out.cpp lane.cpp)
+target_link_libraries(sumbox_lanes PUBLIC sumbox_protocol sumbox_gpu_reduce)
+
+sumbox_layer(dataplane core.cpp cores.cpp doorbell.cpp)
+target_link_libraries(sumbox_dataplane PUBLIC sumbox_lanes sumbox_ports Threads::Threads)

@@ -1,0 +1,48 @@
+#include "dataplane/fan_out.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace sumbox {
+
+size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
+  Aggregator& aggregator = *group.aggregator;
+  const PathTable& paths = group.paths;
+  if (aggregator.ready().empty()) return 0;
+  for (size_t port = 0; port < outboxes.size(); ++port) {
+    if (paths.has_ranks_on(port) && outboxes[port].size() >= kShallowOutbox) return 0;
+  }
+
+  const size_t most = std::min<size_t>(kMaxRanks / aggregator.shape().ranks, kMaxResultsAtOnce);
+  std::array<const Result*, kMaxResultsAtOnce> released;
+  size_t count = 0;
+  while (count < most && !aggregator.ready().empty() && group.pacer.due() <= now) {
+    group.pacer.charge(aggregator.ready().front()->bytes_on_link, now);
+    released[count++] = &aggregator.release(now);
+  }
+  if (count == 0) return 0;
+  const std::span results(released.data(), count);
+
+  for (size_t port = 0; port < outboxes.size(); ++port) {
+    const std::optional<Peer> listeners = paths.multicast_on(port);
+    if (!listeners) continue;
+    for (const Result* result : results) {
+      if (result->chunk.is_for_one_rank()) continue;
+      const Header header = aggregator.result_header(*result, kEveryRank, now);
+      outboxes[port].push(seal(header, *listeners, result->payload));
+    }
+  }
+  // Rank by rank, so that a socket port can hand each rank's share to the kernel in one piece.
+  for (uint32_t rank = 0; rank < aggregator.shape().ranks; ++rank) {
+    const PathTable::Path& path = paths.paths()[rank];
+    if (!path.confirmed) continue;
+    const bool is_served = paths.is_served_by_multicast(path);
+    for (const Result* result : results) {
+      if (is_served && !result->chunk.is_for_one_rank()) continue;
+      outboxes[path.port].push(aggregator.unicast(*result, rank, 0, now));
+    }
+  }
+  return count;
+}
+
+}  // namespace sumbox

@@ -1,0 +1,153 @@
+#include "dataplane/lane.hpp"
+
+#include <algorithm>
+
+#include "dataplane/fan_out.hpp"
+
+namespace sumbox {
+
+size_t Lane::spare_buffers(size_t ports) { return ports * kOutboxRoomForAnswers + 1; }
+
+// An id is reused only after its group has retired, so these rings can never fill.
+Lane::Lane(uint8_t index, size_t ports, Engine& engine, BufferPool& pool)
+    : index_(index),
+      commands_(3 * kMaxGroups),
+      events_(2 * kMaxGroups),
+      groups_(kMaxGroups),
+      batcher_(engine, pool) {
+  busy_.reserve(kMaxGroups);
+  outboxes_.reserve(ports);
+  for (size_t port = 0; port < ports; ++port) outboxes_.emplace_back(kOutboxCapacity);
+}
+
+void Lane::command(Command command) {
+  ensure(commands_.push(Command(command)), "a lane has room for every command");
+}
+
+void Lane::report(const Event& event) {
+  ensure(events_.push(Event(event)), "a lane has room for every event");
+}
+
+void Lane::take_commands() {
+  while (commands_.front() != nullptr) {
+    const auto [verb, group] = commands_.pop();
+    if (verb == Command::Verb::open) {
+      groups_[group->id] = group;
+      ++group_count_;
+    } else if (verb == Command::Verb::start) {
+      group->started = true;
+    } else {
+      groups_[group->id] = nullptr;
+      --group_count_;
+      group->retiring = true;
+      mark_busy(*group);
+    }
+  }
+}
+
+void Lane::receive(uint8_t port, Incoming datagram, Time now) {
+  take_commands();
+  Arrival arrival{.from = datagram.from, .port = port};
+  Verdict verdict = classify(datagram.bytes.bytes(), arrival.header);
+  if (verdict == Verdict::accepted) {
+    LaneGroup& group = *groups_[arrival.header.group];
+    arrival.payload = std::move(datagram.bytes);
+    arrival.payload.drop_front(kHeaderBytes);
+    verdict = deliver(group, std::move(arrival), now);
+  }
+  if (verdict != Verdict::accepted) count(verdict);
+}
+
+Verdict Lane::classify(std::span<const std::byte> datagram, Header& header) const {
+  if (const Verdict verdict = unseal(datagram, header); verdict != Verdict::accepted)
+    return verdict;
+  if (header.lane != index_ || header.rail != 0) return Verdict::bad_lane;
+  const LaneGroup* group = header.group < kMaxGroups ? groups_[header.group] : nullptr;
+  if (group == nullptr) return Verdict::unknown_group;
+  if (header.epoch != group->epoch) return Verdict::bad_epoch;
+  if (header.rank >= group->cookies.size()) return Verdict::bad_rank;
+  return header.cookie == group->cookies[header.rank] ? Verdict::accepted : Verdict::bad_cookie;
+}
+
+Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
+  Outbox& outbox = outboxes_[arrival.port];
+  if (arrival.header.type == PacketType::probe) {
+    group.paths.answer_probe(std::move(arrival), now, outbox);
+    return Verdict::accepted;
+  }
+  if (!group.started) return Verdict::not_started;
+
+  Aggregator& aggregator = *group.aggregator;
+  const size_t payload_bytes = arrival.payload.size();
+  const bool had_disagreed = aggregator.disagreement().has_value();
+  group.multicast_ranks.set(arrival.header.rank, arrival.header.has(flag::kMulticast));
+  group.received_bytes.add(bytes_on_link(kHeaderBytes + payload_bytes));
+
+  const Aggregator::Outcome outcome =
+      aggregator.receive(std::move(arrival), group.pacer.allows_resend(now), now, outbox);
+
+  // A chunk is charged when its result goes. Every further copy, either way, is charged here.
+  const uint64_t wasted_bytes = (outcome.verdict != Verdict::accepted ? payload_bytes : 0) +
+                                uint64_t{outcome.resent_results} * aggregator.shape().chunk_bytes;
+  if (wasted_bytes > 0) group.pacer.charge(wasted_bytes, now);
+  group.buffers_held.set(aggregator.slots().buffers_held());
+  group.lost_contributions.add(outcome.was_lost_before);
+  group.resent_results.add(outcome.resent_results);
+  if (outcome.waited_for != nullptr) {
+    group.late_ranks.set(aggregator.slots().missing_from(*outcome.waited_for));
+    group.late_since.store(outcome.waited_for->first_arrival, std::memory_order_relaxed);
+    group.late_told.store(now, std::memory_order_relaxed);
+  }
+  if (!had_disagreed && aggregator.disagreement()) report(*aggregator.disagreement());
+  if (!aggregator.full().empty()) mark_busy(group);
+  return outcome.verdict;
+}
+
+void Lane::mark_busy(LaneGroup& group) {
+  if (!std::exchange(group.is_listed_busy, true)) busy_.push_back(&group);
+}
+
+bool Lane::advance(Time now) {
+  take_commands();
+  if (busy_.empty()) return false;
+
+  bool worked = false;
+  for (LaneGroup* group : busy_) worked |= !group->retiring && batcher_.take_from(*group);
+  batcher_.submit();
+  worked |= batcher_.collect();
+
+  for (LaneGroup* group : busy_) {
+    if (group->retiring) continue;
+    group->aggregator->set_pace(group->pacer.spacing_ns(), group->pacer.max_in_flight());
+    const size_t released = fan_out(*group, outboxes_, now);
+    group->chunks.add(released);
+    group->in_flight_limit.set(group->aggregator->limit());
+    group->buffers_held.set(group->aggregator->slots().buffers_held());
+    worked |= released > 0;
+  }
+  // Whoever came first in this turn comes last in the next.
+  std::rotate(busy_.begin(), busy_.begin() + 1, busy_.end());
+  std::erase_if(busy_, [this](LaneGroup* group) { return settle(*group); });
+  return worked;
+}
+
+bool Lane::settle(LaneGroup& group) {
+  if (group.jobs_in_engine > 0) return false;
+  if (group.retiring) {
+    report(event::Retired{group.id});  // the control thread may free it from here on
+    return true;
+  }
+  group.is_listed_busy = !group.aggregator->full().empty() || !group.aggregator->ready().empty();
+  return !group.is_listed_busy;
+}
+
+Time Lane::deadline() const {
+  Time deadline = kNever;
+  for (LaneGroup* group : busy_) {
+    if (group->jobs_in_engine > 0 || !group->aggregator->full().empty()) return Time{};
+    deadline = std::min(deadline, group->pacer.due());
+  }
+  return deadline;
+}
+
+}  // namespace sumbox

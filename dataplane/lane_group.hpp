@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "base/counter.hpp"
+#include "dataplane/pacer.hpp"
+#include "protocol/box/aggregator.hpp"
+
+namespace sumbox {
+
+// A RankSet that one thread writes and any may read.
+class SharedRankSet {
+ public:
+  void set(const RankSet& ranks) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i].set(ranks.words[i]);
+  }
+  void set(uint32_t rank, bool is_member) {
+    Counter& word = words_[rank / 64];
+    word.set((word.get() & ~(uint64_t{1} << rank % 64)) | uint64_t{is_member} << rank % 64);
+  }
+  RankSet get() const {
+    RankSet ranks;
+    for (size_t i = 0; i < words_.size(); ++i) ranks.words[i] = words_[i].get();
+    return ranks;
+  }
+
+ private:
+  std::array<Counter, kMaxRanks / 64> words_;
+};
+
+// One lane's part of a group. The control thread makes and frees it; in between it is the lane's.
+struct LaneGroup {
+  LaneGroup(const plan::Open& plan, uint8_t lane, Pacer& shared_pacer)
+      : id(plan.group),
+        epoch(plan.epoch),
+        cookies(plan.cookies),
+        paths(plan, lane),
+        pacer(shared_pacer) {}
+
+  const GroupId id;
+  const uint32_t epoch;
+  const std::vector<uint64_t> cookies;
+  PathTable paths;
+  Pacer& pacer;
+  std::optional<Aggregator> aggregator;  // the lane must not touch it until `started`
+
+  bool started = false;
+  bool retiring = false;
+  bool is_listed_busy = false;
+  uint32_t jobs_in_engine = 0;
+
+  // For the control thread to read.
+  Counter chunks;
+  Counter received_bytes;
+  Counter lost_contributions;
+  Counter resent_results;
+  Counter in_flight_limit;
+  Counter buffers_held;
+  SharedRankSet multicast_ranks;
+  SharedRankSet late_ranks;  // as last told to a rank that waits
+  std::atomic<Time> late_since{Time{}};
+  std::atomic<Time> late_told{Time{}};
+};
+
+}  // namespace sumbox
