@@ -1,2 +1,12 @@
 add_subdirectory(config)
 add_subdirectory(admin)
+
+# The controller has no I/O, so the simulator runs it as it is.
+sumbox_layer(control admission.cpp allocate.cpp controller.cpp gate.cpp group_record.cpp
+             port_choice.cpp roster.cpp)
+target_link_libraries(sumbox_control PUBLIC sumbox_protocol)
+
+find_path(ASIO_INCLUDE asio.hpp REQUIRED)
+sumbox_layer(line_server line_server.cpp)
+target_include_directories(sumbox_line_server SYSTEM PUBLIC ${ASIO_INCLUDE})
+target_link_libraries(sumbox_line_server PUBLIC sumbox_protocol)

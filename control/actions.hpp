@@ -1,0 +1,37 @@
+// What the controller wants done. Its caller does it, in order: with sockets, or in the simulator.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "protocol/messages.hpp"
+#include "protocol/plan.hpp"
+
+namespace sumbox {
+
+using ConnectionId = uint64_t;
+
+namespace action {
+
+struct Send {
+  std::vector<ConnectionId> to;
+  Message message;
+};
+
+// After all that was sent has gone.
+struct HangUp {
+  ConnectionId connection;
+};
+
+struct Log {
+  bool is_warning;
+  std::string text;  // may hold users' text as it came
+};
+
+}  // namespace action
+
+using Action = std::variant<action::Send, action::HangUp, action::Log, Plan>;
+using Actions = std::vector<Action>;
+
+}  // namespace sumbox

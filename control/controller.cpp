@@ -1,0 +1,309 @@
+#include "control/controller.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "control/port_choice.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr Duration kTick = 20ms;
+constexpr Duration kTickWhileEnding = 1ms;  // the next job may be waiting for the memory
+constexpr Duration kRefusalLogInterval = 100ms;
+
+}  // namespace
+
+Controller::Controller(const Config& config, Resources resources, Entropy entropy)
+    : config_(config),
+      resources_(std::move(resources)),
+      entropy_(std::move(entropy)),
+      multicast_salt_(entropy_()),
+      gate_(config, entropy_, actions_),
+      admission_(resources_.buffers, resources_.buffer_bytes),
+      counters_{{"bad_messages", 0}, {"groups_closed", 0},       {"groups_failed", 0},
+                {"joins", 0},        {"refused_connections", 0}, {"refused_joins", 0}} {}
+
+void Controller::connected(ConnectionId id, Ipv4 address, Time now) {
+  if (!gate_.open(id, address, now)) ++counters_["refused_connections"];
+}
+
+void Controller::receive(ConnectionId id, const std::optional<Message>& message, Time now) {
+  Gate::Connection* connection = gate_.find(id);
+  if (connection == nullptr) return;
+  connection->heard = now;
+  const std::optional<Gate::Seat> seat = connection->seat;
+  if (message && !seat && std::holds_alternative<message::Join>(*message)) {
+    return on_join(id, std::get<message::Join>(*message), now);
+  }
+  if (message && seat && on_member_message(groups_.at(seat->group), seat->rank, *message)) return;
+
+  ++counters_["bad_messages"];
+  if (seat) return remove_member(id, "broke the protocol");
+  refuse(
+      id,
+      {Status::refused, fmt::format("expected a sumbox join of at most {} bytes", kMaxLineToBox)},
+      now);
+}
+
+void Controller::disconnected(ConnectionId id) {
+  remove_member(id, "died, or exited without closing the group");
+}
+
+void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
+  const auto tenant = gate_.check(id, join);
+  const auto found = std::holds_alternative<Failure>(tenant)
+                         ? std::get<Failure>(tenant)
+                         : group_for(join, *std::get<const Tenant*>(tenant), now);
+  if (const auto* failure = std::get_if<Failure>(&found)) {
+    ++counters_["refused_joins"];
+    return refuse(id, *failure, now);
+  }
+
+  GroupRecord& group = *std::get<GroupRecord*>(found);
+  std::vector<uint8_t> ports =
+      rank_ports(gate_.find(id)->address, config_.ports, resources_.ports, ranks_on_ports());
+  message::Welcome welcome{group.keys.group, group.keys.epoch, group.keys.cookies[join.rank],
+                           resources_.lanes};
+  for (const uint8_t index : ports) {
+    const PortSettings& port = config_.ports[index];
+    welcome.ports.push_back(
+        {port.address.address, port.udp_port, port.mtu, group.keys.multicast[index].address});
+  }
+  group.roster.add(join, id, std::move(ports), now);
+  gate_.seat(id, {group.keys.group, join.rank});
+  actions_.emplace_back(action::Send{{id}, std::move(welcome)});
+  ++counters_["joins"];
+}
+
+std::variant<GroupRecord*, Failure> Controller::group_for(const message::Join& join,
+                                                          const Tenant& tenant, Time now) {
+  GroupName name{join.tenant, join.job, join.key};
+  const auto named = names_.find(name);
+  if (named == names_.end()) {
+    const Admission::Grant grant{&tenant, join.size};
+    if (auto refusal = admission_.admit(grant))
+      return Failure{Status::refused, std::move(*refusal)};
+    return &open_group(std::move(name), grant, now);
+  }
+
+  GroupRecord& group = groups_.at(named->second);
+  const Roster& roster = group.roster;
+  if (join.rank < roster.size() && roster.member(join.rank)) {
+    const Roster::Member& holder = *roster.member(join.rank);
+    return Failure{
+        Status::refused,
+        fmt::format("rank {} of job \"{}\" is claimed by both process {} on {} and process "
+                    "{} on {}: give each job its own SUMBOX_JOB",
+                    join.rank, join.job, holder.pid, holder.host, join.pid, join.host)};
+  }
+  if (join.size != roster.size()) {
+    const Failure failure{
+        Status::mismatch,
+        fmt::format("ranks disagree about the size of job \"{}\": {} says {} and {} says {}",
+                    join.job, roster.name_first_member(), roster.size(),
+                    name_rank(join.rank, join.host), join.size)};
+    if (group.state == GroupRecord::State::joining) end(group, failure);
+    return failure;
+  }
+  return &group;
+}
+
+GroupRecord& Controller::open_group(GroupName name, const Admission::Grant& grant, Time now) {
+  do {
+    last_id_ = (last_id_ + 1) % kMaxGroups;
+  } while (groups_.contains(last_id_));
+
+  plan::Open keys{last_id_, static_cast<uint32_t>(entropy_()), {entropy_(), entropy_()}};
+  std::generate_n(std::back_inserter(keys.cookies), grant.ranks, entropy_);
+  for (const PortSettings& port : config_.ports) {
+    const Ipv4 address = multicast_address(last_id_, keys.multicast.size(), multicast_salt_);
+    keys.multicast.push_back({port.multicast && grant.ranks > 1 ? address : Ipv4{}, port.udp_port});
+  }
+  actions_.emplace_back(Plan(keys));
+  names_[name] = last_id_;
+  GroupRecord group{std::move(name), std::move(keys), grant, Roster(grant.ranks), now};
+  return groups_.emplace(last_id_, std::move(group)).first->second;
+}
+
+bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Message& message) {
+  if (const auto* heartbeat = std::get_if<message::Heartbeat>(&message)) {
+    group.roster.on_heartbeat(rank, heartbeat->completed, actions_);
+    return true;
+  }
+  if (const auto* ready = std::get_if<message::Ready>(&message)) {
+    if (!group.roster.on_ready(rank, *ready)) return false;
+    if (group.roster.is_all_ready()) start(group);
+    return true;
+  }
+  if (const auto* leave = std::get_if<message::Leave>(&message)) {
+    forget_name(
+        group);  // its ranks may form a new group of that name before all have left this one
+    return group.roster.on_leave(rank, leave->posted, actions_);
+  }
+  if (const auto* failure = std::get_if<Failure>(&message)) {
+    // To the others, whatever stopped this rank is the loss of a rank, unless it chose to stop.
+    const Status status = failure->status == Status::aborted ? Status::aborted : Status::rank_lost;
+    end(group,
+        Failure{status, group.roster.name(rank) + " " + failure->text.substr(0, kMaxReasonBytes)});
+    return true;
+  }
+  return false;
+}
+
+void Controller::start(GroupRecord& group) {
+  group.start(config_.ports, resources_.lanes, admission_);
+  reallocate();
+  const Shape& shape = group.demand.shape;
+  actions_.emplace_back(Plan(plan::Start{group.keys.group, shape, group.pace}));
+  actions_.emplace_back(action::Send{group.roster.connections(), group.start_message()});
+  actions_.emplace_back(
+      action::Log{false, fmt::format("{} started: {} ranks, chunks of {} bytes, a window of {}",
+                                     group.label(), shape.ranks, shape.chunk_bytes, shape.window)});
+}
+
+void Controller::remove_member(ConnectionId id, const std::string& how) {
+  const Gate::Connection* connection = gate_.find(id);
+  if (connection == nullptr) return;
+  if (!connection->seat) return gate_.dismiss({id}, std::nullopt);
+
+  const auto [group_id, rank] = *connection->seat;
+  GroupRecord& group = groups_.at(group_id);
+  const Failure failure{Status::rank_lost, group.roster.name(rank) + " " + how};
+  const bool had_finished = group.roster.on_gone(rank);
+  gate_.dismiss({id}, failure);
+  if (!had_finished) {
+    end(group, failure);
+  } else if (group.roster.connections().empty()) {
+    end(group, std::nullopt);
+  }
+}
+
+void Controller::end(GroupRecord& group, const std::optional<Failure>& failure) {
+  gate_.dismiss(group.roster.connections(), failure);
+  forget_name(group);
+  admission_.release_tenant(group.grant);
+  group.state = GroupRecord::State::ending;
+  ++ending_groups_;
+  ++counters_[failure ? "groups_failed" : "groups_closed"];
+  actions_.emplace_back(Plan(plan::Retire{group.keys.group}));
+  actions_.emplace_back(action::Log{
+      failure.has_value(), group.label() + (failure ? " failed: " + failure->text : " closed")});
+  reallocate();
+}
+
+void Controller::forget_name(const GroupRecord& group) {
+  const auto named = names_.find(group.name);
+  if (named != names_.end() && named->second == group.keys.group) names_.erase(named);
+}
+
+void Controller::refuse(ConnectionId id, const Failure& failure, Time now) {
+  if (now >= next_refusal_log_) {  // anyone can cause these, so they must not flood the log
+    next_refusal_log_ = now + kRefusalLogInterval;
+    actions_.emplace_back(action::Log{
+        true, fmt::format("refused {}: {}", to_string(gate_.find(id)->address), failure.text)});
+  }
+  gate_.dismiss({id}, failure);
+}
+
+void Controller::receive(const Event& event) {
+  if (const auto* retired = std::get_if<event::Retired>(&event)) {
+    admission_.release_memory(groups_.at(retired->group).grant);
+    groups_.erase(retired->group);
+    --ending_groups_;
+    return;
+  }
+  const auto& [id, ranks, chunks] = std::get<event::Disagreement>(event);
+  GroupRecord& group = groups_.at(id);
+  if (group.state != GroupRecord::State::running) return;
+  end(group,
+      Failure{Status::mismatch, fmt::format("ranks disagree: {} posted {}, but {} posted {}",
+                                            group.roster.name(ranks[0]), describe(chunks[0]),
+                                            group.roster.name(ranks[1]), describe(chunks[1]))});
+}
+
+void Controller::tick(Time now, const UsageOf& usage_of) {
+  last_tick_ = now;
+  for (const ConnectionId id : gate_.tick(now)) {
+    remove_member(id, fmt::format("has been silent for {} s: its host is down or cut off, or its "
+                                  "process is stopped",
+                                  kSilenceLimit / 1s));
+  }
+  bool demand_changed = false;
+  for (auto& [id, group] : groups_) {
+    if (group.state == GroupRecord::State::running) {
+      demand_changed |= group.meter(usage_of(id).received_bytes, now);
+    } else if (group.state == GroupRecord::State::joining) {
+      if (const auto failure = group.roster.check_join_timeout(now)) end(group, failure);
+    }
+  }
+  if (demand_changed) reallocate();
+}
+
+Time Controller::deadline() const {
+  if (ending_groups_ > 0) return last_tick_ + kTickWhileEnding;
+  return gate_.size() > 0 ? last_tick_ + kTick : kNever;
+}
+
+void Controller::shut_down() {
+  gate_.dismiss_all(
+      {Status::box_lost, fmt::format("the box at {} is shutting down", to_string(config_.listen))});
+}
+
+void Controller::reallocate() {
+  std::vector<GroupRecord*> running;
+  std::vector<Demand> demands;
+  for (auto& [id, group] : groups_) {
+    if (group.state != GroupRecord::State::running) continue;
+    running.push_back(&group);
+    demands.push_back(group.demand);
+  }
+  const std::vector<Pace> paces = allocate(resources_.ports, demands);
+  for (size_t i = 0; i < running.size(); ++i) {
+    if (std::exchange(running[i]->pace, paces[i]) != paces[i]) {
+      actions_.emplace_back(Plan(plan::SetPace{running[i]->keys.group, paces[i]}));
+    }
+  }
+}
+
+std::vector<uint64_t> Controller::ranks_on_ports() const {
+  std::vector<uint64_t> counts(config_.ports.size());
+  for (const auto& [id, group] : groups_) {
+    if (group.state == GroupRecord::State::ending) continue;
+    for (uint32_t rank = 0; rank < group.roster.size(); ++rank) {
+      if (const auto& member = group.roster.member(rank)) ++counts[member->port()];
+    }
+  }
+  return counts;
+}
+
+Report Controller::report(Time now, const UsageOf& usage_of) const {
+  Report report{.status = {.listen = to_string(config_.listen),
+                           .lanes = resources_.lanes,
+                           .connections = gate_.size(),
+                           .groups = groups_.size(),
+                           .memory_bytes = admission_.total_bytes(),
+                           .memory_reserved_bytes = admission_.reserved_bytes(),
+                           .counters = counters_}};
+  for (const auto& [id, group] : groups_) {
+    report.jobs.push_back(group.report(usage_of(id), config_.ports, admission_, now));
+    if (group.state != GroupRecord::State::running) continue;
+    report.rates.push_back(
+        {id, group.name.tenant, group.name.job, group.pace.rate, group.achieved});
+  }
+  const std::vector<uint64_t> ranks = ranks_on_ports();
+  for (size_t i = 0; i < config_.ports.size(); ++i) {
+    const PortSettings& port = config_.ports[i];
+    report.ports.push_back({.name = port.name,
+                            .driver = name_of(port.driver),
+                            .device = port.device,
+                            .address = to_string(port.address),
+                            .mtu = port.mtu,
+                            .rate = resources_.ports[i].rate,
+                            .ranks = ranks[i]});
+  }
+  return report;
+}
+
+}  // namespace sumbox

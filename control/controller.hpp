@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "control/gate.hpp"
+#include "control/group_record.hpp"
+
+namespace sumbox {
+
+// The control plane's state machine. It does no I/O and reads no clock: after any call, carry out
+// what take_actions() gives, and call tick() by deadline().
+class Controller {
+ public:
+  struct Resources {
+    std::vector<PortCapacity> ports;  // in the order of config.ports
+    uint32_t lanes = 1;
+    uint64_t buffers = 0;
+    size_t buffer_bytes = 0;
+  };
+
+  // `config` must outlive it.
+  Controller(const Config& config, Resources resources, Entropy entropy);
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+
+  // Ids must grow.
+  void connected(ConnectionId id, Ipv4 address, Time now);
+  // Nothing stands for a line that is no message.
+  void receive(ConnectionId id, const std::optional<Message>& message, Time now);
+  void disconnected(ConnectionId id);
+  void receive(const Event& event);
+  void tick(Time now, const UsageOf& usage_of);
+  // Tells every rank that the box is stopping.
+  void shut_down();
+
+  Time deadline() const;
+  Actions take_actions() { return std::exchange(actions_, {}); }
+  // The parts that the control plane knows; the dataplane's and the ports' are left to the caller.
+  Report report(Time now, const UsageOf& usage_of) const;
+
+ private:
+  void on_join(ConnectionId id, const message::Join& join, Time now);
+  bool on_member_message(GroupRecord& group, uint32_t rank, const Message& message);
+  std::variant<GroupRecord*, Failure> group_for(const message::Join& join, const Tenant& tenant,
+                                                Time now);
+  GroupRecord& open_group(GroupName name, const Admission::Grant& grant, Time now);
+  void start(GroupRecord& group);
+  void remove_member(ConnectionId id, const std::string& how);
+  void end(GroupRecord& group, const std::optional<Failure>& failure);
+  void forget_name(const GroupRecord& group);
+  void refuse(ConnectionId id, const Failure& failure, Time now);
+  void reallocate();
+  std::vector<uint64_t> ranks_on_ports() const;
+
+  const Config& config_;
+  Resources resources_;
+  Entropy entropy_;
+  uint64_t multicast_salt_;
+  Actions actions_;
+  Gate gate_;
+  Admission admission_;
+  std::map<GroupId, GroupRecord> groups_;
+  std::map<GroupName, GroupId> names_;  // of the groups that a join can still refer to
+  GroupId last_id_ = 0;
+  size_t ending_groups_ = 0;
+  Time last_tick_{};
+  Time next_refusal_log_{};
+  std::map<std::string, uint64_t> counters_;
+};
+
+}  // namespace sumbox

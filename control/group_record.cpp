@@ -1,0 +1,104 @@
+#include "control/group_record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "protocol/wire.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr uint32_t kRunBytes = 64 * kKiB;  // what the kernel takes from a rank in one send
+constexpr Duration kIdleAfter = 100ms;
+constexpr Duration kRatePeriod = 500ms;
+
+}  // namespace
+
+void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission) {
+  Shape& shape = demand.shape;
+  shape = {.ranks = roster.size(), .chunk_bytes = UINT32_MAX, .lanes = lanes};
+  demand.ranks_on_port.resize(ports.size());
+  demand.max_in_flight = UINT32_MAX;
+  for (uint32_t rank = 0; rank < shape.ranks; ++rank) {
+    const Roster::Member& member = *roster.member(rank);
+    shape.chunk_bytes = std::min(
+        {shape.chunk_bytes, member.ready->chunk_bytes, chunk_bytes_for(ports[member.port()].mtu)});
+    demand.max_in_flight = std::min(demand.max_in_flight, member.ready->max_in_flight);
+    ++demand.ranks_on_port[member.port()];
+  }
+  admission.widen(grant, shape.chunk_bytes);
+  shape.window = grant.window;
+  // Short enough that what is in flight spans every lane.
+  const uint32_t run = std::min(kRunBytes / shape.chunk_bytes, shape.max_in_flight() / lanes);
+  shape.run = std::bit_floor(std::max(run, 1U));
+  state = State::running;
+}
+
+message::Start GroupRecord::start_message() const {
+  const Shape& shape = demand.shape;
+  message::Start start{shape.chunk_bytes, shape.window, shape.run, pace.first_limit(),
+                       pace.spacing_ns};
+  for (uint32_t rank = 0; rank < shape.ranks; ++rank)
+    start.hosts.push_back(roster.member(rank)->host);
+  return start;
+}
+
+bool GroupRecord::meter(uint64_t received_bytes, Time now) {
+  if (const Duration period = now - rate_base.at; period >= kRatePeriod) {
+    achieved = {static_cast<uint64_t>(8.0 * (received_bytes - rate_base.bytes) / seconds(period))};
+    rate_base = {received_bytes, now};
+  }
+  // Ranks that wait for a late one keep asking, but that little is no use of a share.
+  if (received_bytes - last_traffic.bytes >= uint64_t{demand.shape.ranks} * 4 * kKiB) {
+    last_traffic = {received_bytes, now};
+  } else if (!demand.is_active) {
+    last_traffic.bytes = received_bytes;
+  }
+  const bool is_active = now - last_traffic.at < kIdleAfter + 2 * Duration(pace.spacing_ns);
+  return std::exchange(demand.is_active, is_active) != is_active;
+}
+
+std::string GroupRecord::label() const {
+  return fmt::format("group {} (tenant {}, job {})", keys.group, name.tenant, name.job);
+}
+
+JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSettings> ports,
+                              const Admission& admission, Time now) const {
+  constexpr std::array kStates = {"joining", "running", "ending"};
+  JobReport job{
+      .group = keys.group,
+      .tenant = name.tenant,
+      .job = name.job,
+      .key = name.key,
+      .state = state == State::running && roster.is_closing() ? "closing"
+                                                              : kStates[static_cast<size_t>(state)],
+      .size = roster.size(),
+      .age_seconds = seconds(now - created),
+      .chunk_bytes = demand.shape.chunk_bytes,
+      .window = demand.shape.window,
+      .in_flight_limit = usage.in_flight_limit,
+      .memory_bytes = admission.bytes_of(grant.buffers()),
+      .chunks = usage.chunks,
+      .received_bytes = usage.received_bytes,
+      .lost_contributions = usage.lost_contributions,
+      .resent_results = usage.resent_results,
+      .late_ranks = usage.late_ranks.list(roster.size()),
+      .late_seconds = seconds(usage.late_for),
+  };
+  if (state == State::joining) {
+    job.late_ranks = roster.absent_ranks();
+    job.late_seconds = job.late_ranks.empty() ? 0 : job.age_seconds;
+  }
+  for (uint32_t rank = 0; rank < roster.size(); ++rank) {
+    const std::optional<Roster::Member>& member = roster.member(rank);
+    if (!member) continue;
+    job.ranks.push_back({rank, member->host, member->pid,
+                         member->ready ? ports[member->port()].name : "",
+                         usage.multicast_ranks.contains(rank)});
+  }
+  return job;
+}
+
+}  // namespace sumbox

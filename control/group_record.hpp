@@ -1,0 +1,57 @@
+#pragma once
+
+#include <compare>
+#include <functional>
+#include <string>
+
+#include "control/admission.hpp"
+#include "control/allocate.hpp"
+#include "control/report.hpp"
+#include "control/roster.hpp"
+
+namespace sumbox {
+
+// Ranks meet by all three.
+struct GroupName {
+  std::string tenant;
+  std::string job;
+  std::string key;
+
+  auto operator<=>(const GroupName&) const = default;
+};
+
+using UsageOf = std::function<GroupUsage(GroupId)>;
+
+// All that the control plane knows of one group.
+struct GroupRecord {
+  enum class State : uint8_t { joining, running, ending };
+
+  GroupName name;
+  plan::Open keys;
+  Admission::Grant grant;
+  Roster roster;
+  Time created;
+  State state = State::joining;
+
+  // From the start on.
+  Demand demand;
+  Pace pace;
+  Rate achieved;  // over the last half second
+
+  // Settles what all ranks can do, once all are ready.
+  void start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission);
+  message::Start start_message() const;
+  // Follows the group's traffic, and says whether it has just become active or idle.
+  bool meter(uint64_t received_bytes, Time now);
+
+  std::string label() const;  // for the log
+  JobReport report(const GroupUsage& usage, std::span<const PortSettings> ports,
+                   const Admission& admission, Time now) const;
+
+  struct Reading {
+    uint64_t bytes = 0;
+    Time at{};
+  } last_traffic, rate_base;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <asio/basic_socket_acceptor.hpp>
+#include <asio/generic/stream_protocol.hpp>
+#include <asio/io_context.hpp>
+#include <asio/steady_timer.hpp>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/address.hpp"
+#include "control/actions.hpp"
+
+namespace sumbox {
+
+// Serves lines of text on a TCP or unix socket. No client can make it wait.
+class LineServer {
+ public:
+  struct Handlers {
+    std::function<void(ConnectionId, Ipv4)> connected = [](ConnectionId, Ipv4) {};
+    // A line that is too long arrives empty, and is the connection's last.
+    std::function<void(ConnectionId, std::string_view)> line;
+    std::function<void(ConnectionId)> disconnected = [](ConnectionId) {};
+  };
+
+  // Both throw SetupError. A unix socket is for its owner and group, and goes with the server.
+  LineServer(asio::io_context& io, Endpoint listen, Handlers handlers);
+  LineServer(asio::io_context& io, const std::filesystem::path& socket, Handlers handlers);
+  ~LineServer();
+
+  void send(ConnectionId id, std::shared_ptr<const std::string> text);
+  // Once all has been sent. No handler is called for the connection after this.
+  void hang_up(ConnectionId id);
+  void stop_listening();
+
+ private:
+  using Protocol = asio::generic::stream_protocol;
+  class Connection;
+
+  asio::error_code listen_on(const Protocol::endpoint& endpoint);
+  void accept();
+
+  asio::basic_socket_acceptor<Protocol> acceptor_;
+  asio::steady_timer accept_pause_;
+  std::filesystem::path path_;
+  Handlers handlers_;
+  std::map<ConnectionId, std::shared_ptr<Connection>> connections_;
+  ConnectionId last_id_ = 0;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,115 @@
+#include "control/roster.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/datagram.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr Duration kProbingAllowance = 30s;  // more than the slowest probing can take
+
+}  // namespace
+
+std::string Roster::name(uint32_t rank) const {
+  return name_rank(rank, members_[rank] ? members_[rank]->host : "");
+}
+
+std::string Roster::name_first_member() const {
+  return name(std::ranges::find_if(members_, &std::optional<Member>::has_value) - members_.begin());
+}
+
+std::vector<ConnectionId> Roster::connections() const {
+  std::vector<ConnectionId> connections;
+  for (const std::optional<Member>& member : members_) {
+    if (member && member->connection) connections.push_back(*member->connection);
+  }
+  return connections;
+}
+
+std::vector<uint32_t> Roster::absent_ranks() const {
+  std::vector<uint32_t> absent;
+  for (uint32_t rank = 0; rank < size(); ++rank) {
+    if (!members_[rank]) absent.push_back(rank);
+  }
+  return absent;
+}
+
+void Roster::add(const message::Join& join, ConnectionId connection,
+                 std::vector<uint8_t> offered_ports, Time now) {
+  members_[join.rank] = Member{connection, join.host, join.pid, std::move(offered_ports)};
+  const Duration timeout = std::min<uint64_t>(join.timeout_ms, kMaxJoinTimeout / 1ms) * 1ms;
+  if (now + timeout < join_deadline_) {
+    join_deadline_ = now + timeout;
+    join_timeout_ = timeout;
+  }
+}
+
+bool Roster::on_ready(uint32_t rank, const message::Ready& ready) {
+  Member& member = *members_[rank];
+  if (member.ready || ready.port >= member.offered_ports.size() ||
+      ready.chunk_bytes < Shape::kChunkStep || ready.chunk_bytes % Shape::kChunkStep != 0) {
+    return false;
+  }
+  member.ready = ready;
+  ++ready_count_;
+  return true;
+}
+
+bool Roster::on_leave(uint32_t rank, uint64_t posted, Actions& actions) {
+  if (!is_all_ready() || members_[rank]->posted) return false;
+  members_[rank]->posted = posted;
+  if (!fewest_posted_ || posted < *fewest_posted_) {
+    fewest_posted_ = posted;
+    actions.emplace_back(action::Send{connections(), message::Leave{rank, posted}});
+  }
+  release_leavers(actions);
+  return true;
+}
+
+void Roster::on_heartbeat(uint32_t rank, uint64_t completed, Actions& actions) {
+  if (completed <= members_[rank]->completed) return;
+  members_[rank]->completed = completed;
+  if (is_closing()) release_leavers(actions);
+}
+
+// A rank that has all its own results may go only when the others have them too, for until then it
+// would not know whether the collective it took part in ended well.
+void Roster::release_leavers(Actions& actions) {
+  uint64_t everywhere = UINT64_MAX;
+  for (const std::optional<Member>& member : members_) {
+    everywhere = std::min(everywhere, member->completed);
+  }
+  for (std::optional<Member>& member : members_) {
+    if (!member->connection || !member->posted || *member->posted > everywhere) continue;
+    if (!std::exchange(member->is_released, true)) {
+      actions.emplace_back(action::Send{{*member->connection}, message::Closed{}});
+    }
+  }
+}
+
+bool Roster::on_gone(uint32_t rank) {
+  Member& member = *members_[rank];
+  member.connection.reset();
+  return member.posted && member.completed >= *member.posted;
+}
+
+std::optional<Failure> Roster::check_join_timeout(Time now) const {
+  if (is_all_ready() || now < join_deadline_) return std::nullopt;
+  std::vector<uint32_t> missing = absent_ranks();
+  if (missing.empty()) {
+    if (now < join_deadline_ + kProbingAllowance) return std::nullopt;
+    for (uint32_t rank = 0; rank < size(); ++rank) {
+      if (!members_[rank]->ready) missing.push_back(rank);
+    }
+  }
+  const auto host_of = [this](uint32_t rank) { return members_[rank] ? members_[rank]->host : ""; };
+  return Failure{Status::timeout,
+                 fmt::format("{} of {} did not join within {:g} s: check that each was started, "
+                             "with the same SUMBOX_ADDR, SUMBOX_TENANT and SUMBOX_JOB",
+                             name_ranks(missing, host_of), size(), seconds(join_timeout_))};
+}
+
+}  // namespace sumbox

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "control/actions.hpp"
+
+namespace sumbox {
+
+// Who is in one group, and how far each has got with joining and with leaving.
+class Roster {
+ public:
+  struct Member {
+    std::optional<ConnectionId> connection;  // until it hangs up
+    std::string host;
+    uint32_t pid = 0;
+    std::vector<uint8_t> offered_ports;
+    std::optional<message::Ready> ready;
+    uint64_t completed = 0;
+    std::optional<uint64_t> posted;  // once it is leaving
+    bool is_released = false;
+
+    uint8_t port() const { return offered_ports[ready ? ready->port : 0]; }
+  };
+
+  explicit Roster(uint32_t size) : members_(size) {}
+
+  uint32_t size() const { return members_.size(); }
+  const std::optional<Member>& member(uint32_t rank) const { return members_[rank]; }
+  std::string name(uint32_t rank) const;
+  std::string name_first_member() const;
+  std::vector<ConnectionId> connections() const;
+  std::vector<uint32_t> absent_ranks() const;
+  bool is_all_ready() const { return ready_count_ == size(); }
+  bool is_closing() const { return fewest_posted_.has_value(); }
+
+  void add(const message::Join& join, ConnectionId connection, std::vector<uint8_t> offered_ports,
+           Time now);
+  // Each is false if the message makes no sense from that rank now.
+  bool on_ready(uint32_t rank, const message::Ready& ready);
+  bool on_leave(uint32_t rank, uint64_t posted, Actions& actions);
+  void on_heartbeat(uint32_t rank, uint64_t completed, Actions& actions);
+  // False if the others still needed it.
+  bool on_gone(uint32_t rank);
+
+  // Once some rank has waited as long as it said that it would.
+  std::optional<Failure> check_join_timeout(Time now) const;
+
+ private:
+  void release_leavers(Actions& actions);
+
+  std::vector<std::optional<Member>> members_;
+  uint32_t ready_count_ = 0;
+  Time join_deadline_ = kNever;
+  Duration join_timeout_{};
+  std::optional<uint64_t> fewest_posted_;
+};
+
+}  // namespace sumbox
