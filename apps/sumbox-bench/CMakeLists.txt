@@ -4,8 +4,6 @@ target_include_directories(sumbox_bench PUBLIC ${PROJECT_SOURCE_DIR}/worker/incl
 target_link_libraries(sumbox_bench PUBLIC sumbox_base
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-if(TARGET sumbox)
-  add_executable(sumbox-bench box_group.cpp main.cpp)
-  target_link_libraries(sumbox-bench PRIVATE sumbox_bench sumbox)
-  install(TARGETS sumbox-bench)
-endif()
+add_executable(sumbox-bench box_group.cpp main.cpp)
+target_link_libraries(sumbox-bench PRIVATE sumbox_bench sumbox)
+install(TARGETS sumbox-bench)

@@ -1,0 +1,189 @@
+#include "worker/group.hpp"
+
+#include <fmt/core.h>
+#include <sys/eventfd.h>
+
+#include "worker/error.hpp"
+#include "worker/request.hpp"
+
+namespace sumbox {
+namespace {
+
+// The box ends a join that takes too long, and knows who is missing. This is in case it does not.
+constexpr Duration kJoinGrace = 45s;
+constexpr Duration kFullSocketRetry = 100us;
+
+}  // namespace
+
+Group::Group(const Settings& settings)
+    : join_(settings.join),
+      debug_(settings.debug),
+      transport_(settings.ifname, poller_),
+      link_(settings),
+      session_(settings.join, settings.token, settings.box(), transport_, clock_now()) {
+  poller_.watch(link_.descriptor(), Poller::kControl);
+  poller_.wake_by(session_.deadline());
+  progress_.add(poller_.descriptor(), [this] {
+    const Lock lock(mutex_);
+    if (!has_driver_) turn(poller_.wait(Time{}));
+  });
+}
+
+Group::~Group() { progress_.remove(poller_.descriptor()); }
+
+void Group::join() {
+  Lock lock(mutex_);
+  const Time until = clock_now() + static_cast<int64_t>(join_.timeout_ms) * 1ms + kJoinGrace;
+  if (!drive(lock, until, [this] { return session_.has_started(); })) {
+    throw WorkerError(Status::timeout, "the box did not start the group in time: see its log");
+  }
+  if (!debug_) return;
+  const Shape& shape = session_.stream().shape();
+  fmt::print(
+      stderr,
+      "sumbox: rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, multicast {}\n",
+      join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
+      session_.hears_multicast() ? "heard" : "not heard");
+}
+
+Ticket Group::post(const sumbox_collective& collective) {
+  const Request request = make_request(collective, join_.rank, join_.size);
+  const Lock lock(mutex_);
+  throw_if_failed();
+  const Stream& stream = session_.stream();
+  if (stream.posted() - stream.completed() >= Chunker::kMaxPending) {
+    throw WorkerError(Status::invalid,
+                      fmt::format("{} collectives are pending, the most that a group "
+                                  "may have: wait for one first",
+                                  Chunker::kMaxPending));
+  }
+  const Ticket ticket = session_.post(request);
+  turn(0);
+  return ticket;
+}
+
+void Group::wait(Ticket ticket, Time until) {
+  Lock lock(mutex_);
+  const Stream& stream = session_.stream();
+  if (ticket == 0 || ticket > stream.posted()) {
+    throw WorkerError(Status::invalid, fmt::format("this group has given no ticket {}", ticket));
+  }
+  if (!drive(lock, until, [&] { return stream.completed() >= ticket; })) {
+    throw WorkerError(Status::timeout,
+                      fmt::format("timed out: collective {} is {}", stream.completed() + 1,
+                                  session_.describe_wait()));
+  }
+}
+
+void Group::abort(const std::string& reason) {
+  const Lock lock(mutex_);
+  session_.abort(Status::aborted, "aborted the group" + (reason.empty() ? "" : ": " + reason));
+  turn(0);
+}
+
+void Group::close(Time until) {
+  Lock lock(mutex_);
+  session_.leave();
+  turn(0);
+  if (debug_) {
+    const Stream::Counts& counts = session_.stream().counts();
+    fmt::print(stderr,
+               "sumbox: rank {} is leaving: {} chunks sent, {} sent again, {} packets rejected\n",
+               join_.rank, counts.sent, counts.resent, session_.rejected_packets());
+  }
+  if (!drive(lock, until, [this] { return session_.phase() == Session::Phase::closed; })) {
+    throw WorkerError(Status::timeout,
+                      "timed out: the group closed while " + session_.describe_wait());
+  }
+}
+
+int Group::completion_descriptor() {
+  const Lock lock(mutex_);
+  if (!completions_) {
+    completions_ =
+        Descriptor(eventfd(announced_ > 0 || announced_end_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!completions_) throw_system_error("make the completion descriptor");
+  }
+  return completions_.get();
+}
+
+sumbox_info Group::info() {
+  const Lock lock(mutex_);
+  const Stream& stream = session_.stream();
+  return {.rank = join_.rank,
+          .size = join_.size,
+          .chunk_bytes = stream.shape().chunk_bytes,
+          .window = stream.shape().window,
+          .multicast = session_.hears_multicast() ? 1U : 0U,
+          .in_flight_limit = stream.limit(),
+          .completed = stream.completed(),
+          .chunks_sent = stream.counts().sent,
+          .chunks_resent = stream.counts().resent,
+          .packets_rejected = session_.rejected_packets()};
+}
+
+bool Group::drive(Lock& lock, Time until, const std::function<bool()>& is_done) {
+  const auto is_over = [&] { return is_done() || session_.has_ended() || clock_now() >= until; };
+  while (has_driver_ && !is_over()) progressed_.wait_until(lock, std::min(until, clock_now() + 1h));
+
+  if (!is_over()) {
+    has_driver_ = true;
+    progress_.mute(poller_.descriptor(), true);
+    do {
+      lock.unlock();
+      const uint32_t ready = poller_.wait(until);
+      lock.lock();
+      turn(ready);
+    } while (!is_over());
+    has_driver_ = false;
+    progress_.mute(poller_.descriptor(), false);
+    progressed_.notify_all();
+  }
+  if (is_done()) return true;
+  throw_if_failed();
+  return false;
+}
+
+void Group::turn(uint32_t ready) {
+  if ((ready & Poller::kTimer) != 0) poller_.clear_timer();
+  if (announced_end_) return;
+  try {
+    exchange(ready, clock_now());
+  } catch (const std::exception& error) {
+    session_.abort(Status::system, fmt::format("failed: {}", error.what()));
+  }
+  link_.send(session_.take_messages());
+  announce_progress();
+}
+
+void Group::exchange(uint32_t ready, Time now) {
+  transport_.receive(ready, session_, now);
+  if ((ready & Poller::kControl) != 0) {
+    std::vector<Message> messages;
+    const bool is_open = link_.receive(messages);
+    for (const Message& message : messages) session_.receive(message, now);
+    if (!is_open) session_.disconnected();
+  }
+  const bool sent_all = transport_.send(session_, now);
+  poller_.wake_by(sent_all ? session_.deadline() : now + kFullSocketRetry);
+}
+
+void Group::announce_progress() {
+  const Ticket completed = session_.has_started() ? session_.stream().completed() : 0;
+  if (completed == announced_ && !session_.has_ended()) return;
+  announced_ = completed;
+  if (session_.has_ended()) {
+    announced_end_ = true;
+    transport_.stop();
+    poller_.ignore(link_.descriptor());
+    poller_.wake_by(Time{});  // a driver may be asleep, if it was another thread that ended it
+  }
+  progressed_.notify_all();
+  if (completions_) eventfd_write(completions_.get(), 1);
+}
+
+void Group::throw_if_failed() const {
+  if (session_.phase() == Session::Phase::failed) throw WorkerError(session_.failure());
+}
+
+}  // namespace sumbox

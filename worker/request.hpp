@@ -1,0 +1,12 @@
+#pragma once
+
+#include "protocol/rank/chunker.hpp"
+#include "sumbox.h"
+
+namespace sumbox {
+
+// Checks a caller's collective, and leaves out what its kind ignores so that ranks cannot disagree
+// about that. Throws WorkerError.
+Request make_request(const sumbox_collective& collective, uint32_t rank, uint32_t ranks);
+
+}  // namespace sumbox

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "protocol/messages.hpp"
+#include "sumbox.h"
+
+namespace sumbox {
+
+// What a join needs, gathered from its options, the environment and the site's file, in that order.
+struct Settings {
+  std::string box_host;
+  uint16_t box_port = 0;
+  std::string token;
+  std::string ifname;
+  bool debug = false;
+  message::Join join;
+
+  std::string box() const;  // host:port, for messages
+};
+
+// Throws WorkerError.
+Settings read_settings(const sumbox_options& options);
+
+}  // namespace sumbox
