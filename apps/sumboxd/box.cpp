@@ -1,0 +1,75 @@
+#include "box.hpp"
+
+namespace sumbox {
+namespace {
+
+size_t lanes_of(const Config& config) { return std::max<size_t>(config.cores.size(), 1); }
+
+EngineKind kind_of(EngineChoice choice) {
+  if (choice == EngineChoice::automatic) return EngineKind::automatic;
+  return choice == EngineChoice::cpu ? EngineKind::cpu : EngineKind::cuda;
+}
+
+}  // namespace
+
+Box::Box(const Config& config)
+    : ports_(open_ports(config.ports, lanes_of(config), config.memory,
+                        Cores::spare_buffers(lanes_of(config), config.ports.size()))),
+      engines_(make_engines(kind_of(config.engine), lanes_of(config), ports_.pool->regions())),
+      dataplane_(engines_.per_core, ports_.ports.size(), *ports_.pool),
+      cores_(std::in_place, dataplane_, ports_.ports, config.cores) {}
+
+// An engine may still be writing into the groups' buffers, so it must stop before they go.
+Box::~Box() {
+  cores_.reset();
+  engines_.per_core.clear();
+}
+
+Controller::Resources Box::resources() const {
+  Controller::Resources resources{.lanes = static_cast<uint32_t>(dataplane_.lane_count()),
+                                  .buffers = ports_.group_buffers,
+                                  .buffer_bytes = ports_.pool->buffer_bytes()};
+  for (const auto& port : ports_.ports)
+    resources.ports.push_back({port->rate(), port->backlog_packets()});
+  return resources;
+}
+
+void Box::apply(const Plan& plan) {
+  dataplane_.apply(plan);
+  cores_->wake();
+}
+
+UsageOf Box::usage_at(Time now) const {
+  return [this, now](GroupId id) { return dataplane_.usage(id, now); };
+}
+
+void Box::complete(Report& report) const {
+  StatusReport& status = report.status;
+  status.engine = engines_.name;
+  status.engine_reason = engines_.reason;
+  status.buffers = ports_.pool->capacity();
+  status.buffers_held = dataplane_.buffers_held();
+  status.buffers_in_use = ports_.pool->in_use();
+  status.drops = dataplane_.drops();
+  status.counters["failed_batches"] = dataplane_.failed_batches();
+  for (size_t i = 0; i < report.ports.size(); ++i) {
+    PortStatistics statistics = ports_.ports[i]->statistics();
+    PortReport& port = report.ports[i];
+    port.link_up = statistics.link_up;
+    port.received_packets = statistics.received_packets;
+    port.received_bytes = statistics.received_bytes;
+    port.sent_packets = statistics.sent_packets;
+    port.sent_bytes = statistics.sent_bytes;
+    port.drops = std::move(statistics.drops);
+    port.advice = std::move(statistics.advice);
+  }
+}
+
+std::vector<std::string> Box::advice() const {
+  std::vector<std::string> lines;
+  for (const auto& port : ports_.ports)
+    std::ranges::move(port->statistics().advice, std::back_inserter(lines));
+  return lines;
+}
+
+}  // namespace sumbox

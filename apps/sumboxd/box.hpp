@@ -1,0 +1,33 @@
+#pragma once
+
+#include "control/controller.hpp"
+#include "dataplane/cores.hpp"
+#include "gpu_reduce/engines.hpp"
+#include "net/ports.hpp"
+
+namespace sumbox {
+
+// The running dataplane with its ports and engines, for the control thread to use.
+class Box {
+ public:
+  explicit Box(const Config& config);
+  ~Box();
+
+  Controller::Resources resources() const;
+  const Engines& engines() const { return engines_; }
+
+  void apply(const Plan& plan);
+  std::optional<Event> poll_event() { return dataplane_.poll_event(); }
+  UsageOf usage_at(Time now) const;
+  // Adds the dataplane's and the ports' figures to the controller's.
+  void complete(Report& report) const;
+  std::vector<std::string> advice() const;
+
+ private:
+  Ports ports_;
+  Engines engines_;
+  Dataplane dataplane_;
+  std::optional<Cores> cores_;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,34 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "base/text.hpp"
+#include "control/config.hpp"
+#include "service.hpp"
+
+int main(int argc, char** argv) {
+  CLI::App app("The sumbox aggregation box.", "sumboxd");
+  std::string file;
+  bool check_only = false;
+  app.add_option("-c,--config", file, "The topology file")->required()->type_name("FILE");
+  app.add_flag("--check", check_only, "Judge the file alone, and exit");
+  app.set_version_flag("--version", "sumboxd " SUMBOX_VERSION_TEXT);
+  CLI11_PARSE(app, argc, argv);
+
+  std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not stop the jobs
+  spdlog::set_default_logger(spdlog::stderr_logger_st("sumboxd"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  try {
+    sumbox::Config config = sumbox::load_config(file);
+    if (check_only) {
+      fmt::print("{}: ok\n", sumbox::printable(file));
+    } else {
+      sumbox::serve(std::move(config));
+    }
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "sumboxd: {}\n", sumbox::printable(error.what()));
+    return 1;
+  }
+}

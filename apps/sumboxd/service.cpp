@@ -1,0 +1,186 @@
+// Wires the controller to its sockets, its clock and the dataplane, all on one thread.
+#include "service.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+#include <asio/signal_set.hpp>
+#include <set>
+
+#include "base/text.hpp"
+#include "box.hpp"
+#include "control/admin/admin.hpp"
+#include "control/line_server.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr Duration kAdviceInterval = 1s;
+constexpr Duration kFarewell = 200ms;  // for the last messages to leave
+
+Time now() { return std::chrono::steady_clock::now(); }
+
+uint64_t system_entropy() {
+  uint64_t bits = 0;
+  ensure(getentropy(&bits, sizeof bits) == 0, "the kernel gives random numbers");
+  return bits;
+}
+
+void warn_of_unused_settings(const Config& config) {
+  const bool has_policy = std::ranges::any_of(config.tenants, [](const Tenant& tenant) {
+    return tenant.weight != 1 || tenant.min != Rate{} || !tenant.max.is_unlimited();
+  });
+  if (has_policy || !config.servers.empty() || config.metrics || config.state_dir) {
+    spdlog::warn("this version does not act on weight, min, max, servers, metrics or state_dir");
+  }
+}
+
+// Takes all the descriptors that it may, and returns how many connections they allow.
+uint32_t affordable_connections(uint32_t wanted) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t affordable = files.rlim_max * 3 / 4;  // the rest are for ports, and for farewells
+  if (wanted <= affordable) return wanted;
+  spdlog::warn("the limit on open files allows only {} connections: raise it with ulimit -n",
+               affordable);
+  return affordable;
+}
+
+class Service {
+ public:
+  // The sockets come first, so that a second box is refused before it touches the first one's
+  // ports.
+  explicit Service(const Config& config)
+      : workers_(io_, config.listen, worker_handlers()),
+        admin_(io_, config.admin_socket, admin_handlers()),
+        box_(config),
+        controller_(config, box_.resources(), system_entropy) {
+    signals_.async_wait([this](auto, int) { stop(); });
+    log_advice();
+    spdlog::info("engine {}: {}", box_.engines().name, box_.engines().reason);
+    for (const PortReport& port : report().ports) {
+      spdlog::info("port {}: {} at {}, MTU {}, {}", port.name, port.driver, port.address, port.mtu,
+                   to_string(port.rate));
+    }
+    spdlog::info("ready: workers join at {}", to_string(config.listen));
+  }
+
+  void run() {
+    io_.run();
+    io_.restart();
+    io_.run_for(kFarewell);
+    spdlog::info("stopped");
+  }
+
+ private:
+  LineServer::Handlers worker_handlers() {
+    return {.connected =
+                [this](ConnectionId id, Ipv4 address) {
+                  controller_.connected(id, address, now());
+                  carry_out_actions();
+                },
+            .line =
+                [this](ConnectionId id, std::string_view line) {
+                  controller_.receive(id, decode(line), now());
+                  carry_out_actions();
+                },
+            .disconnected =
+                [this](ConnectionId id) {
+                  controller_.disconnected(id);
+                  carry_out_actions();
+                }};
+  }
+
+  LineServer::Handlers admin_handlers() {
+    return {.line = [this](ConnectionId id, std::string_view line) {
+      const std::string answer = answer_admin_request(line, [this] { return report(); });
+      admin_.send(id, std::make_shared<std::string>(answer + '\n'));
+      admin_.hang_up(id);
+    }};
+  }
+
+  void carry_out_actions() {
+    for (const Action& action : controller_.take_actions()) {
+      std::visit([this](const auto& which) { carry_out(which); }, action);
+    }
+    if (controller_.deadline() >= tick_due_) return;
+    tick_due_ = controller_.deadline();
+    tick_timer_.expires_at(tick_due_);
+    tick_timer_.async_wait([this](asio::error_code cancelled) {
+      if (!cancelled) tick();
+    });
+  }
+
+  void carry_out(const action::Send& send) {
+    const auto line = std::make_shared<const std::string>(encode(send.message));
+    for (const ConnectionId id : send.to) workers_.send(id, line);
+  }
+  void carry_out(const action::HangUp& hang_up) { workers_.hang_up(hang_up.connection); }
+  void carry_out(const Plan& plan) { box_.apply(plan); }
+  static void carry_out(const action::Log& log) {
+    spdlog::log(log.is_warning ? spdlog::level::warn : spdlog::level::info, "{}",
+                printable(log.text));
+  }
+
+  void tick() {
+    tick_due_ = kNever;
+    while (const std::optional<Event> event = box_.poll_event()) controller_.receive(*event);
+    const Time time = now();
+    controller_.tick(time, box_.usage_at(time));
+    carry_out_actions();
+  }
+
+  Report report() const {
+    const Time time = now();
+    Report report = controller_.report(time, box_.usage_at(time));
+    box_.complete(report);
+    report.status.version = SUMBOX_VERSION_TEXT;
+    report.status.uptime_seconds = seconds(time - started_);
+    return report;
+  }
+
+  // Drops that have a known fix are logged, once each.
+  void log_advice() {
+    for (const std::string& advice : box_.advice()) {
+      if (advice_given_.insert(advice).second) spdlog::warn("{}", printable(advice));
+    }
+    advice_timer_.expires_after(kAdviceInterval);
+    advice_timer_.async_wait([this](asio::error_code cancelled) {
+      if (!cancelled) log_advice();
+    });
+  }
+
+  void stop() {
+    workers_.stop_listening();
+    admin_.stop_listening();
+    controller_.shut_down();
+    carry_out_actions();
+    advice_timer_.cancel();
+    io_.stop();
+  }
+
+  asio::io_context io_{1};
+  asio::signal_set signals_{io_, SIGTERM, SIGINT};
+  asio::steady_timer tick_timer_{io_};
+  asio::steady_timer advice_timer_{io_};
+  Time tick_due_ = kNever;
+  Time started_ = now();
+  std::set<std::string> advice_given_;
+  LineServer workers_;
+  LineServer admin_;
+  Box box_;
+  Controller controller_;
+};
+
+}  // namespace
+
+void serve(Config config) {
+  warn_of_unused_settings(config);
+  config.max_connections = affordable_connections(config.max_connections);
+  Service(config).run();
+}
+
+}  // namespace sumbox
