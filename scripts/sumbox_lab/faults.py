@@ -28,7 +28,7 @@ class Rule:
 def _by_chance(network: Network, share: float, match: str, action: str) -> Rule:
     network.send_single_packets()
     # A spliced cable is bridged twice, but a packet must run the risk only once.
-    once = 'iifname != "outer-*" oifname != "outer-*"'
+    once = 'oifname != "outer-*" oifname != "inner-*"'
     chance = f"numgen random mod {_STEPS} < {round(share * _STEPS)}"
     return Rule(network, f"{once} {match} {chance}", action)
 

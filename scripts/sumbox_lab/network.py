@@ -15,7 +15,7 @@ FAR = "198.19.0"  # the workers' subnet, where there is a router
 CONTROL_ADDRESS = f"{NEAR}.100"
 MAX_WORKERS = 64
 MAX_PORTS = 32
-_NO_OFFLOADS = "tx off tso off gso off tx-udp-segmentation off"
+_NO_OFFLOADS = "tx off tso off gso off tx-udp-segmentation off txvlan off"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import time
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ def roomy_box(lab, site=None):
         (Case(), {"kind": "all_gather"}, ["reduce", "gather"]),
         (Case(), {"kind": "barrier"}, ["reduce", "barrier"]),
     ],
-    ids=str,
+    ids=lambda value: ",".join(value) if isinstance(value, list) else "",
 )
 def test_ranks_that_disagree_all_see_both_sides(lab, common, odd, words):
     box = lab.box()
@@ -106,7 +107,7 @@ def test_a_rank_whose_data_alone_is_blocked_does_not_hang_the_group(lab):
     team, _ = lab.joined(box)
     team.send("stream", 0)
     wait_for_progress(box, "job")
-    faults.Rule(network, f"iifname {team[2].host.name} meta l4proto udp", "drop")
+    faults.Rule(network, "ip saddr 198.18.0.3 meta l4proto udp", "drop")
     for failure in team.without(team[2]).failures():
         assert team[2].name in failure.message
     assert team[2].failure().status != "timeout"
@@ -141,7 +142,7 @@ def test_ranks_that_never_join_are_listed(lab):
         present.send("join", timeout_ms=3000)
         job_report(box, "job", lambda job: (job["state"], job["late_ranks"]) == ("joining", [1, 3]))
         for failure in present.failures():
-            assert "1, 3" in failure.message.replace(" and ", ", "), failure.message
+            assert re.findall(r"rank (\d)", failure.message) == ["1", "3"], failure.message
 
 
 def test_a_rank_claimed_twice_is_refused_naming_both(lab):
