@@ -26,6 +26,14 @@ void make_plausible(std::span<std::byte> frame, size_t link_bytes) {
   if (frame.size() < link_bytes + sizeof(Ipv4Header)) return;
   std::memcpy(frame.data(), kMac.data(), kMac.size());
   const auto packet = frame.subspan(link_bytes);
+  Be16 type;
+  std::memcpy(&type, packet.data() - sizeof type, sizeof type);
+  if (type == kTypeArp && packet.size() >= sizeof(ArpPacket)) {
+    const Be32 target = kAddress.value;
+    std::memcpy(packet.data(), ArpPacket::kFormat.data(), ArpPacket::kFormat.size());
+    std::memcpy(&packet[offsetof(ArpPacket, target)], &target, sizeof target);
+    return;
+  }
   Ipv4Header ip;
   std::memcpy(&ip, packet.data(), sizeof ip);
   if (!Ipv4{ip.destination}.is_multicast()) ip.destination = kAddress.value;

@@ -12,6 +12,11 @@
 #include "private_network.hpp"
 #include "served_port.hpp"
 
+// DPDK 22.11's af_xdp driver miscounts its references to a UMEM, and so never frees it.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:xsk_umem__create";
+}
+
 namespace sumbox::test {
 namespace {
 
