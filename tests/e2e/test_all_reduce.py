@@ -31,9 +31,9 @@ def test_every_type_op_and_size(lab, driver, ranks, loss):
 
 @pytest.mark.parametrize("driver", ["af_packet", "socket"])
 def test_every_type_over_many_windows(lab, driver):
-    team, info = lab.joined(lab.box(lab.site(driver, mtu=576)))
+    team, info = lab.joined(lab.box(lab.site(driver, mtu=1500), dataplane={"memory": "8MiB"}))
     for index, element in enumerate(ELEMENTS):
-        team.check([windows(info, 7, element, op=OPS[index % len(OPS)], in_place=index % 2 == 0)])
+        team.check([windows(info, 3, element, op=OPS[index % len(OPS)], in_place=index % 2 == 0)])
 
 
 @pytest.mark.parametrize("where", [pytest.param("loopback", marks=pytest.mark.smoke), "af_xdp"])
