@@ -1,8 +1,11 @@
 find_package(Threads REQUIRED)
 include(CMakePackageConfigHelpers)
 
-sumbox_layer(worker control_link.cpp error.cpp fork_guard.cpp group.cpp poller.cpp
-             progress_thread.cpp request.cpp settings.cpp udp_transport.cpp)
+sumbox_layer(worker
+  collectives.cpp control_link.cpp error.cpp fork_guard.cpp group.cpp poller.cpp
+  progress_thread.cpp request.cpp settings.cpp udp_transport.cpp
+  local/blocks.cpp local/join.cpp local/local_group.cpp local/mailbox.cpp local/pipeline.cpp
+  local/schedule.cpp local/shared_ring.cpp)
 target_include_directories(sumbox_worker PUBLIC include)
 target_link_libraries(sumbox_worker PUBLIC sumbox_protocol sumbox_net Threads::Threads)
 

@@ -7,12 +7,14 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "protocol/wire.hpp"
 #include "sumbox.h"
 #include "worker/error.hpp"
-#include "worker/group.hpp"
+#include "worker/local/join.hpp"
+#include "worker/poller.hpp"
 
-struct sumbox_group : sumbox::Group {
-  using Group::Group;
+struct sumbox_group {
+  std::unique_ptr<sumbox::Collectives> collectives;
 };
 
 namespace sumbox {
@@ -53,12 +55,12 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-Group& usable(sumbox_group* group) {
-  if (required(group, "the group").is_inherited()) {
+Collectives& usable(sumbox_group* group) {
+  if (required(group, "the group").collectives->is_inherited()) {
     throw WorkerError(Status::invalid,
                       "this group belongs to the parent process: a forked child must join its own");
   }
-  return *group;
+  return *group->collectives;
 }
 
 size_t checked_size(size_t struct_size, const char* name) {
@@ -100,9 +102,9 @@ using namespace sumbox;
 sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
   return guarded([&] {
     required(group, "the place for the group") = nullptr;
-    auto joining = std::make_unique<sumbox_group>(read_settings(
+    auto joining = std::make_unique<sumbox_group>();
+    joining->collectives = join_group(read_settings(
         options != nullptr ? current_form(options, "the options") : sumbox_options{}));
-    joining->join();
     *group = joining.release();
   });
 }
@@ -143,7 +145,7 @@ sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
   return guarded([&] {
     if (group == nullptr) return;
     usable(group);
-    std::unique_ptr<sumbox_group>(group)->close(
+    std::unique_ptr<sumbox_group>(group)->collectives->close(
         after(timeout_ms == 0 ? kDefaultCloseTimeoutMs : timeout_ms));
   });
 }

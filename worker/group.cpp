@@ -1,7 +1,6 @@
 #include "worker/group.hpp"
 
 #include <fmt/core.h>
-#include <sys/eventfd.h>
 
 #include "worker/error.hpp"
 #include "worker/request.hpp"
@@ -51,34 +50,25 @@ Ticket Group::post(const sumbox_collective& collective) {
   const Lock lock(mutex_);
   throw_if_failed();
   const Stream& stream = session_.stream();
-  if (stream.posted() - stream.completed() >= Chunker::kMaxPending) {
-    throw WorkerError(Status::invalid,
-                      fmt::format("{} collectives are pending, the most that a group "
-                                  "may have: wait for one first",
-                                  Chunker::kMaxPending));
-  }
+  check_room(stream.posted() - stream.completed());
   const Ticket ticket = session_.post(request);
   turn(0);
-  return ticket;
+  return ticket - hidden_;
 }
 
 void Group::wait(Ticket ticket, Time until) {
   Lock lock(mutex_);
   const Stream& stream = session_.stream();
-  if (ticket == 0 || ticket > stream.posted()) {
-    throw WorkerError(Status::invalid, fmt::format("this group has given no ticket {}", ticket));
-  }
-  if (!drive(lock, until, [&] { return stream.completed() >= ticket; })) {
+  check_ticket(ticket, stream.posted() - hidden_);
+  if (!drive(lock, until, [&] { return stream.completed() - hidden_ >= ticket; })) {
     throw WorkerError(Status::timeout,
-                      fmt::format("timed out: collective {} is {}", stream.completed() + 1,
-                                  session_.describe_wait()));
+                      fmt::format("timed out: collective {} is {}",
+                                  stream.completed() - hidden_ + 1, session_.describe_wait()));
   }
 }
 
 void Group::abort(const std::string& reason) {
-  const Lock lock(mutex_);
-  session_.abort(Status::aborted, "aborted the group" + (reason.empty() ? "" : ": " + reason));
-  turn(0);
+  fail({Status::aborted, "aborted the group" + (reason.empty() ? "" : ": " + reason)});
 }
 
 void Group::close(Time until) {
@@ -99,12 +89,7 @@ void Group::close(Time until) {
 
 int Group::completion_descriptor() {
   const Lock lock(mutex_);
-  if (!completions_) {
-    completions_ =
-        Descriptor(eventfd(announced_ > 0 || announced_end_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!completions_) throw_system_error("make the completion descriptor");
-  }
-  return completions_.get();
+  return completions_.descriptor();
 }
 
 sumbox_info Group::info() {
@@ -116,10 +101,33 @@ sumbox_info Group::info() {
           .window = stream.shape().window,
           .multicast = session_.hears_multicast() ? 1U : 0U,
           .in_flight_limit = stream.limit(),
-          .completed = stream.completed(),
+          .completed = stream.completed() - hidden_,
           .chunks_sent = stream.counts().sent,
           .chunks_resent = stream.counts().resent,
           .packets_rejected = session_.rejected_packets()};
+}
+
+Group::Progress Group::progress() {
+  const Lock lock(mutex_);
+  const bool has_failed = session_.phase() == Session::Phase::failed;
+  return {announced_ - hidden_, has_failed ? std::optional(session_.failure()) : std::nullopt};
+}
+
+void Group::fail(const Failure& failure) {
+  const Lock lock(mutex_);
+  session_.abort(failure.status, failure.text);
+  turn(0);
+}
+
+void Group::restart_tickets() {
+  const Lock lock(mutex_);
+  hidden_ = announced_;
+  if (!announced_end_) completions_.reset();
+}
+
+std::string Group::describe_wait() {
+  const Lock lock(mutex_);
+  return session_.describe_wait();
 }
 
 bool Group::drive(Lock& lock, Time until, const std::function<bool()>& is_done) {
@@ -179,7 +187,7 @@ void Group::announce_progress() {
     poller_.wake_by(Time{});  // a driver may be asleep, if it was another thread that ended it
   }
   progressed_.notify_all();
-  if (completions_) eventfd_write(completions_.get(), 1);
+  completions_.raise();
 }
 
 void Group::throw_if_failed() const {

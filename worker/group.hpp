@@ -2,7 +2,9 @@
 
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 
+#include "worker/collectives.hpp"
 #include "worker/control_link.hpp"
 #include "worker/progress_thread.hpp"
 #include "worker/udp_transport.hpp"
@@ -11,23 +13,31 @@ namespace sumbox {
 
 // Runs one Session on real sockets, for any number of threads. The progress thread drives it,
 // except while a caller waits: then that caller does, which saves a wake-up per collective.
-// Every call throws WorkerError on failure.
-class Group {
+class Group final : public Collectives {
  public:
   // Connects; join() does the rest.
   explicit Group(const Settings& settings);
-  ~Group();
+  ~Group() override;
 
   void join();
-  Ticket post(const sumbox_collective& collective);
-  void wait(Ticket ticket, Time until);
-  void abort(const std::string& reason);
-  void close(Time until);
-  int completion_descriptor();
-  sumbox_info info();
+  Ticket post(const sumbox_collective& collective) override;
+  void wait(Ticket ticket, Time until) override;
+  void abort(const std::string& reason) override;
+  void close(Time until) override;
+  int completion_descriptor() override;
+  sumbox_info info() override;
 
-  // In a forked child nothing of it may be touched, not even to free it.
-  bool is_inherited() const { return generation_ != fork_generation(); }
+  // The rest is for a group that is built on this one.
+  struct Progress {
+    Ticket completed = 0;
+    std::optional<Failure> failure;
+  };
+  Progress progress();
+  // Fails the group for every rank, unless it has ended. The text follows this rank's name.
+  void fail(const Failure& failure);
+  // Hides the collectives so far, which must be complete: the next gets ticket 1.
+  void restart_tickets();
+  std::string describe_wait();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -40,7 +50,6 @@ class Group {
   void announce_progress();
   void throw_if_failed() const;
 
-  const uint64_t generation_ = fork_generation();
   const message::Join join_;
   const bool debug_;
   ProgressThread& progress_ = ProgressThread::instance();
@@ -55,7 +64,8 @@ class Group {
 
   bool announced_end_ = false;
   Ticket announced_ = 0;
-  Descriptor completions_;
+  Ticket hidden_ = 0;
+  CompletionSignal completions_;
 };
 
 }  // namespace sumbox

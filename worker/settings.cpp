@@ -152,6 +152,11 @@ std::string checked_name(std::string name, const char* role) {
   return name;
 }
 
+bool is_on(const std::string& value, const char* name) {
+  if (value != "0" && value != "1") reject("{} is \"{}\": set it to 0 or 1", name, value);
+  return value == "1";
+}
+
 std::string host_name() {
   std::array<char, kMaxNameBytes> name{};
   gethostname(name.data(), name.size() - 1);
@@ -169,6 +174,9 @@ Settings read_settings(const sumbox_options& options) {
   settings.token = variables.token(options.token);
   settings.ifname = variables.get(options.ifname, "SUMBOX_IFNAME");
   settings.debug = variables.get(nullptr, "SUMBOX_DEBUG", "0") != "0";
+  settings.local_first = is_on(std::to_string(options.local_first), "the option local_first");
+  settings.may_share_memory =
+      is_on(variables.get(nullptr, "SUMBOX_LOCAL_REDUCE", "1"), "SUMBOX_LOCAL_REDUCE");
 
   const auto [rank, size] = rank_and_size(options);
   if (size > kMaxRanks || rank >= size) {

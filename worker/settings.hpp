@@ -14,6 +14,8 @@ struct Settings {
   std::string token;
   std::string ifname;
   bool debug = false;
+  bool local_first = false;
+  bool may_share_memory = true;  // a rank that may not still has to tell the others
   message::Join join;
 
   std::string box() const;  // host:port, for messages

@@ -79,6 +79,9 @@ typedef struct sumbox_options {
   uint32_t rank;
   uint32_t size;      /* 1 to 1024; 0 takes rank and size from torchrun, Open MPI or Slurm */
   int64_t timeout_ms; /* how long to wait for the other ranks: 5 minutes by default */
+  /* 1, on every rank: the ranks of a server combine through shared memory, so that its link carries
+   * one copy of an all-reduce. The bits are the same. SUMBOX_LOCAL_REDUCE=0 on any turns it off. */
+  uint32_t local_first;
 } sumbox_options;
 
 /* Input and output must not overlap, except in place: they are the same, or the shorter is this
