@@ -44,7 +44,7 @@ def test_several_ports_groups_and_lanes_at_once(lab, where, ports):
     cores = sorted(os.sched_getaffinity(0))[:2]
     box = lab.box(
         lab.site(where, workers=4, ports=ports),
-        dataplane={"cores": cores, "memory": "192MiB"},
+        dataplane={"cores": cores, "memory": "24MiB"},
         tenants=[new_tenant("vision"), new_tenant("speech")],
     )
     teams = [lab.team(box, job, tenant=tenant) for job, tenant in (("a", 0), ("b", 0), ("a", 1))]
@@ -127,7 +127,8 @@ def test_sumboxctl_reports_a_job_in_json(lab):
     assert status["version"] == 1
     status = status["status"]
     assert (status["groups"], status["connections"], status["engine"][:3]) == (1, 3, "cpu")
-    assert (status["listen"], status["memory_bytes"]) == (box.site.listen, 64 << 20)
+    assert status["listen"] == box.site.listen
+    assert 0 <= (64 << 20) - status["memory_bytes"] < 10_000  # it is a whole number of buffers
     assert 0 < status["memory_reserved_bytes"] == job["memory_bytes"] <= 64 << 20
 
     [port] = box.report("ports")

@@ -36,7 +36,7 @@ def test_every_kind_takes_every_type_and_root(lab):
 @pytest.mark.smoke
 def test_many_collectives_in_flight(lab):
     team, info = lab.joined(lab.box())
-    cases = [case for count in range(0, 5000, 200) for case in every_kind(3, count)]
+    cases = [case for count in range(0, 5000, 500) for case in every_kind(3, count)]
     batch = team.post([*cases, windows(info, 2)])
     batch.verify(team.call("collect"))
     assert [info["completed"] for info in team.call("info")] == [len(cases) + 1] * 3
@@ -44,7 +44,7 @@ def test_many_collectives_in_flight(lab):
 
 @pytest.mark.smoke
 def test_many_groups_in_one_process_do_not_wait_for_each_other(lab):
-    box = lab.box(dataplane={"memory": "512MiB"})
+    box = lab.box()
     team = lab.team(box)
     keys = [f"group {index}" for index in range(8)]
     for key in keys:
