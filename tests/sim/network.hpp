@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "tests/sim/scenario.hpp"
+#include "tests/sim/scheduler.hpp"
+
+namespace sumbox::sim {
+
+struct Packet {
+  Endpoint from;
+  Endpoint to;
+  std::shared_ptr<const std::vector<std::byte>> bytes;
+};
+
+// Hosts on one switch, whose ports have finite buffers, with the scenario's faults.
+class Network {
+ public:
+  using Receiver = std::function<void(const Packet&)>;
+  struct Counts {
+    std::map<PacketType, uint64_t> sent;
+    uint64_t overflows = 0;
+  };
+
+  Network(const Scenario& scenario, Scheduler& scheduler, Random& random)
+      : scenario_(scenario), scheduler_(scheduler), random_(random) {}
+
+  void attach(Ipv4 address, Rate rate, std::optional<uint32_t> rank, Receiver receiver);
+  void subscribe(Ipv4 multicast, Ipv4 host) { subscribers_[multicast].push_back(host); }
+  void cut(Ipv4 host) { hosts_.at(host).is_cut = true; }
+
+  void send(Endpoint from, const Outgoing& datagram);
+  // When the host's own link will have sent all that it has been given.
+  Time idle_at(Ipv4 host) const { return hosts_.at(host).up.busy_until; }
+
+  // A sample of what was sent, with when; and sending it all again, a little early or late.
+  using Recording = std::vector<std::pair<Time, Packet>>;
+  Recording take_recording() { return std::move(recording_); }
+  void replay(const Recording& recording);
+
+  const Counts& counts() const { return counts_; }
+
+ private:
+  struct Link {
+    Rate rate;
+    Time busy_until{};
+
+    Time carry(size_t datagram_bytes, Time now);
+  };
+  struct Attachment {
+    Link up;
+    Link down;
+    std::optional<uint32_t> rank;
+    Receiver receiver;
+    bool is_cut = false;
+  };
+
+  void route(const Packet& packet);
+  void forward(Packet packet, Attachment& host);
+  Packet corrupted(Packet packet);
+
+  const Scenario& scenario_;
+  Scheduler& scheduler_;
+  Random& random_;
+  std::map<Ipv4, Attachment> hosts_;
+  std::map<Ipv4, std::vector<Ipv4>> subscribers_;
+  Recording recording_;
+  Counts counts_;
+};
+
+}  // namespace sumbox::sim

@@ -1,0 +1,165 @@
+#include "tests/sim/scenario.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/plan.hpp"
+#include "tests/oracle/oracle.hpp"
+#include "tests/sim/scheduler.hpp"
+
+namespace sumbox::sim {
+namespace {
+
+// Mostly a few, since more seeds find more than bigger ones do.
+uint32_t random_ranks(Random& random) {
+  if (random.chance(0.002)) return random.chance(0.3) ? kMaxRanks : random.between(65, kMaxRanks);
+  return random.between(1, random.chance(0.04) ? 64 : random.pick({3, 4, 8}));
+}
+
+Collective random_collective(Random& random, uint32_t ranks, uint32_t chunk_bytes,
+                             uint64_t most_chunks) {
+  Collective collective{.in_place = random.chance(0.5), .is_sparse = random.chance(0.2)};
+  if (random.chance(0.1))
+    collective.compute_before = random.up_to(random.pick<Duration>({100us, 200ms}));
+  Chunk& what = collective.what;
+  what.kind = random.chance(0.3) ? Kind::all_reduce : static_cast<Kind>(random.between(0, 5));
+  if (what.kind == Kind::barrier) return collective;
+
+  static const std::vector<Reduction> reductions = oracle::all_reductions(1);
+  const Reduction reduction = reductions[random.between(0, reductions.size() - 1)];
+  what.input = reduction.input;
+  what.output = copies(what.kind) ? reduction.input : reduction.output;
+  if (!copies(what.kind)) what.op = reduction.op;
+  if (what.op == Op::avg) what.divisor = ranks;
+  if (has_root(what.kind)) what.root = random.between(0, ranks - 1);
+
+  if (has_blocks(what.kind)) most_chunks /= ranks;
+  if (most_chunks == 0) return collective;
+  const uint64_t per_chunk = chunk_bytes / std::max(size_of(what.input), size_of(what.output));
+  const uint64_t whole = per_chunk * random.between(1, most_chunks);
+  what.count = random.pick<uint64_t>({0, 1, whole - 1, whole, whole + 1, random.between(1, whole)});
+  return collective;
+}
+
+Quirks random_quirks(Random& random, const Job& job) {
+  Quirks quirks;
+  const Duration moment = random.up_to(random.pick<Duration>({50us, 2ms, 100ms}));
+  switch (random.between(0, 7)) {
+    case 0:
+      quirks.killed_at = moment;
+      break;
+    case 1:
+      quirks.cut_off_at = moment;
+      break;
+    case 2:
+      quirks.never_joins = job.ranks <= 64;
+      break;
+    case 3:  // it differs in its last collective, or closes without it
+      quirks.program = job.program;
+      if (Chunk& last = quirks.program->back().what;
+          random.chance(0.5) && last.kind != Kind::barrier) {
+        last.count = last.count == 0 ? 1 : random.pick<uint64_t>({0, last.count - 1});
+      } else {
+        quirks.program->pop_back();
+      }
+      break;
+    case 4:
+      quirks.changes_address_at = moment;
+      break;
+    case 5:
+      quirks.rate = gigabits(0.1);
+      break;
+    default:
+      quirks.late_by = random.chance(0.02) && job.ranks <= 8 ? 9s : moment;
+  }
+  return quirks;
+}
+
+Job random_job(Random& random, uint32_t chunk_bytes) {
+  Job job{.ranks = random_ranks(random),
+          .most_pending = random.pick<size_t>({1, 2, 100}),
+          .start = random.up_to(random.pick<Duration>({100us, 30ms}))};
+  const uint64_t collectives = random.between(1, job.ranks > 64 ? 2 : 5);
+  // About the same number of bytes whatever the size of the group.
+  const uint64_t budget = random.chance(0.03) ? 2 * kMiB : 160 * kKiB;
+  const uint64_t most_chunks =
+      std::max<uint64_t>(budget / chunk_bytes / job.ranks / collectives, 6);
+  for (uint64_t i = 0; i < collectives; ++i) {
+    job.program.push_back(random_collective(random, job.ranks, chunk_bytes, most_chunks));
+  }
+  if (job.ranks > 1 && random.chance(0.5)) {
+    const uint32_t rank = random.between(0, job.ranks - 1);
+    job.quirks[rank] = random_quirks(random, job);
+  }
+  return job;
+}
+
+void add_faults(Scenario& scenario, Random& random) {
+  const auto sometimes = [&](double most) {
+    return random.chance(0.5) ? random.fraction() * most : 0;
+  };
+  scenario.loss = random.pick({0.0, 0.01, 0.3, random.fraction() * 0.3});
+  scenario.duplication = sometimes(0.2);
+  scenario.corruption = sometimes(0.05);
+  scenario.reordering = sometimes(1);
+  scenario.reorder_delay = random.pick<Duration>({20us, 500us, 10ms});
+  scenario.has_stale_packets = random.chance(0.15);
+  scenario.engine_delay = random.pick<Duration>({0us, 20us, 2ms});
+  scenario.engine_failure = sometimes(1);
+  scenario.pause = random.pick<Duration>({0us, 0us, 1ms, 20ms});
+  scenario.switch_buffer = random.pick({32 * kKiB, 256 * kKiB, 16 * kMiB});
+  scenario.socket_packets = random.pick({1, 19, 1024, 1024});
+  if (random.chance(0.1)) scenario.switch_mtu = random.pick({576, 1500, 4200});
+  if (random.chance(0.3))
+    scenario.multicast_lasts = random.pick({0ns, random.up_to(2ms), random.up_to(100ms)});
+}
+
+}  // namespace
+
+Scenario random_scenario(uint64_t seed) {
+  Random random(seed);
+  Scenario scenario{.seed = seed};
+  scenario.ports = random.pick({1, 1, 2, 3});
+  scenario.lanes = random.pick({1, 1, 2, 3, 5});
+  scenario.mtu = random.chance(0.05) ? 9000 : random.pick({576, 576, 1500});
+  scenario.port_rate = gigabits(random.pick({1, 10, 100}));
+  scenario.knows_port_rate = random.chance(0.7);
+  scenario.port_backlog = random.pick({4, 4096, 4096});
+  scenario.rank_rate = gigabits(random.pick({1, 10, 100}));
+  scenario.latency = random.pick<Duration>({1us, 20us, 1ms});
+  add_faults(scenario, random);
+
+  // From just enough memory for the smallest windows, which then wrap all the time.
+  scenario.buffers = 0;
+  for (uint64_t jobs = random.pick({1, 1, 2, 3}); jobs > 0; --jobs) {
+    scenario.jobs.push_back(random_job(random, chunk_bytes_for(scenario.mtu)));
+    scenario.buffers += buffers_for(scenario.jobs.back().ranks, Shape::kMinWindow);
+  }
+  if (scenario.jobs.size() == 1) {
+    scenario.buffers *= random.pick({1, 4, 8, 64, 512});
+  } else {
+    scenario.buffers *= random.pick({8, 64, 512});  // an early job's window must leave room
+  }
+  return scenario;
+}
+
+std::string describe(const Scenario& s) {
+  std::string text = fmt::format(
+      "seed {}: {} ports at {}, {} lanes, MTU {} (switch {}), {} buffers; ranks at {}, latency {} "
+      "us\n"
+      "  loss {:.3f}, duplication {:.3f}, corruption {:.3f}, reordering {:.3f}, stale packets {}, "
+      "switch buffer {}, engine failure {:.3f}\n",
+      s.seed, s.ports, to_string(s.port_rate), s.lanes, s.mtu, s.switch_mtu, s.buffers,
+      to_string(s.rank_rate), s.latency / 1us, s.loss, s.duplication, s.corruption, s.reordering,
+      s.has_stale_packets, size_to_string(s.switch_buffer), s.engine_failure);
+  for (const Job& job : s.jobs) {
+    text += fmt::format("  job of {} ranks", job.ranks);
+    for (const auto& [rank, quirks] : job.quirks) {
+      text += fmt::format(", rank {} {}", rank, quirks.breaks_job() ? "breaks it" : "is odd");
+    }
+    for (const Collective& collective : job.program) text += "; " + describe(collective.what);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace sumbox::sim

@@ -1,0 +1,106 @@
+// What to simulate: a box, a network with its faults, and jobs.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/wire.hpp"
+
+namespace sumbox::sim {
+
+constexpr Rate gigabits(double count) { return {static_cast<uint64_t>(count * 1e9)}; }
+
+struct Collective {
+  Chunk what;
+  bool in_place = false;
+  // Integers with a known sum, for tensors too large to put through the oracle. All-reduce only.
+  bool is_bulk = false;
+  bool is_sparse = false;     // with long stretches of zeros
+  Duration compute_before{};  // once the one before has been posted and may be followed
+};
+
+inline Collective all_reduce(uint64_t count, Duration compute_before = {}) {
+  Collective collective;
+  collective.what.count = count;
+  collective.compute_before = compute_before;
+  return collective;
+}
+
+inline Collective bulk_all_reduce(uint64_t bytes) {
+  Collective collective = all_reduce(bytes / 4);
+  collective.what.input = collective.what.output = Type::uint32;
+  collective.in_place = collective.is_bulk = true;
+  return collective;
+}
+
+// How one rank departs from its job. Times count from when the group starts.
+struct Quirks {
+  bool never_joins = false;
+  Duration late_by{};  // for each collective
+  std::optional<Duration> killed_at;
+  std::optional<Duration> cut_off_at;
+  std::optional<Duration> changes_address_at;  // as behind a NAT
+  std::optional<Duration> gives_up_closing_after;
+  std::optional<std::vector<Collective>> program;
+  std::optional<Rate> rate;
+
+  bool breaks_job() const { return never_joins || killed_at || cut_off_at || program; }
+};
+
+struct Job {
+  uint32_t ranks = 2;
+  std::vector<Collective> program;
+  size_t most_pending = 1;
+  Duration start{};
+  std::map<uint32_t, Quirks> quirks;
+};
+
+// A datagram on its last hop, for a scenario to drop by hand.
+struct Sighting {
+  const Header& header;
+  std::optional<uint32_t> to_rank;  // none on the way to the box
+  Duration elapsed;
+};
+
+struct Scenario {
+  uint64_t seed = 1;
+  std::vector<Job> jobs;
+
+  // The box
+  uint32_t ports = 1;
+  uint32_t lanes = 1;
+  uint32_t mtu = 9000;
+  Rate port_rate = gigabits(100);
+  bool knows_port_rate = true;
+  size_t port_backlog = 4096;
+  uint64_t buffers = 65536;
+  Duration engine_delay{};  // up to this, so that batches end out of order
+  double engine_failure = 0;
+
+  // The network
+  Rate rank_rate = gigabits(10);
+  Duration latency = 5us;              // of each link
+  uint64_t switch_buffer = 16 * kMiB;  // of each of its ports
+  uint32_t switch_mtu = kMaxMtu;
+  Duration multicast_lasts = Duration::max();
+  double loss = 0;  // these four are chances for each datagram
+  double duplication = 0;
+  double corruption = 0;
+  double reordering = 0;
+  Duration reorder_delay = 200us;
+  bool has_stale_packets = false;  // from the same jobs, on the box before its restart
+  std::function<bool(const Sighting&)> drops;
+
+  // The ranks
+  uint32_t socket_packets = 1024;
+  Duration pause{};  // each is descheduled for up to this, about a tenth of the time
+};
+
+// Every choice follows from the seed.
+Scenario random_scenario(uint64_t seed);
+std::string describe(const Scenario& scenario);
+
+}  // namespace sumbox::sim

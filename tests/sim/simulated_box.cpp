@@ -1,0 +1,152 @@
+#include "tests/sim/simulated_box.hpp"
+
+#include <fmt/core.h>
+
+#include "tests/sim/unreliable_engine.hpp"
+
+namespace sumbox::sim {
+namespace {
+
+constexpr uint16_t kFirstUdpPort = 7400;
+constexpr uint64_t kTransmitRingBytes = 256 * kKiB;
+
+Config config_for(const Scenario& scenario) {
+  Config config;
+  config.tenants.push_back({.name = kSimulatedTenant, .token = kSimulatedToken});
+  for (uint32_t port = 0; port < scenario.ports; ++port) {
+    config.ports.push_back({.name = fmt::format("p{}", port),
+                            .address = {{0xc612ff00 + port}, 15},
+                            .udp_port = kFirstUdpPort,
+                            .mtu = scenario.mtu});
+  }
+  return config;
+}
+
+std::vector<std::unique_ptr<Engine>> engines_for(const Scenario& scenario, Scheduler& scheduler,
+                                                 Random& random) {
+  std::vector<std::unique_ptr<Engine>> engines(scenario.lanes);
+  for (auto& engine : engines)
+    engine = std::make_unique<UnreliableEngine>(scenario, scheduler, random);
+  return engines;
+}
+
+Controller::Resources resources_for(const Scenario& scenario) {
+  const PortCapacity port{scenario.knows_port_rate ? scenario.port_rate : Rate::unlimited(),
+                          scenario.port_backlog};
+  return {std::vector(scenario.ports, port), scenario.lanes, scenario.buffers, scenario.mtu};
+}
+
+}  // namespace
+
+SimulatedBox::SimulatedBox(const Scenario& scenario, Scheduler& scheduler, Network& network,
+                           Random& random)
+    : scenario_(scenario),
+      scheduler_(scheduler),
+      network_(network),
+      config_(config_for(scenario)),
+      pool_(scenario.buffers + scenario.lanes * Lane::spare_buffers(scenario.ports), scenario.mtu),
+      engines_(engines_for(scenario, scheduler, random)),
+      dataplane_(engines_, scenario.ports, pool_),
+      controller_(config_, resources_for(scenario), std::ref(random)),
+      tick_alarm_(scheduler, [this] { tick(); }) {
+  for (size_t lane = 0; lane < scenario.lanes; ++lane) {
+    lane_alarms_.emplace_back(scheduler, [this, lane] { run_lane(lane); });
+  }
+  for (uint32_t port = 0; port < scenario.ports; ++port) {
+    network.attach(config_.ports[port].address.address, scenario.port_rate, std::nullopt,
+                   [this, port](const Packet& packet) { on_packet(port, packet); });
+  }
+}
+
+ConnectionId SimulatedBox::connect(Ipv4 address, Listener listener) {
+  const ConnectionId id = listeners_.size();
+  listeners_.push_back(std::move(listener));
+  scheduler_.after(kControlDelay, [this, id, address] {
+    controller_.connected(id, address, scheduler_.now());
+    carry_out_actions();
+  });
+  return id;
+}
+
+void SimulatedBox::send(ConnectionId id, Message message) {
+  scheduler_.after(kControlDelay, [this, id, message = std::move(message)] {
+    controller_.receive(id, message, scheduler_.now());
+    carry_out_actions();
+  });
+}
+
+void SimulatedBox::disconnect(ConnectionId id) {
+  scheduler_.after(kControlDelay, [this, id] {
+    controller_.disconnected(id);
+    carry_out_actions();
+  });
+}
+
+void SimulatedBox::on_packet(uint8_t port, const Packet& packet) {
+  Buffer bytes = pool_.copy_of(*packet.bytes);
+  ran_out_of_buffers_ |= !bytes;
+  const size_t lane = packet.to.port - kFirstUdpPort;
+  dataplane_.lane(lane).receive(port, {Peer{packet.from}, std::move(bytes)}, scheduler_.now());
+  lane_alarms_[lane].by(scheduler_.now() + 1us);  // so that packets come in bursts
+}
+
+void SimulatedBox::run_lane(size_t index) {
+  const Time now = scheduler_.now();
+  Lane& lane = dataplane_.lane(index);
+  Time next = kNever;
+  for (bool worked = true; worked;) {
+    worked = lane.advance(now);
+    next = static_cast<UnreliableEngine&>(*engines_[index]).next_due();
+    for (uint32_t port = 0; port < scenario_.ports; ++port) {
+      const Ipv4 address = config_.ports[port].address.address;
+      const Duration ring = scenario_.port_rate.time_for(kTransmitRingBytes);
+      Outbox& outbox = lane.outbox(port);
+      size_t sent = 0;
+      for (; sent < outbox.size() && network_.idle_at(address) < now + ring; ++sent) {
+        const Outgoing& datagram = outbox.pending()[sent];
+        network_.send({address, static_cast<uint16_t>(kFirstUdpPort + datagram.lane)}, datagram);
+      }
+      outbox.drop_front(sent);
+      worked |= sent > 0;
+      if (!outbox.empty()) next = std::min(next, network_.idle_at(address) - ring / 2);
+    }
+  }
+  // A deadline that has passed stands for an engine or a port that a real core would poll.
+  lane_alarms_[index].by(std::min(next, lane.deadline() > now ? lane.deadline() : now + 20us));
+}
+
+void SimulatedBox::tick() {
+  const Time now = scheduler_.now();
+  while (const std::optional<Event> event = dataplane_.poll_event()) controller_.receive(*event);
+  controller_.tick(now, [&](GroupId id) { return dataplane_.usage(id, now); });
+  carry_out_actions();
+}
+
+void SimulatedBox::carry_out_actions() {
+  for (Action& action : controller_.take_actions()) {
+    if (auto* send = std::get_if<action::Send>(&action)) {
+      scheduler_.after(kControlDelay, [this, sent = std::move(*send)] {
+        for (const ConnectionId id : sent.to) listeners_[id](&sent.message);
+      });
+    } else if (const auto* hang_up = std::get_if<action::HangUp>(&action)) {
+      scheduler_.after(kControlDelay,
+                       [this, id = hang_up->connection] { listeners_[id](nullptr); });
+    } else if (const auto* plan = std::get_if<Plan>(&action)) {
+      dataplane_.apply(*plan);
+      for (Alarm& alarm : lane_alarms_) alarm.by(scheduler_.now());
+    }
+  }
+  tick_alarm_.by(controller_.deadline());
+}
+
+std::vector<std::string> SimulatedBox::faults() const {
+  std::vector<std::string> faults;
+  const Report report = controller_.report(scheduler_.now(), [](GroupId) { return GroupUsage(); });
+  if (report.status.memory_reserved_bytes > 0) faults.emplace_back("the box still reserves memory");
+  if (pool_.in_use() > 0)
+    faults.push_back(fmt::format("the box still holds {} buffers", pool_.in_use()));
+  if (ran_out_of_buffers_) faults.emplace_back("groups took more buffers than they had reserved");
+  return faults;
+}
+
+}  // namespace sumbox::sim

@@ -1,0 +1,157 @@
+#include "tests/sim/simulated_rank.hpp"
+
+#include <fmt/core.h>
+
+namespace sumbox::sim {
+namespace {
+
+constexpr uint64_t kJoinTimeoutMs = 20'000;
+
+}  // namespace
+
+SimulatedRank::SimulatedRank(const Surroundings& surroundings, size_t job, uint32_t rank,
+                             std::shared_ptr<const std::vector<Workload>> workloads)
+    : world_(surroundings),
+      job_(world_.scenario.jobs[job]),
+      job_name_(fmt::format("job{}", job)),
+      rank_(rank),
+      quirks_(job_.quirks.contains(rank) ? job_.quirks.at(rank) : Quirks()),
+      program_(quirks_.program ? *quirks_.program : job_.program),
+      workloads_(std::move(workloads)),
+      address_{{static_cast<uint32_t>(0xc6120000 + job * kMaxRanks + rank)}, 40000},
+      alarm_(world_.scheduler, [this] { turn(); }) {
+  world_.network.attach(address_.address, quirks_.rate.value_or(world_.scenario.rank_rate), rank,
+                        [this](const Packet& packet) { on_packet(packet); });
+  if (quirks_.never_joins) {
+    outcome_.ended = 0s;
+  } else {
+    world_.scheduler.after(job_.start + world_.random.up_to(200us), [this] { join(); });
+  }
+}
+
+BufferPool& SimulatedRank::open(uint32_t chunk_bytes) {
+  return pool_.emplace(world_.scenario.socket_packets + 64, chunk_bytes);
+}
+
+bool SimulatedRank::listen(const message::PortOffer& port) {
+  world_.network.subscribe(port.multicast, address_.address);
+  return true;
+}
+
+void SimulatedRank::join() {
+  session_.emplace(message::Join{.tenant = kSimulatedTenant,
+                                 .job = job_name_,
+                                 .rank = rank_,
+                                 .size = job_.ranks,
+                                 .host = fmt::format("gpu{}", rank_),
+                                 .timeout_ms = kJoinTimeoutMs},
+                   kSimulatedToken, "box:7400", static_cast<Host&>(*this), world_.scheduler.now());
+  connection_ =
+      world_.box.connect(address_.address, [this](const Message* message) { on_message(message); });
+  turn();
+}
+
+void SimulatedRank::on_message(const Message* message) {
+  if (!session_ || is_cut_off_) return;
+  if (message != nullptr) {
+    session_->receive(*message, world_.scheduler.now());
+  } else {
+    session_->disconnected();
+  }
+  turn();
+}
+
+void SimulatedRank::on_packet(const Packet& packet) {
+  if (!session_ || (!packet.to.address.is_multicast() && packet.to != address_)) return;
+  if (socket_.size() > world_.scenario.socket_packets + 8) {
+    ++outcome_.socket_overflows;
+    return;
+  }
+  socket_.push_back(packet);
+  turn();
+}
+
+void SimulatedRank::turn() {
+  const Time now = world_.scheduler.now();
+  if (!session_) return;
+  if (const Duration pause = world_.scenario.pause; pause > 0s && now >= next_pause_) {
+    paused_until_ = now + world_.random.up_to(pause);
+    next_pause_ = paused_until_ + world_.random.up_to(9 * pause);
+  }
+  if (now < paused_until_) return alarm_.by(paused_until_);
+
+  for (const Packet& packet : socket_) session_->receive(*packet.bytes, now);
+  socket_.clear();
+  if (session_->has_started()) run_program();
+  for (bool more = true; more; outbox_.clear()) {
+    session_->poll(now, outbox_);
+    more = outbox_.full();
+    for (const Outgoing& datagram : outbox_.pending()) world_.network.send(address_, datagram);
+  }
+  for (Message& message : session_->take_messages()) {
+    if (!is_cut_off_) world_.box.send(connection_, std::move(message));
+  }
+  if (session_->has_ended()) return exit();
+  alarm_.by(std::min(session_->deadline(), next_post_.value_or(kNever)));
+}
+
+void SimulatedRank::on_start() {
+  Scheduler& scheduler = world_.scheduler;
+  outcome_.started = scheduler.elapsed();
+  outcome_.chunk_bytes = session_->stream().shape().chunk_bytes;
+  const auto arrange = [&](std::optional<Duration> delay, const std::function<void()>& event) {
+    if (!delay) return;
+    scheduler.after(*delay, [this, event] {
+      if (session_) event();
+    });
+  };
+  arrange(quirks_.killed_at, [this] {
+    outcome_.struck = world_.scheduler.elapsed();
+    exit();
+  });
+  arrange(quirks_.cut_off_at, [this] {
+    outcome_.struck = world_.scheduler.elapsed();
+    is_cut_off_ = true;
+    world_.network.cut(address_.address);
+  });
+  arrange(quirks_.changes_address_at, [this] { ++address_.port; });
+}
+
+void SimulatedRank::run_program() {
+  const Time now = world_.scheduler.now();
+  if (!outcome_.started) on_start();
+  const Stream& stream = session_->stream();
+  while (outcome_.completed.size() < stream.completed()) {
+    outcome_.wrong_results +=
+        !(*workloads_)[outcome_.completed.size()].is_right(rank_, pending_.front());
+    outcome_.completed.push_back(world_.scheduler.elapsed());
+    pending_.pop_front();  // a sanitizer would see any later use of its memory
+  }
+  while (session_->phase() == Session::Phase::running && stream.posted() < program_.size() &&
+         pending_.size() < job_.most_pending) {
+    if (!next_post_) next_post_ = now + program_[stream.posted()].compute_before + quirks_.late_by;
+    if (now < *next_post_) return;
+    next_post_.reset();
+    session_->post(pending_.emplace_back((*workloads_)[stream.posted()].prepare(rank_)).request);
+  }
+  if (session_->phase() == Session::Phase::running && stream.completed() == program_.size()) {
+    session_->leave();
+    if (const auto patience = quirks_.gives_up_closing_after)
+      world_.scheduler.after(*patience, [this] { exit(); });
+  }
+}
+
+void SimulatedRank::exit() {
+  if (!session_) return;
+  outcome_.ended = world_.scheduler.elapsed();
+  if (session_->phase() == Session::Phase::failed) outcome_.failure = session_->failure();
+  if (session_->has_started()) {
+    outcome_.gets_multicast = session_->hears_multicast();
+    outcome_.resent = session_->stream().counts().resent;
+  }
+  if (!is_cut_off_) world_.box.disconnect(connection_);
+  session_.reset();
+  pool_.reset();  // which checks that every buffer is back
+}
+
+}  // namespace sumbox::sim

@@ -1,0 +1,125 @@
+#include "tests/sim/simulation.hpp"
+
+#include <fmt/core.h>
+
+namespace sumbox::sim {
+namespace {
+
+constexpr Duration kHang = 10min;
+constexpr uint64_t kMostEventsAtOneTime = 10'000'000;
+constexpr Duration kKilledReportedWithin = 2s;
+constexpr Duration kCutReportedWithin = 10s;
+
+std::shared_ptr<const std::vector<Workload>> workloads_for(const std::vector<Collective>& program,
+                                                           uint32_t ranks, Random& random) {
+  auto workloads = std::make_shared<std::vector<Workload>>();
+  for (const Collective& collective : program) workloads->emplace_back(collective, ranks, random);
+  return workloads;
+}
+
+// What is wrong with how a rank ended, given the one rank, if any, that broke its job.
+std::string judge(const Job& job, const std::vector<RankOutcome>& ranks, uint32_t rank) {
+  const RankOutcome& outcome = ranks[rank];
+  if (!outcome.ended) return "hangs";
+  if (outcome.wrong_results > 0) return "got wrong bits";
+
+  const auto culprit =
+      std::ranges::find_if(job.quirks, [](const auto& entry) { return entry.second.breaks_job(); });
+  const bool is_broken = culprit != job.quirks.end();
+  if (is_broken && rank == culprit->first) return "";
+  if (!outcome.failure) {
+    if (is_broken && culprit->second.program) return "did not notice that ranks disagree";
+    return outcome.completed.size() == job.program.size() ? "" : "ended without its results";
+  }
+  const std::string& error = outcome.failure->text;
+  if (!is_broken) return "failed: " + error;
+  if (error.find(fmt::format("rank {} ", culprit->first)) == std::string::npos) {
+    return "does not name the rank at fault: " + error;
+  }
+  const std::optional<Duration> struck = ranks[culprit->first].struck;
+  const Duration allowed = culprit->second.killed_at ? kKilledReportedWithin : kCutReportedWithin;
+  return struck && *outcome.ended > *struck + allowed ? "heard too late: " + error : "";
+}
+
+class World {
+ public:
+  World(const Scenario& scenario, uint64_t seed)
+      : scenario_(scenario),
+        random_(seed),
+        network_(scenario, scheduler_, random_),
+        box_(scenario, scheduler_, network_, random_) {
+    for (size_t index = 0; index < scenario.jobs.size(); ++index) {
+      const Job& job = scenario.jobs[index];
+      const auto shared = workloads_for(job.program, job.ranks, random_);
+      for (uint32_t rank = 0; rank < job.ranks; ++rank) {
+        auto workloads = std::make_shared<std::vector<Workload>>();
+        const bool has_own = job.quirks.contains(rank) && job.quirks.at(rank).program;
+        for (size_t i = 0; has_own && i < job.quirks.at(rank).program->size(); ++i) {
+          const Collective& own = (*job.quirks.at(rank).program)[i];
+          const bool is_same = i < job.program.size() && own.what == job.program[i].what;
+          workloads->push_back(is_same ? (*shared)[i] : Workload(own, job.ranks, random_));
+        }
+        ranks_.emplace_back(
+            SimulatedRank::Surroundings{scenario, scheduler_, network_, box_, random_}, index, rank,
+            has_own ? workloads : shared);
+      }
+    }
+  }
+
+  Network& network() { return network_; }
+
+  Outcome run() {
+    uint64_t at_one_time = 0;
+    for (Time last = scheduler_.now(); scheduler_.elapsed() < kHang &&
+                                       at_one_time < kMostEventsAtOneTime &&
+                                       scheduler_.run_next();) {
+      at_one_time = std::exchange(last, scheduler_.now()) == scheduler_.now() ? at_one_time + 1 : 0;
+    }
+
+    Outcome outcome{.faults = box_.faults(), .network = network_.counts(), .drops = box_.drops()};
+    if (!box_.is_empty()) outcome.faults.emplace_back("the box still has a group or a connection");
+    auto next = ranks_.begin();
+    for (const Job& job : scenario_.jobs) {
+      std::vector<RankOutcome>& ranks = outcome.jobs.emplace_back();
+      for (uint32_t rank = 0; rank < job.ranks; ++rank) ranks.push_back(next++->outcome());
+      for (uint32_t rank = 0; rank < job.ranks; ++rank) {
+        const std::string fault = judge(job, ranks, rank);
+        if (!fault.empty())
+          outcome.faults.push_back(
+              fmt::format("job {} rank {} {}", outcome.jobs.size() - 1, rank, fault));
+      }
+    }
+    return outcome;
+  }
+
+ private:
+  const Scenario& scenario_;
+  Random random_;
+  Scheduler scheduler_;
+  Network network_;
+  SimulatedBox box_;
+  std::deque<SimulatedRank> ranks_;
+};
+
+}  // namespace
+
+Duration Outcome::time_of(size_t job) const {
+  Duration longest{};
+  for (const RankOutcome& rank : jobs[job]) {
+    if (!rank.completed.empty()) longest = std::max(longest, rank.completed.back() - *rank.started);
+  }
+  return longest;
+}
+
+Outcome simulate(const Scenario& scenario) {
+  World world(scenario, scenario.seed);
+  if (scenario.has_stale_packets) {
+    // The same group ids, sequence numbers and collectives, with other epochs and other values.
+    World before(scenario, ~scenario.seed);
+    before.run();
+    world.network().replay(before.network().take_recording());
+  }
+  return world.run();
+}
+
+}  // namespace sumbox::sim
