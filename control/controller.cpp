@@ -68,8 +68,8 @@ void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
                            resources_.lanes};
   for (const uint8_t index : ports) {
     const PortSettings& port = config_.ports[index];
-    welcome.ports.push_back(
-        {port.address.address, port.udp_port, port.mtu, group.keys.multicast[index].address});
+    welcome.ports.push_back({port.address.address, port.udp_port, port.mtu,
+                             group.keys.multicast[index].address, port.dscp});
   }
   group.roster.add(join, id, std::move(ports), now);
   gate_.seat(id, {group.keys.group, join.rank});

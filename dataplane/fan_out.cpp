@@ -37,6 +37,7 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
     const PathTable::Path& path = paths.paths()[rank];
     if (!path.confirmed) continue;
     const bool is_served = paths.is_served_by_multicast(path);
+    group.multicast_ranks.set(rank, is_served);
     for (const Result* result : results) {
       if (is_served && !result->chunk.is_for_one_rank()) continue;
       outboxes[path.port].push(aggregator.unicast(*result, rank, 0, now));

@@ -80,7 +80,7 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
   Aggregator& aggregator = *group.aggregator;
   const size_t payload_bytes = arrival.payload.size();
   const bool had_disagreed = aggregator.disagreement().has_value();
-  group.multicast_ranks.set(arrival.header.rank, arrival.header.has(flag::kMulticast));
+
   group.received_bytes.add(bytes_on_link(kHeaderBytes + payload_bytes));
 
   const Aggregator::Outcome outcome =
@@ -94,9 +94,14 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
   group.lost_contributions.add(outcome.was_lost_before);
   group.resent_results.add(outcome.resent_results);
   if (outcome.waited_for != nullptr) {
+    group.late_slot = outcome.waited_for;
     group.late_ranks.set(aggregator.slots().missing_from(*outcome.waited_for));
     group.late_since.store(outcome.waited_for->first_arrival, std::memory_order_relaxed);
     group.late_told.store(now, std::memory_order_relaxed);
+  }
+  if (group.late_slot != nullptr && aggregator.slots().is_full(*group.late_slot)) {
+    group.late_slot = nullptr;
+    group.late_told.store(Time{}, std::memory_order_relaxed);
   }
   if (!had_disagreed && aggregator.disagreement()) report(*aggregator.disagreement());
   if (!aggregator.full().empty()) mark_busy(group);

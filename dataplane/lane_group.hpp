@@ -49,6 +49,7 @@ struct LaneGroup {
   bool retiring = false;
   bool is_listed_busy = false;
   uint32_t jobs_in_engine = 0;
+  const Slot* late_slot = nullptr;  // the one that `late_ranks` is about
 
   // For the control thread to read.
   Counter chunks;

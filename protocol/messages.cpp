@@ -38,6 +38,7 @@ void fields(PortOffer& m, auto&& field) {
   field("udp_port", m.udp_port);
   field("mtu", m.mtu);
   field("multicast", m.multicast);
+  field("dscp", m.dscp);
 }
 void fields(Welcome& m, auto&& field) {
   field("group", m.group);

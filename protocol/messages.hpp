@@ -75,6 +75,7 @@ struct PortOffer {
   uint16_t udp_port = 0;  // of lane 0, and where multicast is sent to
   uint32_t mtu = 0;
   Ipv4 multicast;  // 0.0.0.0 for none
+  uint8_t dscp = 0;
 
   bool operator==(const PortOffer&) const = default;
 };

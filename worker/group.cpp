@@ -42,7 +42,7 @@ void Group::join() {
       stderr,
       "sumbox: rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, multicast {}\n",
       join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
-      session_.hears_multicast() ? "heard" : "not heard");
+      session_.gets_multicast() ? "heard" : "not heard");
 }
 
 Ticket Group::post(const sumbox_collective& collective) {
@@ -99,7 +99,7 @@ sumbox_info Group::info() {
           .size = join_.size,
           .chunk_bytes = stream.shape().chunk_bytes,
           .window = stream.shape().window,
-          .multicast = session_.hears_multicast() ? 1U : 0U,
+          .multicast = session_.gets_multicast() ? 1U : 0U,
           .in_flight_limit = stream.limit(),
           .completed = stream.completed() - hidden_,
           .chunks_sent = stream.counts().sent,

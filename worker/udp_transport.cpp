@@ -1,6 +1,7 @@
 #include "worker/udp_transport.hpp"
 
 #include <fmt/core.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -39,6 +40,11 @@ BufferPool& UdpTransport::open(uint32_t chunk_bytes) {
 std::optional<uint32_t> UdpTransport::mtu_towards(Ipv4 address) {
   const std::optional<Route> route = route_to(address, ifname_);
   return route ? std::optional(route->mtu) : std::nullopt;
+}
+
+void UdpTransport::set_dscp(uint8_t dscp) {
+  const int type_of_service = dscp << 2;
+  setsockopt(unicast_->descriptor(), IPPROTO_IP, IP_TOS, &type_of_service, sizeof type_of_service);
 }
 
 bool UdpTransport::listen(const message::PortOffer& port) {

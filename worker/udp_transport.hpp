@@ -18,6 +18,7 @@ class UdpTransport final : public Host {
 
   BufferPool& open(uint32_t chunk_bytes) override;
   std::optional<uint32_t> mtu_towards(Ipv4 address) override;
+  void set_dscp(uint8_t dscp) override;
   bool listen(const message::PortOffer& port) override;
   void set_batching(bool on) override { unicast_->set_segmentation(on); }
   uint32_t max_in_flight(uint32_t chunk_bytes) override;

@@ -37,16 +37,12 @@ void warn_of_unused_settings(const Config& config) {
 }
 
 // Takes all the descriptors that it may, and returns how many connections they allow.
-uint32_t affordable_connections(uint32_t wanted) {
+uint64_t affordable_connections() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t affordable = files.rlim_max * 3 / 4;  // the rest are for ports, and for farewells
-  if (wanted <= affordable) return wanted;
-  spdlog::warn("the limit on open files allows only {} connections: raise it with ulimit -n",
-               affordable);
-  return affordable;
+  return files.rlim_max * 3 / 4;  // the rest are for ports, and for farewells
 }
 
 class Service {
@@ -65,7 +61,6 @@ class Service {
       spdlog::info("port {}: {} at {}, MTU {}, {}", port.name, port.driver, port.address, port.mtu,
                    to_string(port.rate));
     }
-    spdlog::info("ready: workers join at {}", to_string(config.listen));
   }
 
   void run() {
@@ -178,9 +173,18 @@ class Service {
 }  // namespace
 
 void serve(Config config) {
+  const uint32_t wanted = config.max_connections;
+  config.max_connections = std::min<uint64_t>(wanted, affordable_connections());
+  Service service(config);
+
+  // Only now, so that a box that cannot start says one thing.
   warn_of_unused_settings(config);
-  config.max_connections = affordable_connections(config.max_connections);
-  Service(config).run();
+  if (config.max_connections < wanted) {
+    spdlog::info("the limit on open files (ulimit -Hn) allows {} connections",
+                 config.max_connections);
+  }
+  spdlog::info("ready: workers join at {}", to_string(config.listen));
+  service.run();
 }
 
 }  // namespace sumbox

@@ -18,6 +18,8 @@ class Host {
 
   // The MTU of the interface that leads there, or nothing where there is no route.
   virtual std::optional<uint32_t> mtu_towards(Ipv4 address) = 0;
+  // Marks this host's packets as the port marks its own.
+  virtual void set_dscp(uint8_t dscp) = 0;
   // Subscribes to the port's multicast. False if this host cannot.
   virtual bool listen(const message::PortOffer& port) = 0;
   // Whether several datagrams may be handed to the kernel as one (GSO). Off at first.

@@ -57,6 +57,9 @@ void Path::observe(const Header& header, size_t payload_bytes, Time now) {
     box_timestamp_ = header.timestamp;
     box_timestamp_came_ = now;
   }
+  if (header.type == PacketType::result && !header.chunk.is_for_one_rank()) {
+    is_sent_unicast_ = header.rank != kEveryRank && !header.has(flag::kMulticast);
+  }
   if (header.rank == kEveryRank) {
     if (!is_listening() || (is_probe_reply && payload_bytes < multicast_bytes_)) return;
     hears_multicast_ = true;

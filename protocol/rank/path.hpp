@@ -35,6 +35,8 @@ class Path {
   const message::PortOffer& port() const { return port_; }
   bool is_listening() const { return multicast_bytes_ > 0; }
   bool hears_multicast() const { return hears_multicast_; }
+  // A port's only listener hears multicast, but is sent none.
+  bool gets_multicast() const { return hears_multicast_ && !is_sent_unicast_; }
   bool is_confirmed(uint8_t lane) const { return lanes_[lane].confirmed; }
 
  private:
@@ -55,6 +57,7 @@ class Path {
 
   uint32_t multicast_bytes_ = 0;
   bool hears_multicast_ = false;
+  bool is_sent_unicast_ = false;
   uint32_t multicast_misses_ = 0;
   Time multicast_heard_{};
   Time next_multicast_probe_{};

@@ -13,6 +13,8 @@ constexpr uint32_t kEnoughRounds = 16;
 constexpr Duration kShortestProbeRound = 10ms;
 constexpr Duration kLongestProbeRound = 200ms;
 constexpr Duration kProbeTimeout = 5s;  // for a step that gets no answer at all
+// A thousand full-size probes at one instant would overflow a switch, and look like a small MTU.
+constexpr Duration kStaggerPerRank = 8us;
 
 // What to try when full-size packets vanish: common MTUs, and those left by tunnels.
 constexpr std::array<uint32_t, 8> kCommonMtus = {9000, 8000, 4000, 3000, 1500, 1400, 1280, kMinMtu};
@@ -27,6 +29,7 @@ Prober::Prober(const Header& identity, const message::Welcome& welcome, Host& ho
                BufferPool& pool, Time now)
     : host_(host),
       lanes_(welcome.lanes),
+      stagger_(identity.rank * kStaggerPerRank),
       started_(now),
       step_started_(now),
       next_round_(now),
@@ -118,6 +121,7 @@ void Prober::finish_step(Time now) {
   const bool is_best = has_best_answer();
   if (step_ == Step::reach) {
     while (!candidates_[chosen_].answered) ++chosen_;
+    host_.set_dscp(path().port().dscp);
   }
   const message::PortOffer& port = path().port();
   if (step_ == Step::size) {
@@ -140,7 +144,8 @@ void Prober::finish_step(Time now) {
   }
   step_ = static_cast<Step>(static_cast<uint8_t>(step_) + 1);
   rounds_ = 0;
-  step_started_ = next_round_ = now;
+  step_started_ = now;
+  next_round_ = step_ == Step::size ? now + stagger_ : now;
 }
 
 void Prober::send_round(Outbox& outbox) {

@@ -44,6 +44,7 @@ class Prober {
 
   Host& host_;
   uint32_t lanes_;
+  Duration stagger_;
   std::vector<Candidate> candidates_;
   size_t chosen_ = 0;
   uint32_t chunk_bytes_ = 0;

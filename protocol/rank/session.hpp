@@ -54,7 +54,7 @@ class Session {
 
   // These are there once it has started. After a failure no buffer is touched.
   const Stream& stream() const { return *stream_; }
-  bool hears_multicast() { return prober_->path().hears_multicast(); }
+  bool gets_multicast() { return prober_->path().gets_multicast(); }
   uint64_t rejected_packets() const { return rejected_packets_; }
 
  private:

@@ -107,11 +107,9 @@ void Stream::poll(Time now, Outbox& outbox) {
     send(*sequence, flag::kRepair, now, outbox);
     ++counts_.resent;
   }
-  if (window_.in_flight() > 0) {
-    ask_for_losses(now, outbox);
-    path_.maintain(now, outbox);
-  }
+  if (window_.in_flight() > 0) ask_for_losses(now, outbox);
   while (!outbox.full() && send_next_chunk(now, outbox)) ++counts_.sent;
+  if (window_.in_flight() > 0) path_.maintain(now, outbox);
 }
 
 Time Stream::deadline() const {
