@@ -146,7 +146,7 @@ void SimulatedRank::exit() {
   outcome_.ended = world_.scheduler.elapsed();
   if (session_->phase() == Session::Phase::failed) outcome_.failure = session_->failure();
   if (session_->has_started()) {
-    outcome_.gets_multicast = session_->hears_multicast();
+    outcome_.gets_multicast = session_->gets_multicast();
     outcome_.resent = session_->stream().counts().resent;
   }
   if (!is_cut_off_) world_.box.disconnect(connection_);
