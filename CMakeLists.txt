@@ -23,7 +23,11 @@ if(SUMBOX_BOX)
   add_subdirectory(dataplane)
   add_subdirectory(control)
 endif()
-add_subdirectory(apps)
+if(SKBUILD)  # pip install
+  add_subdirectory(worker/python)
+else()
+  add_subdirectory(apps)
+endif()
 
 if(SUMBOX_TESTS)
   enable_testing()

@@ -1,0 +1,224 @@
+"""Every rank makes all the ranks' inputs from seeds, and so knows the answer by itself."""
+
+import functools
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
+from torch.distributed import ReduceOp
+
+from forks import carried, in_group
+
+FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
+FOLDS = {
+    ReduceOp.SUM: torch.add,
+    ReduceOp.PRODUCT: torch.mul,
+    ReduceOp.MIN: torch.minimum,
+    ReduceOp.MAX: torch.maximum,
+}
+VIEWS = {
+    "every other": lambda t: t.view(-1)[::2],
+    "transposed": lambda t: t.transpose(0, 3),
+    "inner block": lambda t: t[1:, :, 1:3],
+    "channels last": lambda t: t.permute(0, 3, 1, 2),
+    "one element": lambda t: t[1, 1, 1, 1],
+    "empty": lambda t: t[:1, :0, :2],
+}
+
+
+def inputs(size, shape, dtype=torch.float32):
+    """Small integers, so that the order of adding does not matter."""
+    generator = torch.Generator().manual_seed(1)
+    return list(torch.randint(0, 6, (size, *shape), generator=generator).to(dtype))
+
+
+def test_every_type_and_op_goes_through_the_box(box):
+    def rank_main(rank, size):
+        for dtype in [*FLOATS, *INTEGERS, torch.bool]:
+            for op, fold in FOLDS.items():
+                tensors = inputs(size, [5000], dtype)
+                expected = functools.reduce(fold, tensors)
+                dist.all_reduce(tensors[rank], op)
+                assert torch.equal(tensors[rank], expected), (dtype, op)
+        return carried()
+
+    assert in_group(box, rank_main) == [36] * 3
+
+
+def test_floats_are_folded_pairwise_and_rounded_once(box):
+    def rank_main(rank, size):
+        a, b, c, d = tensors = torch.randn(4, 50_000, generator=torch.Generator().manual_seed(2))
+        expected = (a + b) + (c + d)
+        dist.all_reduce(tensors[rank])
+        assert torch.equal(tensors[rank], expected)
+
+        large = torch.full([9], 60000.0, dtype=torch.float16)
+        dist.all_reduce(large, ReduceOp.AVG)
+        assert large.tolist() == [60000.0] * 9
+
+    in_group(box, rank_main, 4)
+
+
+def test_a_view_is_changed_and_its_neighbours_are_not(box):
+    def rank_main(rank, size):
+        for name, view in VIEWS.items():
+            for call in ("all_reduce", "reduce", "broadcast"):
+                tensors = inputs(size, [4, 3, 5, 2])
+                expected, mine = tensors[rank].clone(), tensors[rank].clone()
+                if call == "broadcast":
+                    view(expected).copy_(view(tensors[1]))
+                elif call == "all_reduce" or rank == 1:
+                    view(expected).copy_(view(sum(tensors)))
+                # Rank 2's strides differ from the others'.
+                given = view(mine).contiguous() if rank == 2 else view(mine)
+                getattr(dist, call)(given, *([] if call == "all_reduce" else [1]))
+                view(mine).copy_(given.clone())
+                assert torch.equal(mine, expected), (name, call)
+        return carried()
+
+    assert in_group(box, rank_main) == [3 * len(VIEWS)] * 3
+
+
+def test_all_gather_and_reduce_scatter_in_every_form(box):
+    def rank_main(rank, size):
+        blocks = inputs(size, [7])
+        parts = list(torch.zeros(7, size).T)
+        dist.all_gather(parts, blocks[rank])
+        assert torch.equal(torch.stack(parts), torch.stack(blocks))
+        for place in (rank, 0):  # in place, and overlapping
+            whole = torch.zeros(size, 7)
+            whole[place] = blocks[rank]
+            dist.all_gather_single(whole.view(-1), whole[place])
+            assert torch.equal(whole, torch.stack(blocks))
+
+        expected = sum(inputs(size, [size, 7]))[rank]
+        block = torch.zeros(14)[::2]
+        dist.reduce_scatter(block, list(inputs(size, [size, 7])[rank]))
+        assert torch.equal(block, expected)
+        for place in (rank, 0):
+            whole = inputs(size, [size, 7])[rank]
+            dist.reduce_scatter_single(whole[place], whole.view(-1))
+            assert torch.equal(whole[place], expected)
+
+        whole = inputs(size, [size, 7])[rank]
+        dist.reduce_scatter_single(block, whole.view(-1), dist._make_nccl_premul_sum(0.5))
+        assert torch.equal(block, expected / 2)
+        assert torch.equal(whole, inputs(size, [size, 7])[rank])
+        return carried()
+
+    assert in_group(box, rank_main) == [7] * 3
+
+
+def test_unusual_tensors(box):
+    def rank_main(rank, size):
+        weight = torch.nn.Parameter(torch.full([2, 3], rank + 1.0).T)
+        dist.all_reduce(weight, async_op=True).wait()
+        assert weight.tolist() == [[6, 6]] * 3
+
+        with torch.inference_mode():
+            frozen = torch.ones(6)[::2]
+            dist.all_reduce(frozen, async_op=True).wait()
+        assert frozen.tolist() == [3] * 3
+
+        conjugate = torch.full([2], 1 + 2j).conj()
+        dist.group.WORLD.allreduce(conjugate).wait()
+        assert conjugate.tolist() == [3 - 6j] * 2
+
+        short = torch.full([3], 1000 + rank, dtype=torch.int16)
+        dist.broadcast(short, 2)
+        assert short.tolist() == [1002] * 3
+        return carried()
+
+    assert in_group(box, rank_main) == [4] * 3
+
+
+def test_what_the_box_does_not_carry_goes_to_gloo(box):
+    def rank_main(rank, size):
+        bits = torch.tensor([1 << rank])
+        dist.all_reduce(bits, ReduceOp.BOR)
+        assert bits.item() == 7
+
+        sparse = torch.eye(size)[rank].to_sparse()
+        dist.all_reduce(sparse)
+        assert sparse.to_dense().tolist() == [1] * size
+
+        received = torch.zeros(1)
+        send = dist.P2POp(dist.isend, torch.tensor([rank + 10.0]), (rank + 1) % size)
+        for work in dist.batch_isend_irecv(
+            [send, dist.P2POp(dist.irecv, received, (rank - 1) % 3)]
+        ):
+            work.wait()
+        assert received.item() == (rank - 1) % size + 10
+
+        column = torch.zeros(size)
+        dist.all_to_all_single(column, torch.arange(size) + 10.0 * rank)
+        assert column.tolist() == [rank, rank + 10, rank + 20]
+
+        gathered = list(torch.zeros(size, 1)) if rank == 0 else None
+        dist.gather(torch.tensor([rank + 1.0]), gathered)
+        dist.scatter(received, gathered and gathered[::-1])
+        assert received.item() == size - rank
+        dist.monitored_barrier()
+        return carried()
+
+    assert in_group(box, rank_main) == [0] * 3
+
+
+def test_a_malformed_call_is_refused_and_harms_nothing(box):
+    def rank_main(rank, size):
+        with pytest.raises((RuntimeError, ValueError)):
+            dist.all_gather([torch.zeros(3)] * size, torch.ones(4))
+        with pytest.raises((RuntimeError, ValueError)):
+            dist.reduce_scatter_single(torch.zeros(4), torch.ones(4))
+        with pytest.raises((RuntimeError, ValueError), match="root"):
+            dist.group.WORLD.broadcast(torch.ones(1), root=size)
+        names = [None] * size
+        dist.all_gather_object(names, "x" * rank)
+        assert names == ["", "x", "xx"]
+
+    in_group(box, rank_main)
+
+
+def test_a_call_returns_before_the_other_ranks_arrive(box):
+    def rank_main(rank, size):
+        tensors = [torch.full([n * 500], float(rank)) for n in range(40)]
+        if rank == 0:
+            works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+            assert not works[1].is_completed()
+            dist.send(torch.ones(1), 1)
+        else:
+            dist.recv(torch.ones(1), 0)
+            works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+        assert works[-1].get_future().wait()[0].tolist() == [1] * 19500
+        assert all(work.is_completed() for work in works)
+        assert all(torch.equal(tensor, torch.ones_like(tensor)) for tensor in tensors)
+
+    in_group(box, rank_main, 2)
+
+
+def test_a_callback_may_wait_for_another_collective(box):
+    def rank_main(rank, size):
+        def again(future):
+            return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
+
+        first = dist.all_reduce(torch.ones(100_000), async_op=True).get_future()
+        return first.then(again).wait()[0].item()
+
+    assert in_group(box, rank_main) == [9] * 3
+
+
+def test_subgroups_and_functional_collectives(box):
+    def rank_main(rank, size):
+        pair, _ = dist.new_subgroups(2)
+        assert functional.all_reduce(torch.tensor([rank]), "sum", pair).item() == rank // 2 * 4 + 1
+        together = functional.all_reduce_coalesced([torch.ones(2), torch.ones(3)], "sum", pair)
+        assert [tensor.tolist() for tensor in together] == [[2] * 2, [2] * 3]
+        assert carried(pair) == 3
+        dist.destroy_process_group(pair)
+        with pytest.raises(dist.DistBackendError, match="destroyed"):
+            pair.allreduce(torch.ones(1)).wait()
+        dist.barrier()
+
+    in_group(box, rank_main, 4)

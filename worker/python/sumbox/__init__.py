@@ -1,0 +1,6 @@
+"""Collectives through a sumbox: `Group` for NumPy arrays, and `sumbox.torch` for PyTorch."""
+
+from sumbox._arrays import Group
+from sumbox._library import Status, SumboxError, version
+
+__all__ = ["Group", "Status", "SumboxError", "version"]

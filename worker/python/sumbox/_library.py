@@ -1,0 +1,113 @@
+"""libsumbox through ctypes, as sumbox.h declares it."""
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+class Status(IntEnum):
+    OK = 0
+    TIMEOUT = 1
+    INVALID = 2
+    UNREACHABLE = 3
+    REFUSED = 4
+    MISMATCH = 5
+    RANK_LOST = 6
+    BOX_LOST = 7
+    ABORTED = 8
+    SYSTEM = 9
+
+
+class Kind(IntEnum):
+    ALL_REDUCE = 0
+    REDUCE = 1
+    REDUCE_SCATTER = 2
+    BROADCAST = 3
+    ALL_GATHER = 4
+    BARRIER = 5
+
+
+# By the names that NumPy and PyTorch give them.
+TYPES = {
+    name: number
+    for number, name in enumerate(
+        "float32 float64 float16 bfloat16 int8 uint8 int32 uint32 int64 uint64 bool".split(), 1
+    )
+}
+OPS = {name: number for number, name in enumerate("sum product min max avg".split())}
+
+
+class SumboxError(RuntimeError):
+    """Its text names the cause, and the rank where there is one to name."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class _Sized(ctypes.Structure):
+    _fields_ = _fields(c_size_t, "struct_size")
+
+    def __init__(self, **values: object) -> None:
+        super().__init__(struct_size=ctypes.sizeof(self), **values)
+
+
+class Options(_Sized):
+    _fields_ = (
+        _fields(c_char_p, "address tenant token job key ifname")
+        + _fields(c_uint32, "rank size")
+        + _fields(c_int64, "timeout_ms")
+        + _fields(c_uint32, "local_first")
+    )
+
+
+class Collective(_Sized):
+    _fields_ = (
+        _fields(c_void_p, "input output")
+        + _fields(c_uint64, "count")
+        + _fields(c_uint32, "kind type op root output_type divisor")
+    )
+
+
+class Info(_Sized):
+    _fields_ = _fields(
+        c_uint32, "rank size chunk_bytes window multicast in_flight_limit"
+    ) + _fields(c_uint64, "completed chunks_sent chunks_resent packets_rejected")
+
+
+@cache
+def library() -> ctypes.CDLL:
+    path = Path(__file__).with_name("libsumbox.so")
+    try:
+        loaded = ctypes.CDLL(str(path))
+    except OSError as error:
+        message = f"cannot load libsumbox: {error}: install the package again with pip"
+        raise SumboxError(Status.SYSTEM, message) from error
+    loaded.sumbox_join.argtypes = [POINTER(Options), POINTER(c_void_p)]
+    loaded.sumbox_post.argtypes = [c_void_p, POINTER(Collective), POINTER(c_uint64)]
+    loaded.sumbox_wait.argtypes = [c_void_p, c_uint64, c_int64]
+    loaded.sumbox_get_info.argtypes = [c_void_p, POINTER(Info)]
+    loaded.sumbox_abort.argtypes = [c_void_p, c_char_p]
+    loaded.sumbox_close.argtypes = [c_void_p, c_int64]
+    loaded.sumbox_last_error.restype = loaded.sumbox_version.restype = c_char_p
+    return loaded
+
+
+def check(status: int) -> None:
+    if status != Status.OK:
+        raise SumboxError(Status(status), library().sumbox_last_error().decode(errors="replace"))
+
+
+def version() -> str:
+    """The release of the libsumbox inside this package."""
+    return str(library().sumbox_version().decode())

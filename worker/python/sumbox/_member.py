@@ -1,0 +1,139 @@
+"""A place in a group, made safe for Python's threads, signals, forks and exit."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from ctypes import c_uint64, c_void_p
+from multiprocessing.util import Finalize
+
+from sumbox._library import Collective, Info, Options, Status, SumboxError, check, library
+
+# Python handles a signal only between calls into the library, so no call waits longer than this.
+_SLICE_SECONDS = 0.1
+CLOSE_SECONDS = 30.0
+
+
+def milliseconds(seconds: float) -> int:
+    return math.ceil(min(max(seconds, 0), 1e9) * 1000)
+
+
+def close_at_exit(close: Callable[[], None], abort: Callable[[str], None]) -> Callable[[], object]:
+    """Returns what cancels it. Unlike atexit, it also runs in a multiprocessing worker, and never
+    in a child that only inherited it."""
+
+    def leave() -> None:
+        uncaught = getattr(sys, "last_value", None)
+        if uncaught is not None and not hasattr(sys, "ps1"):
+            abort(f"it ended with {type(uncaught).__name__}")
+        close()
+
+    return Finalize(None, leave, exitpriority=0).cancel
+
+
+class Member:
+    def __init__(self, options: Options) -> None:
+        self._handle = c_void_p()
+        self._process = os.getpid()
+        self._callers: set[int] = set()  # the threads in a call, which sumbox_close must wait for
+        self._entry = threading.Lock()
+        check(library().sumbox_join(options, self._handle))
+
+    @classmethod
+    def join(cls, options: Options, meanwhile: Callable[[], None] = lambda: None) -> "Member":
+        """Joins on another thread, so that Ctrl-C or an exception in `meanwhile` ends the wait."""
+        joined: Future[Member] = Future()
+
+        def run() -> None:
+            try:
+                joined.set_result(cls(options))
+            except Exception as error:
+                joined.set_exception(error)
+
+        def withdraw(_: object) -> None:
+            if joined.exception() is None:
+                joined.result().abort("it gave up joining")
+                joined.result().close()
+
+        threading.Thread(target=run, name="sumbox join", daemon=True).start()
+        try:
+            while not wait([joined], _SLICE_SECONDS).done:
+                meanwhile()
+        except BaseException:
+            joined.add_done_callback(withdraw)
+            raise
+        return joined.result()
+
+    def is_inherited(self) -> bool:
+        return os.getpid() != self._process
+
+    def check_process(self) -> None:
+        """Comes before taking any lock, which a thread of the parent may have held at the fork."""
+        if self.is_inherited():
+            message = "this group belongs to the parent process: a forked child must join its own"
+            raise SumboxError(Status.INVALID, message)
+
+    def post(self, collective: Collective) -> int:
+        """The caller keeps the buffers alive until finish() or abort() returns."""
+        ticket = c_uint64()
+        self._call(library().sumbox_post, collective, ticket)
+        return ticket.value
+
+    def look(self, ticket: int, seconds: float = 0) -> str | None:
+        """Returns None once the collective has ended, and until then what it waits for."""
+        try:
+            self._call(library().sumbox_wait, ticket, milliseconds(seconds))
+        except SumboxError as error:
+            if error.status != Status.TIMEOUT:
+                raise
+            return str(error)
+        return None
+
+    def finish(
+        self, ticket: int, timeout: float, is_interrupted: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Waits for a collective. However that ends, its buffers are the caller's again."""
+        deadline = time.monotonic() + timeout
+        try:
+            while delay := self.look(ticket, min(_SLICE_SECONDS, deadline - time.monotonic())):
+                if time.monotonic() >= deadline:
+                    raise SumboxError(Status.TIMEOUT, f"{delay}, after {timeout:g} s")
+                if is_interrupted():
+                    raise SumboxError(Status.ABORTED, "interrupted by Ctrl-C")
+        except BaseException as error:
+            self.abort(str(error) or type(error).__name__)
+            raise
+
+    def info(self) -> dict[str, int]:
+        info = Info()
+        self._call(library().sumbox_get_info, info)
+        return {field[0]: getattr(info, field[0]) for field in Info._fields_}
+
+    def abort(self, reason: str) -> None:
+        with suppress(SumboxError):  # closed or inherited, so there is nothing to fail
+            self._call(library().sumbox_abort, reason.encode(errors="replace"))
+
+    def close(self) -> None:
+        """Leaves once the other ranks have their results. A failure is theirs to report."""
+        if self.is_inherited():
+            return
+        with self._entry:
+            while self._callers - {threading.get_ident()}:
+                time.sleep(0.001)
+            handle, self._handle = self._handle, c_void_p()
+            library().sumbox_close(handle, milliseconds(CLOSE_SECONDS))
+
+    def _call(self, function: Callable[..., int], *arguments: object) -> None:
+        self.check_process()
+        try:
+            with self._entry:
+                self._callers.add(threading.get_ident())
+            if not self._handle:
+                raise SumboxError(Status.INVALID, "this group is closed")
+            check(function(self._handle, *arguments))
+        finally:
+            self._callers.discard(threading.get_ident())

@@ -1,0 +1,102 @@
+"""Makes a process group: the ranks meet, join the box, and agree on whether they all could."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch.distributed as dist
+
+from sumbox._library import Options, SumboxError
+from sumbox._member import Member, milliseconds
+from sumbox.torch._group import SumboxGroup
+from sumbox.torch._meeting import Meeting, ObjectionError
+from sumbox.torch._spare import Spare, address_towards_box
+
+# The ranks have just met, so a join that takes longer than this is not waiting for a slow one.
+_JOIN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the script asked for."""
+
+    backend: str
+    options: object
+
+
+@dataclass
+class _World:
+    has_fallen_back: bool = False
+
+
+_world = _World()
+
+
+def _join(meeting: Meeting) -> Member:
+    """Either every rank returns, or every rank raises ObjectionError."""
+    options = Options(
+        key=meeting.key.encode(),
+        rank=meeting.rank,
+        size=meeting.size,
+        timeout_ms=milliseconds(_JOIN_SECONDS),
+        local_first=0,
+    )
+    member, objection = None, None
+    try:
+        member = Member.join(options, meanwhile=meeting.raise_objection)
+    except ObjectionError:
+        pass
+    except SumboxError as error:
+        objection = str(error)
+    try:
+        meeting.vote(objection)
+    except BaseException:
+        if member:
+            member.abort("not every rank could join")
+            member.close()
+        raise
+    assert member is not None
+    return member
+
+
+def _wants_fallback() -> bool:
+    value = os.environ.get("SUMBOX_FALLBACK") or "0"
+    if value not in ("0", "1"):
+        raise ValueError(f"SUMBOX_FALLBACK is {value!r}: set it to 1 or 0")
+    return value == "1"
+
+
+def create_group(setup: Any, options: object) -> dist.ProcessGroup:
+    """torch.distributed calls this on each member of a new group."""
+    request = options if isinstance(options, Request) else Request("sumbox", options)
+    meeting = Meeting(
+        setup.store, setup.group_rank, setup.group_size, setup.timeout, _wants_fallback()
+    )
+    if not setup.global_ranks_in_group:  # the default group, which all others are part of
+        _world.has_fallen_back = False
+
+    def spare(address: str | None) -> Spare:
+        return Spare(setup, meeting.store, request.backend, request.options, address)
+
+    if _world.has_fallen_back:
+        return spare(None).group
+    try:
+        member = _join(meeting)
+    except ObjectionError as objection:
+        if not meeting.all_allow_fallback:
+            raise dist.DistBackendError(
+                f"sumbox: {objection}. To train without the box in such a case, "
+                "set SUMBOX_FALLBACK=1 on every rank"
+            ) from None
+        warnings.warn(f"sumbox: falling back, without the box: {objection}", stacklevel=1)
+        _world.has_fallen_back = not setup.global_ranks_in_group
+        return spare(None).group
+
+    try:
+        name = request.backend if request.backend in ("gloo", "nccl") else "sumbox"
+        return SumboxGroup(member, spare(address_towards_box()), name, setup.timeout)
+    except BaseException as error:
+        member.abort(f"it could not make its process group: {error!r}")
+        member.close()
+        raise

@@ -1,0 +1,119 @@
+"""The process group: each collective goes to the box, or else to Gloo or NCCL."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from sumbox._member import Member, close_at_exit
+from sumbox.torch._pipeline import Pipeline, Plan
+from sumbox.torch._plans import Planner
+from sumbox.torch._spare import Spare
+
+
+def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., Any]:
+    def method(self: "SumboxGroup", *arguments: Any, **named: Any) -> Any:
+        options = arguments[-1] if arguments else None
+        if named or not hasattr(options, "timeout"):
+            # A short form such as allreduce(tensor): torch fills it in and calls this again.
+            return getattr(dist.ProcessGroup, name)(self, *arguments, **named)
+        plan = None if self._is_coalescing else plan_for(self._planner, *arguments)
+        if plan is None:
+            return getattr(self._spare, name)(*arguments)
+        timeout = arguments[-1].timeout  # negative unless the caller set one
+        seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
+        return self._pipeline.submit(plan, seconds, not getattr(options, "asyncOp", True))
+
+    return method
+
+
+class SumboxGroup(dist.ProcessGroup):
+    """Send, receive, gather, scatter and all-to-all are not overridden, so they go to the spare."""
+
+    def __init__(self, member: Member, spare: Spare, name: str, timeout: timedelta) -> None:
+        info = member.info()
+        try:
+            super().__init__(spare.store, info["rank"], info["size"])
+        except TypeError:  # older releases of torch give a subclass no store
+            super().__init__(info["rank"], info["size"])
+        spare.serve(self)
+        self._member, self._spare, self._name, self._timeout = member, spare.group, name, timeout
+        self._planner = Planner(info["rank"], info["size"])
+        self._pipeline = Pipeline(member)
+        self._is_coalescing = False
+        self._cancel_exit = close_at_exit(self._pipeline.close, member.abort)
+        _groups.add(self)
+
+    allreduce = _routed("allreduce", Planner.all_reduce)
+    allreduce_coalesced = _routed("allreduce_coalesced", Planner.all_reduce_each)
+    reduce = _routed("reduce", Planner.reduce)
+    broadcast = _routed("broadcast", Planner.broadcast)
+    barrier = _routed("barrier", Planner.barrier)
+    allgather = _routed("allgather", Planner.all_gather)
+    reduce_scatter = _routed("reduce_scatter", Planner.reduce_scatter)
+    all_gather_single = _routed("all_gather_single", Planner.all_gather_single)
+    reduce_scatter_single = _routed("reduce_scatter_single", Planner.reduce_scatter_single)
+    all_gather_single_coalesced = _routed("all_gather_single_coalesced", Planner.all_gather_each)
+    reduce_scatter_single_coalesced = _routed(
+        "reduce_scatter_single_coalesced", Planner.reduce_scatter_each
+    )
+    # The last four, as older releases of torch name them.
+    _allgather_base = _routed("_allgather_base", Planner.all_gather_single)
+    _reduce_scatter_base = _routed("_reduce_scatter_base", Planner.reduce_scatter_single)
+    allgather_into_tensor_coalesced = _routed(
+        "allgather_into_tensor_coalesced", Planner.all_gather_each
+    )
+    reduce_scatter_tensor_coalesced = _routed(
+        "reduce_scatter_tensor_coalesced", Planner.reduce_scatter_each
+    )
+
+    def info(self) -> dict[str, int]:
+        """What was negotiated with the box, and the counters: the fields of sumbox_info."""
+        return self._member.info()
+
+    def getBackendName(self) -> str:
+        return self._name
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self._timeout = timeout
+        self._spare.set_timeout(timeout)
+
+    def abort(self) -> None:
+        self._member.abort("its process group was aborted")
+        self._leave()
+        self._spare.abort()
+
+    def shutdown(self) -> None:
+        if not self._member.is_inherited():
+            self._leave()
+            self._spare.shutdown()
+
+    def _leave(self) -> None:
+        self._cancel_exit()
+        self._pipeline.close()
+
+    # Between these two, torch waits only for the work that the second returns, which is NCCL's.
+    def _start_coalescing(self, device: torch.device) -> None:
+        self._spare._start_coalescing(device)
+        self._is_coalescing = True
+
+    def _end_coalescing(self, device: torch.device) -> dist.Work:
+        self._is_coalescing = False
+        return self._spare._end_coalescing(device)
+
+
+_groups: "weakref.WeakSet[SumboxGroup]" = weakref.WeakSet()
+
+
+def _keep_inherited_groups() -> None:
+    """Destroying Gloo in a forked child would wait for threads that only the parent has."""
+    for group in _groups:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(group))
+
+
+os.register_at_fork(after_in_child=_keep_inherited_groups)

@@ -1,0 +1,149 @@
+"""Posts a group's collectives in the order of the calls, and ends them behind the caller's back."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+
+from torch import Tensor
+
+from sumbox._library import Collective, Status, SumboxError
+from sumbox._member import CLOSE_SECONDS, Member
+from sumbox.torch import _interrupts
+from sumbox.torch._work import Work
+
+# Entering a step readies its buffers, and leaving it without an error delivers its result.
+Step = AbstractContextManager[Collective]
+Task = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    outputs: list[Tensor]
+    waits_for_device: bool = False  # entering a step may block
+
+
+class _Thread:
+    """Runs tasks in order. Unlike an executor's thread, it does not hold up the process's exit."""
+
+    def __init__(self, name: str) -> None:
+        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name=f"sumbox {name}", daemon=True)
+        self._thread.start()
+
+    def add(self, task: Task) -> None:
+        self._tasks.put(task)
+
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def stop(self) -> None:
+        self._tasks.put(None)
+        if not self.is_current():
+            self._thread.join(CLOSE_SECONDS)
+
+    def _run(self) -> None:
+        while task := self._tasks.get():
+            task()
+            del task  # it holds tensors
+
+
+class Pipeline:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._order = threading.Lock()
+        self._is_closed = False
+        self._unposted: set[Work] = set()  # with the sender
+        self._latest: Work | None = None  # with the sender or the receiver
+        self._sender = _Thread("sender")  # waits for the GPU, which the caller must not
+        self._receiver = _Thread("receiver")  # waits for the box
+        self._announcer = _Thread("futures")  # runs the user's callbacks
+        _interrupts.watch()
+
+    def submit(self, plan: Plan, timeout: float, is_blocking: bool) -> Work:
+        self._member.check_process()
+        work = Work(self._member, plan.outputs, self._announcer.add)
+        own_tasks: list[Task] = []
+        try:
+            with self._order:
+                is_deferred = plan.waits_for_device or bool(self._unposted)
+                if self._is_closed:
+                    work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
+                    work.end()
+                elif is_blocking and not is_deferred and self._latest is None:
+                    # Waiting here saves two hand-overs between threads.
+                    self._post(plan, work, timeout, own_tasks.append)
+                elif is_deferred:
+                    self._latest = work
+                    self._unposted.add(work)
+                    self._sender.add(partial(self._post, plan, work, timeout, self._receiver.add))
+                else:
+                    self._latest = work
+                    self._post(plan, work, timeout, self._receiver.add)
+            for task in own_tasks:
+                task()
+        except BaseException as error:  # Ctrl-C: the buffers may be freed next
+            self._member.abort(type(error).__name__)
+            raise
+        if self._announcer.is_current():
+            # A callback may wait for this one's future, which would be announced only after it.
+            work.has_ended(None)
+        return work
+
+    def close(self) -> None:
+        """Gives what is under way some time to end."""
+        if self._member.is_inherited():
+            return
+        with self._order:
+            if self._is_closed:
+                return
+            self._is_closed = True
+            latest = self._latest
+        try:
+            if latest is not None and not latest.has_ended(CLOSE_SECONDS):
+                self._member.abort("it left with collectives unfinished")
+        except BaseException as error:
+            self._member.abort(type(error).__name__)
+            raise
+        finally:
+            for thread in (self._sender, self._receiver, self._announcer):
+                thread.stop()
+            self._member.close()
+
+    def _post(self, plan: Plan, work: Work, timeout: float, later: Callable[[Task], None]) -> None:
+        interrupts = _interrupts.count()
+        try:
+            for step in plan.steps:
+                with ExitStack() as entered:
+                    work.ticket = self._member.post(entered.enter_context(step))
+                    posted = entered.pop_all()
+                later(partial(self._finish, work, posted, work.ticket, timeout, interrupts))
+        except Exception as error:
+            work.fail(error)
+            self._member.abort(str(error))  # or the other ranks would wait for this one
+        later(partial(self._end, work))
+        self._unposted.discard(work)
+
+    def _finish(
+        self, work: Work, step: ExitStack, ticket: int, timeout: float, interrupts: int
+    ) -> None:
+        patient_until = time.monotonic() + _interrupts.GRACE_SECONDS
+
+        def is_interrupted() -> bool:
+            return time.monotonic() > patient_until and _interrupts.count() > interrupts
+
+        try:
+            with step:
+                self._member.finish(ticket, timeout, is_interrupted)
+        except Exception as error:
+            work.fail(error)
+
+    def _end(self, work: Work) -> None:
+        work.end()
+        with self._order:
+            if self._latest is work:
+                self._latest = None

@@ -1,0 +1,16 @@
+"""What `import torch` runs to find the backend "sumbox".
+
+An exception here would break `import torch` for every program in the environment. So this stands
+outside the package `sumbox`, which may be broken, or hidden by a user's file of the same name.
+"""
+
+import importlib
+import sys
+
+
+def load() -> None:
+    try:
+        importlib.import_module("sumbox.torch")
+    except Exception as error:
+        # Not warnings.warn, which raises under -W error.
+        print(f'sumbox: the torch backend "sumbox" did not load: {error!r}', file=sys.stderr)
