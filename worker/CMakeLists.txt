@@ -27,3 +27,5 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sumbox-config-version.cmake DESTINATIO
 file(RELATIVE_PATH pc_to_prefix /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
 configure_file(sumbox.pc.in sumbox.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sumbox.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+add_subdirectory(mpi)

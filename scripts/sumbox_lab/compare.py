@@ -39,7 +39,7 @@ def _table(results: list[Result], rate: int | None) -> str:
         "|---|---|---|--:|--:|--:|--:|--:|",
     ]
     for result in results:
-        peers = [r.median_us for r in results if r.size == result.size and r.system != "sumbox"]
+        peers = [r.median_us for r in results if r.size == result.size and "sumbox" not in r.system]
         cells = [
             size_text(result.size),
             result.system,

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
+from sumbox_lab.build import built
 from sumbox_lab.network import NEAR
 from sumbox_lab.site import Site
 
@@ -89,10 +90,9 @@ def _write_remote_shell(site: Site) -> Path:
     return path
 
 
-def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
+def mpirun(site: Site, variant: dict[str, int], ranks_per_host: int = 1) -> list[str]:
+    """The start of a command for the first worker, which runs a program on all of them."""
     first = site.workers[0]
-    program = first.scope.folder / "mpi_rank"
-    first.start(["mpicc", "-O2", Path(__file__).with_name("mpi_rank.c"), "-o", program]).finish()
     settings = {
         "plm_rsh_agent": _write_remote_shell(site),
         "plm_rsh_no_tree_spawn": 1,
@@ -105,13 +105,34 @@ def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
         "mpi_yield_when_idle": 1,  # there are more ranks than cores
         "coll_tuned_use_dynamic_rules": 1,
     }
-    hosts = ",".join(host.name for host in site.workers)
+    hosts = ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
+    command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", hosts]
+    for key, value in (settings | variant).items():
+        command += ["--mca", key, str(value)]
+    return command
+
+
+def _mpi_rank(site: Site, trials: list[Trial]) -> list[str]:
+    first = site.workers[0]
+    program = first.scope.folder / "mpi_rank"
+    first.start(["mpicc", "-O2", Path(__file__).with_name("mpi_rank.c"), "-o", program]).finish()
+    return [str(program), *_arguments(trials)]
+
+
+def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    program = _mpi_rank(site, trials)
     for name, variant in _MPI_VARIANTS.items():
-        command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", hosts]
-        for key, value in (settings | variant).items():
-            command += ["--mca", key, str(value)]
-        output = first.start([*command, program, *_arguments(trials)]).finish(3600)
+        output = site.workers[0].start([*mpirun(site, variant), *program]).finish(3600)
         yield from _results("Open MPI", name, trials, output)
 
 
-CONTENDERS = {"sumbox": sumbox, "gloo": gloo, "mpi": open_mpi}
+def sumbox_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    box = Box(site).start()
+    preload = ["-x", f"LD_PRELOAD={built('lib/libsumbox_mpi.so')}"]
+    command = [*mpirun(site, {}), *preload, *_mpi_rank(site, trials)]
+    output = site.workers[0].start(command, box.environment("compare")).finish(3600)
+    box.stop()
+    yield from _results("sumbox under MPI", site.ports[0]["driver"], trials, output)
+
+
+CONTENDERS = {"sumbox": sumbox, "gloo": gloo, "mpi": open_mpi, "sumbox-mpi": sumbox_mpi}

@@ -1,0 +1,118 @@
+"""libsumbox_mpi.so carries an unchanged program's MPI_Allreduce. The program checks the results."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import HERE, sanitizer_environment
+from sumbox_lab import build
+from sumbox_lab.contenders import mpirun
+
+LONG_BYTES = 4 << 18  # the tensor of the program's sums
+LIBRARY = build.BUILD / "lib/libsumbox_mpi.so"
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    if not LIBRARY.exists() or not shutil.which("mpirun"):
+        pytest.skip("this build has no MPI")
+    if build.option("SUMBOX_SANITIZE") == "thread":
+        pytest.skip("MPI is not built with the thread sanitizer")
+    path = tmp_path_factory.mktemp("mpi") / "program"
+    subprocess.check_call(["mpicc", "-pthread", HERE / "mpi_program.c", "-o", path])
+    return path
+
+
+def start_box(lab):
+    return lab.box(lab.site("socket", 2), dataplane={"memory": "256MiB"})
+
+
+def launch(box, program, scenes, ranks_per_host=2, last_rank_sets=None, **env):
+    """Runs on both workers."""
+    script = f'export LD_PRELOAD="$LD_PRELOAD {LIBRARY}"; exec "$@"'
+    if last_rank_sets:
+        last = 2 * ranks_per_host - 1
+        script = f"[ $OMPI_COMM_WORLD_RANK != {last} ] || export {last_rank_sets}; {script}"
+    rank = [*sanitizer_environment(), "sh", "-c", script, "sh", program]
+    command = [*mpirun(box.site, {}, ranks_per_host), *rank, *scenes.split()]
+    return box.site.workers[0].start(command, box.environment("job") | env)
+
+
+def groups_ended(box):
+    """Closed and failed."""
+    box.wait_until_idle()
+    counters = box.report("status")["counters"]
+    return counters["groups_closed"], counters["groups_failed"]
+
+
+def received_bytes(box):
+    return sum(port["received_bytes"] for port in box.report("ports"))
+
+
+def test_it_exports_only_what_it_replaces(program):
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", LIBRARY], text=True)
+    assert set(symbols.split()) - {"MPI_Allreduce_c"} == {"MPI_Allreduce", "MPI_Finalize"}
+
+
+def test_every_communicator_gets_its_own_groups_and_closes_them(lab, program):
+    box = start_box(lab)
+    launch(box, program, "communicators").finish()
+    # The world and its copy combine locally, in three groups each. Each half is one flat group.
+    assert groups_ended(box) == (8, 0)
+    # Three sums of one copy from each server, and two halves of two ranks.
+    assert 1 <= received_bytes(box) / ((3 * 2 + 2 * 2) * LONG_BYTES) < 1.2
+
+
+def test_every_type_and_op_is_carried(lab, program):
+    run = launch(start_box(lab), program, "types", 1, SUMBOX_DEBUG="1")
+    run.finish()
+    # A chunk for each rank's introduction, for each of 16 types and 4 ops, and for an empty sum.
+    assert f"rank 0 is leaving: {2 + 16 * 4 + 1} chunks sent" in run.error_output()
+
+
+def test_threads_and_messages_under_way(lab, program):
+    box = start_box(lab)
+    launch(box, program, "threads progress").finish()
+    assert groups_ended(box) == (3 * 4, 0)
+
+
+def test_all_else_is_left_to_mpi(lab, program):
+    box = start_box(lab)
+    launch(box, program, "not_carried").finish()
+    assert box.report("status")["counters"]["joins"] == 0
+
+
+def test_mistakes_reach_every_ranks_error_handler(lab, program):
+    lines = launch(start_box(lab), program, "errors", 1).finish().splitlines()
+    assert sum("ranks disagree" in x and "of 9 " in x and "of 10 " in x for x in lines) == 2
+    assert sum("is not in host memory" in line for line in lines) == 2
+
+
+def test_a_rank_that_cannot_join_is_an_error_or_makes_all_fall_back(lab, program):
+    box = start_box(lab)
+    cause = "rank 1 (gpu02) cannot join the box"
+    failing = launch(box, program, "sum", 1, "SUMBOX_TOKEN=wrong")
+    falling_back = launch(box, program, "sum sum", 1, "SUMBOX_TOKEN=wrong", SUMBOX_FALLBACK="1")
+    assert failing.wait(60) != 0
+    assert cause in failing.error_output()
+    assert "SUMBOX_FALLBACK=1 would" in failing.error_output()
+    falling_back.finish()
+    assert falling_back.error_output().count(f"is left to MPI, since {cause}") == 1
+    assert received_bytes(box) < LONG_BYTES
+
+
+def test_a_bad_fallback_setting_is_an_error(lab, program):
+    run = launch(start_box(lab), program, "sum", 1, SUMBOX_FALLBACK="yes")
+    assert run.wait(60) != 0
+    assert "set SUMBOX_FALLBACK to 0 or 1" in run.error_output()
+
+
+def test_preloading_mpirun_itself_on_one_machine(lab, program):
+    if sanitizer_environment():
+        pytest.skip("mpirun would need the sanitizer's runtime too")
+    box = lab.box()
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+    env = box.environment("job") | {"LD_PRELOAD": str(LIBRARY)}
+    box.site.workers[0].start([*command, "-n", 3, program, "sum"], env).finish()
+    assert groups_ended(box) == (1, 0)

@@ -1,0 +1,16 @@
+option(SUMBOX_MPI "Build libsumbox_mpi.so where MPI is found" ON)
+if(SUMBOX_MPI)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(NOT SUMBOX_MPI OR NOT MPI_C_FOUND)
+  message(STATUS "libsumbox_mpi.so is left out: it needs MPI, and SUMBOX_MPI=ON")
+  return()
+endif()
+
+find_package(fmt REQUIRED)
+add_library(sumbox_mpi SHARED errors.cpp intercept.cpp join.cpp registry.cpp wait.cpp)
+target_link_libraries(sumbox_mpi PRIVATE sumbox fmt::fmt-header-only MPI::MPI_C)
+target_compile_definitions(sumbox_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_options(sumbox_mpi PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+install(TARGETS sumbox_mpi)
