@@ -25,7 +25,7 @@ void require_plain(const std::string& device) {
 }
 
 Interface require_raw_access(const PortSettings& settings, int family, const char* capabilities) {
-  const Interface interface = require_interface(settings.device);
+  Interface interface = require_interface(settings.device);
   require_plain(interface.name);
   if (!interface.ethernet) {
     throw SetupError(fmt::format("{} is not an Ethernet interface: use `driver: socket` on it",
