@@ -59,9 +59,9 @@ def test_a_timeout_names_the_late_rank(box):
             return
         dist.set_timeout(timedelta(seconds=3))
         work = dist.all_reduce(torch.ones(1), async_op=True)
-        with pytest.raises(dist.DistBackendError, match=r"waiting for rank 1.*after 1.5 s"):
+        with pytest.raises(dist.DistBackendError, match=r"waiting for rank 1.* 1.5 s"):
             work.wait(timedelta(seconds=1.5))
-        with pytest.raises(RuntimeError, match=r"waiting for rank 1.*after 3 s"):
+        with pytest.raises(RuntimeError, match=r"waiting for rank 1.* 3 s"):
             work.get_future().wait()
         shared_file("timed out").touch()
 
@@ -91,7 +91,7 @@ def test_ctrl_c_ends_a_wait(box, where):
             "join": init,
             "blocking": lambda: dist.all_reduce(torch.ones(1)),
             "wait": lambda: dist.all_reduce(torch.ones(1), async_op=True).wait(),
-            "ddp": lambda: loss.backward(),
+            "ddp": lambda: torch.autograd.backward(loss),
         }
 
         def wait():

@@ -64,7 +64,7 @@ class Group:
             f"there is no rank {rank} of {size}: give both, with ranks counted from 0, or neither",
         )
         options = Options(
-            rank=rank or 0, size=size or 0, timeout_ms=milliseconds(timeout), local_first=0
+            rank=rank or 0, size=size or 0, timeout_ms=milliseconds(timeout), local_first=1
         )
         names = ("address", "tenant", "token", "job", "key", "ifname")
         for name, text in zip(names, (address, tenant, token, job, key, ifname), strict=True):

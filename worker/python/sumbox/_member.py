@@ -101,7 +101,7 @@ class Member:
         try:
             while delay := self.look(ticket, min(_SLICE_SECONDS, deadline - time.monotonic())):
                 if time.monotonic() >= deadline:
-                    raise SumboxError(Status.TIMEOUT, f"{delay}, after {timeout:g} s")
+                    raise SumboxError(Status.TIMEOUT, f"{delay}, and the timeout is {timeout:g} s")
                 if is_interrupted():
                     raise SumboxError(Status.ABORTED, "interrupted by Ctrl-C")
         except BaseException as error:

@@ -40,7 +40,7 @@ def _join(meeting: Meeting) -> Member:
         rank=meeting.rank,
         size=meeting.size,
         timeout_ms=milliseconds(_JOIN_SECONDS),
-        local_first=0,
+        local_first=1,
     )
     member, objection = None, None
     try:

@@ -13,10 +13,13 @@ import torch.distributed as dist
 from sumbox._member import Member, close_at_exit
 from sumbox.torch._pipeline import Pipeline, Plan
 from sumbox.torch._plans import Planner
+from sumbox.torch._profiler import open_span
 from sumbox.torch._spare import Spare
 
 
 def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., Any]:
+    title = plan_for.__name__.removesuffix("_each").removesuffix("_single")
+
     def method(self: "SumboxGroup", *arguments: Any, **named: Any) -> Any:
         options = arguments[-1] if arguments else None
         if named or not hasattr(options, "timeout"):
@@ -27,7 +30,8 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
             return getattr(self._spare, name)(*arguments)
         timeout = arguments[-1].timeout  # negative unless the caller set one
         seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
-        return self._pipeline.submit(plan, seconds, not getattr(options, "asyncOp", True))
+        span = open_span(f"{self._name}:{title}", arguments[-2:-1])
+        return self._pipeline.submit(plan, seconds, not getattr(options, "asyncOp", True), span)
 
     return method
 

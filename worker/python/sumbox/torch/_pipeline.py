@@ -64,9 +64,12 @@ class Pipeline:
         self._announcer = _Thread("futures")  # runs the user's callbacks
         _interrupts.watch()
 
-    def submit(self, plan: Plan, timeout: float, is_blocking: bool) -> Work:
+    def submit(
+        self, plan: Plan, timeout: float, is_blocking: bool, close_span: Task | None
+    ) -> Work:
+        """`close_span` is called on the receiver when the collective ends."""
         self._member.check_process()
-        work = Work(self._member, plan.outputs, self._announcer.add)
+        work = Work(self._member, plan.outputs, self._announcer.add, close_span)
         own_tasks: list[Task] = []
         try:
             with self._order:
@@ -74,7 +77,7 @@ class Pipeline:
                 if self._is_closed:
                     work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
                     work.end()
-                elif is_blocking and not is_deferred and self._latest is None:
+                elif is_blocking and not (is_deferred or self._latest or close_span):
                     # Waiting here saves two hand-overs between threads.
                     self._post(plan, work, timeout, own_tasks.append)
                 elif is_deferred:

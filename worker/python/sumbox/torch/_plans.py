@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from sumbox.torch._pipeline import Plan
 from sumbox.torch._staging import Stage
 from sumbox.torch._tensors import Form, copying, is_dense, is_plain, plain_copy, reducing, write
 
-Blocks = Tensor | list[Tensor]  # one block for each rank: in a row, or apart
+Blocks: TypeAlias = Tensor | list[Tensor]  # one block for each rank: in a row, or apart
 
 
 def _parts(blocks: Blocks) -> list[Tensor]:

@@ -70,6 +70,7 @@ class Stage:
 
     def _copy(self, stream: object, target: Tensor, source: Tensor) -> None:
         """Returns when the copy is done, so any stream may use the result."""
+        self._module.set_device(self._device)  # or this thread would start a context on GPU 0
         with self._module.stream(stream):
             write(target, source)
             done = self._module.Event()

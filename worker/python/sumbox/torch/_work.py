@@ -14,11 +14,16 @@ from sumbox._member import Member
 
 class Work(dist.Work):
     def __init__(
-        self, member: Member, outputs: list[Tensor], announce: Callable[[Callable[[], None]], None]
+        self,
+        member: Member,
+        outputs: list[Tensor],
+        announce: Callable[[Callable[[], None]], None],
+        close_span: Callable[[], None] | None,
     ) -> None:
         super().__init__()
         self.ticket = 0  # of its latest step that was posted
         self._member, self._outputs, self._announce = member, outputs, announce
+        self._close_span = close_span
         self._error: Exception | None = None
         self._ended = threading.Event()
         self._lock = threading.Lock()
@@ -28,6 +33,8 @@ class Work(dist.Work):
         self._error = self._error or error
 
     def end(self) -> None:
+        if self._close_span:
+            self._close_span()
         with self._lock:
             self._ended.set()
         while self._triggers:
@@ -44,7 +51,8 @@ class Work(dist.Work):
         seconds = timeout.total_seconds() if timeout and timeout > timedelta(0) else None
         if not self.has_ended(seconds):
             delay = self._member.look(self.ticket) if self.ticket else None
-            raise dist.DistBackendError(f"sumbox: {delay or 'timed out'}, after {seconds:g} s")
+            message = f"sumbox: {delay or 'timed out'}, and the timeout is {seconds:g} s"
+            raise dist.DistBackendError(message)
         if error := self.exception():
             raise error from self._error
         return True
