@@ -7,6 +7,7 @@ build=$(cd "$root" && realpath -m "${SUMBOX_BUILD:-build}")
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export PYTHONPATH=$root/scripts${PYTHONPATH:+:$PYTHONPATH}
 export PATH=$root/.venv/bin:$PATH:/usr/sbin:/sbin
+export CCACHE_BASEDIR=$root # so that build folders with the same flags share what they compile
 
 # configure FOLDER [CMAKE_OPTION...]; a folder that exists keeps its generator.
 configure() {
@@ -22,4 +23,14 @@ compile() {
 build_programs() {
   configure "$build"
   compile "$build" sumboxd sumboxctl sumbox-bench
+} >&2
+
+# install_package [PIP_OPTION...] puts the Python package into .venv. It takes the flags of $build,
+# so that ccache has nothing to compile.
+# shellcheck disable=SC2120
+install_package() {
+  CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$jobs \
+    python3 -m pip install --quiet --no-build-isolation --no-deps "$root" "$@" \
+    --config-settings "build-dir=$build-wheel" --config-settings \
+    "cmake.define.$(sed -n 's/^\(SUMBOX_WERROR\):BOOL/\1/p' "$build/CMakeCache.txt")"
 } >&2

@@ -72,11 +72,22 @@ def _results(system: str, variant: str, trials: list[Trial], output: str) -> Ite
         yield Result(system, variant, trial.size, float(median_us))
 
 
+def _torch(site: Site, backend: str, trials: list[Trial], env: dict[str, str]) -> str:
+    store = str(site.box_host.scope.new_file(".store"))
+    command = [sys.executable, "-m", "sumbox_lab.torch_rank", backend, store, *_arguments(trials)]
+    return finish_ranks(start_ranks(site.workers, command, env), 3600)
+
+
 def gloo(site: Site, trials: list[Trial]) -> Iterator[Result]:
-    store = site.box_host.scope.new_file(".store")
-    command = [sys.executable, "-m", "sumbox_lab.gloo_rank", str(store), *_arguments(trials)]
-    ranks = start_ranks(site.workers, command, {"GLOO_SOCKET_IFNAME": "eth0"})
-    yield from _results("Gloo", "default", trials, finish_ranks(ranks, 3600))
+    output = _torch(site, "gloo", trials, {"GLOO_SOCKET_IFNAME": "eth0"})
+    yield from _results("Gloo", "default", trials, output)
+
+
+def sumbox_torch(site: Site, trials: list[Trial]) -> Iterator[Result]:
+    box = Box(site).start()
+    output = _torch(site, "sumbox", trials, box.environment("compare"))
+    box.stop()
+    yield from _results("sumbox under PyTorch", site.ports[0]["driver"], trials, output)
 
 
 def _write_remote_shell(site: Site) -> Path:
@@ -135,4 +146,10 @@ def sumbox_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
     yield from _results("sumbox under MPI", site.ports[0]["driver"], trials, output)
 
 
-CONTENDERS = {"sumbox": sumbox, "gloo": gloo, "mpi": open_mpi, "sumbox-mpi": sumbox_mpi}
+CONTENDERS = {
+    "sumbox": sumbox,
+    "gloo": gloo,
+    "mpi": open_mpi,
+    "sumbox-mpi": sumbox_mpi,
+    "sumbox-torch": sumbox_torch,
+}

@@ -1,4 +1,4 @@
-"""Usage: STORE BYTES,WARMUPS,ITERATIONS... Rank 0 prints each trial's median in microseconds."""
+"""Usage: BACKEND STORE BYTES,WARMUPS,ITERATIONS... Rank 0 prints each trial's median in µs."""
 
 import os
 import statistics
@@ -34,10 +34,10 @@ def median_us(size: int, warmups: int, iterations: int) -> float:
     return float(statistics.median(totals.tolist()) / dist.get_world_size() * 1e6)
 
 
-def main(store: str, *trials: str) -> None:
+def main(backend: str, store: str, *trials: str) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
+    dist.init_process_group(backend, f"file://{store}", rank=rank, world_size=ranks)
     for trial in trials:
         median = median_us(*map(int, trial.split(",")))
         if rank == 0:

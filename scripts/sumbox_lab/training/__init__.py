@@ -1,0 +1,1 @@
+"""The training benchmark. See docs/training.md."""
