@@ -1,0 +1,36 @@
+import runpy
+
+import pytest
+
+from forks import in_group, start_box
+from sumbox_lab import faults
+from sumbox_lab.build import ROOT
+from sumbox_lab.network import Layout, Network
+from sumbox_lab.privilege import why_no_namespaces
+
+
+def test_the_example_learns_the_same_bits_with_loss_or_not_and_flat_or_local_first(scope):
+    if reason := why_no_namespaces():
+        pytest.skip(reason)
+    train = runpy.run_path(str(ROOT / "examples/train_digits.py"))["train"]
+    network = Network(scope, Layout(workers=2, driver="socket"))
+    box = start_box(network.site)
+    hosts = [host for host in network.site.workers for _ in range(2)]
+
+    def received():
+        return box.report("ports")[0]["received_bytes"]
+
+    def run(local_first):
+        before = received()
+        results = in_group(box, lambda *_: train(), hosts=hosts, SUMBOX_LOCAL_REDUCE=local_first)
+        return results, received() - before
+
+    (flat, flat_bytes), (local, local_bytes) = run("0"), run("1")
+    loss = faults.lose(network, 0.01, "udp")
+    (lossy_flat, _), (lossy_local, _) = run("0"), run("1")
+
+    assert loss.packets() > 100
+    assert local_bytes < 0.6 * flat_bytes
+    [(accuracy, _)] = set(flat + local + lossy_flat + lossy_local)
+    assert accuracy >= 0.96
+    box.stop()
