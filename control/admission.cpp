@@ -59,7 +59,7 @@ void Admission::widen(Grant& grant, uint32_t chunk_bytes) {
   account.remove(grant);
   box_.remove(grant);
 
-  // Each group takes a smaller part of what is left than the one before, so hundreds still fit.
+  // Each group takes a smaller part of what is left than the one before, so a hundred still fit.
   const uint64_t box_free = buffers_ - box_.buffers;
   const uint64_t tenant_free = grant.tenant->max_memory / buffer_bytes_ - account.buffers;
   const uint64_t fair = std::min(box_free / (8 + box_.groups), tenant_free / (2 + account.groups));

@@ -1,7 +1,9 @@
 #include "worker/udp_transport.hpp"
 
 #include <fmt/core.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -18,6 +20,15 @@ namespace {
 constexpr size_t kOutboxDatagrams = kMaxLanes;  // probing needs one for each lane
 constexpr uint64_t kMostBytesInFlight = 9 * kMiB / 4;
 constexpr size_t kMostBurstsInATurn = 64;  // so that a flood cannot hold up the heartbeats
+
+// When the kernel got the datagram that was read last. Without this, the time that a busy host
+// takes to schedule this thread would look to the box like a queue in the network.
+Time latest_arrival(const UdpQueue& queue) {
+  timespec stamp{};
+  if (ioctl(queue.descriptor(), SIOCGSTAMPNS, &stamp) != 0) return kNever;
+  const Duration wall_clock = std::chrono::system_clock::now().time_since_epoch();
+  return clock_now() - (wall_clock - (stamp.tv_sec * 1s + stamp.tv_nsec * 1ns));
+}
 
 }  // namespace
 
@@ -85,8 +96,9 @@ bool UdpTransport::drain(UdpQueue& queue, Session& session, Time now) {
   for (size_t bursts = 0; bursts < kMostBurstsInATurn; ++bursts) {
     const size_t count = queue.receive(burst_, now);
     if (count == 0) return bursts > 0;
+    const Time arrived = std::min(latest_arrival(queue), now);
     for (Incoming& datagram : std::span(burst_).first(count)) {
-      session.receive(std::exchange(datagram.bytes, {}).bytes(), now);
+      session.receive(std::exchange(datagram.bytes, {}).bytes(), arrived, now);
     }
   }
   return true;

@@ -10,6 +10,9 @@ namespace {
 constexpr Duration kTargetQueue = 3ms;
 constexpr Duration kShortestRound = 1ms;
 constexpr double kLeastLimit = 2;
+// Delay alone never takes the limit below this: less would cost much speed if the delay is really
+// that of a busy box, and a buffer too small for it shows as loss.
+constexpr double kHarmlessBytes = 256 * kKiB;
 
 constexpr uint32_t kStretchChunks = 64;
 constexpr double kHeavyLosses = 8;  // for one rank in a stretch, both ways together
@@ -20,7 +23,8 @@ Congestion::Congestion(const Shape& shape, const Pace& pace)
     : ranks_(shape.ranks),
       lanes_(shape.lanes),
       most_(pace.max_in_flight),
-      limit_for_delay_(pace.first_limit()) {}
+      least_for_delay_(kHarmlessBytes / shape.chunk_bytes),
+      limit_for_delay_(least_for_delay_) {}
 
 void Congestion::measured(uint16_t rank, Duration round_trip) {
   RankPath& path = ranks_[rank];
@@ -48,8 +52,8 @@ void Congestion::end_round(Time now) {
     // The round's best sample shows the standing queue, and not a passing hiccup.
     const Duration sample = std::exchange(path.shortest_this_round, Duration::max());
     if (sample == Duration::max()) continue;
-    // Delay that stays with next to nothing in flight is not this group's queue.
-    path.shortest = current <= kLeastLimit ? sample : std::min(path.shortest, sample);
+    // Delay that stays with so little in flight is not this group's queue.
+    path.shortest = limit_for_delay_ <= least_for_delay_ ? sample : std::min(path.shortest, sample);
     room = std::min(room, seconds(path.shortest + kTargetQueue) / seconds(sample + 1ns));
     slowest = std::max(slowest, sample);
   }
@@ -59,7 +63,7 @@ void Congestion::end_round(Time now) {
   const bool limit_was_used = 2.0 * chunks_this_round_ * lanes_ >= current;
   if (room < 1 || limit_was_used) {
     limit_for_delay_ =
-        std::max(kLeastLimit, std::min(limit_for_delay_, current + 1) * (1 + room) / 2);
+        std::max(least_for_delay_, std::min(limit_for_delay_, current + 1) * (1 + room) / 2);
   }
   chunks_this_round_ = 0;
   round_end_ = now + std::max(round_trip_, kShortestRound);

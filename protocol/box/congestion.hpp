@@ -39,6 +39,7 @@ class Congestion {
   uint16_t most_;
 
   // Delay is judged once per round trip.
+  double least_for_delay_;
   double limit_for_delay_;
   Duration round_trip_{};
   Time round_end_{};

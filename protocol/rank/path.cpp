@@ -51,11 +51,11 @@ std::optional<Outgoing> Path::probe(uint8_t lane, uint32_t padding, uint8_t flag
   return seal(header, Payload(std::move(zeros)));
 }
 
-void Path::observe(const Header& header, size_t payload_bytes, Time now) {
+void Path::observe(const Header& header, size_t payload_bytes, Time arrived) {
   const bool is_probe_reply = header.type == PacketType::probe_reply;
   if (!is_probe_reply) {
     box_timestamp_ = header.timestamp;
-    box_timestamp_came_ = now;
+    box_timestamp_came_ = arrived;
   }
   if (header.type == PacketType::result && !header.chunk.is_for_one_rank()) {
     is_sent_unicast_ = header.rank != kEveryRank && !header.has(flag::kMulticast);
@@ -64,7 +64,7 @@ void Path::observe(const Header& header, size_t payload_bytes, Time now) {
     if (!is_listening() || (is_probe_reply && payload_bytes < multicast_bytes_)) return;
     hears_multicast_ = true;
     multicast_misses_ = 0;
-    multicast_heard_ = now;
+    multicast_heard_ = arrived;
   } else if (is_probe_reply) {
     const bool confirmed = header.has(flag::kConfirmed);
     lanes_[header.lane] = {

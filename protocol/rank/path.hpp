@@ -23,7 +23,7 @@ class Path {
                                 uint16_t label = 0) const;
 
   // For every packet from this port.
-  void observe(const Header& header, size_t payload_bytes, Time now);
+  void observe(const Header& header, size_t payload_bytes, Time arrived);
   // A result that was multicast came only when it was asked for.
   void missed_multicast(Time now);
   // Returns tokens that the box has offered, and tries now and then whether multicast is back.

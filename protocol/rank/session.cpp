@@ -96,13 +96,13 @@ void Session::disconnected() {
   fail({Status::box_lost, fmt::format("the box at {} closed the connection: see its log", box_)});
 }
 
-void Session::receive(std::span<const std::byte> datagram, Time now) {
+void Session::receive(std::span<const std::byte> datagram, Time arrived, Time now) {
   if (!prober_ || has_ended()) return;
-  const Verdict verdict = accept(datagram, now);
+  const Verdict verdict = accept(datagram, arrived, now);
   if (verdict != Verdict::accepted && verdict != Verdict::duplicate) ++rejected_packets_;
 }
 
-Verdict Session::accept(std::span<const std::byte> datagram, Time now) {
+Verdict Session::accept(std::span<const std::byte> datagram, Time arrived, Time now) {
   Header header;
   if (const Verdict verdict = unseal(datagram, header); verdict != Verdict::accepted)
     return verdict;
@@ -116,7 +116,7 @@ Verdict Session::accept(std::span<const std::byte> datagram, Time now) {
     prober_->receive(header, payload.size(), now);
     return Verdict::accepted;
   }
-  prober_->path().observe(header, payload.size(), now);
+  prober_->path().observe(header, payload.size(), arrived);
   return header.type == PacketType::probe_reply ? Verdict::accepted
                                                 : stream_->receive(header, payload, now);
 }

@@ -32,7 +32,8 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   void receive(const Message& message, Time now);
-  void receive(std::span<const std::byte> datagram, Time now);
+  // `arrived` is when it reached the host, which is long before `now` on a busy one.
+  void receive(std::span<const std::byte> datagram, Time arrived, Time now);
   void disconnected();
 
   void poll(Time now, Outbox& outbox);
@@ -67,7 +68,7 @@ class Session {
   void on(const Failure& failure, Time now);
   void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
 
-  Verdict accept(std::span<const std::byte> datagram, Time now);
+  Verdict accept(std::span<const std::byte> datagram, Time arrived, Time now);
   void poll_prober(Time now, Outbox& outbox);
   void poll_stream(Time now, Outbox& outbox);
   void send_heartbeat(Time now);

@@ -9,10 +9,15 @@ target_link_libraries(simulator PUBLIC sumbox_control sumbox_lanes test_oracle)
 
 add_executable(simulate main.cpp)
 target_link_libraries(simulate PRIVATE simulator)
-if(SUMBOX_SANITIZE)
-  add_test(NAME seeds COMMAND simulate 1 200)
-else()
-  add_test(NAME seeds COMMAND simulate 1 2000)
-endif()
-
 sumbox_test(scenarios SOURCES scenarios_test.cpp USES simulator)
+
+if(SUMBOX_SANITIZE MATCHES thread)
+  # It has one thread, so there is nothing to find.
+  set_target_properties(simulator simulate test_scenarios PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(scenarios PROPERTIES DISABLED ON)
+elseif(SUMBOX_SANITIZE)
+  add_test(NAME seeds COMMAND simulate 1 300)
+else()
+  add_test(NAME seeds COMMAND simulate 1 3000)
+  add_test(NAME rule_removals_apply COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/rules.py)
+endif()

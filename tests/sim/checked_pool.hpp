@@ -1,7 +1,7 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
-#include <new>
 
 #include "base/datagram.hpp"
 #include "base/invariant.hpp"

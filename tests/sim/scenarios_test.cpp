@@ -87,6 +87,15 @@ TEST_CASE("rule: waiting for a slow rank is not congestion") {
   CHECK(each < 1500us);  // one round trip of 1 ms, and 0.2 ms on the link
 }
 
+TEST_CASE("rule: waiting to be scheduled is not congestion") {
+  Scenario scenario = bulk(4, 48 * kMiB);
+  scenario.rank_rate = gigabits(1);
+  scenario.pause = 12ms;
+  const double share = share_of(scenario.rank_rate, scenario, run_cleanly(scenario));
+  MESSAGE("share of the link: ", share);
+  CHECK(share > 0.85);
+}
+
 TEST_CASE("rule: ranks space their sends") {
   Scenario scenario = bulk(64, 2 * kMiB);
   scenario.rank_rate = scenario.port_rate;
@@ -168,7 +177,7 @@ TEST_CASE("rule: the box keeps a group until its last rank leaves") {
   CHECK(*ranks[0].ended < ranks[1].completed[0]);
 }
 
-TEST_CASE("1024 ranks fill a 100 Gbit/s port behind a 2 MB buffer" * doctest::test_suite("large")) {
+TEST_CASE("1024 ranks fill a 100 Gbit/s port behind a 2 MB buffer") {
   Scenario scenario = bulk(1024, 64 * chunk_bytes_for(9000));
   scenario.rank_rate = scenario.port_rate;
   scenario.switch_buffer = 2'000'000;

@@ -67,7 +67,7 @@ void SimulatedRank::on_packet(const Packet& packet) {
     ++outcome_.socket_overflows;
     return;
   }
-  socket_.push_back(packet);
+  socket_.emplace_back(packet, world_.scheduler.now());
   turn();
 }
 
@@ -80,7 +80,7 @@ void SimulatedRank::turn() {
   }
   if (now < paused_until_) return alarm_.by(paused_until_);
 
-  for (const Packet& packet : socket_) session_->receive(*packet.bytes, now);
+  for (const auto& [packet, arrived] : socket_) session_->receive(*packet.bytes, arrived, now);
   socket_.clear();
   if (session_->has_started()) run_program();
   for (bool more = true; more; outbox_.clear()) {

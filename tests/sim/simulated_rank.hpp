@@ -72,7 +72,7 @@ class SimulatedRank final : private Host {
   std::optional<Session> session_;
   Outbox outbox_{64};
   ConnectionId connection_ = 0;
-  std::vector<Packet> socket_;
+  std::vector<std::pair<Packet, Time>> socket_;
   Alarm alarm_;
   Time paused_until_{};
   Time next_pause_{};

@@ -1,0 +1,21 @@
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+# Every build compiles them, so that they cannot rot. scripts/fuzz makes the one that links them.
+function(sumbox_fuzzer name)
+  if(SUMBOX_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+    target_compile_options(fuzz_${name} PRIVATE -O0)
+  endif()
+  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+endfunction()
+
+sumbox_fuzzer(config sumbox_config)
+sumbox_fuzzer(control sumbox_admin sumbox_control)
+sumbox_fuzzer(frame sumbox_ethernet)
+sumbox_fuzzer(packet sumbox_lanes)

@@ -1,0 +1,90 @@
+// Each line of the input goes to the controller, on the connection that its first byte picks, and
+// to a rank's session as if from the box.
+#include <random>
+
+#include "control/admin/admin.hpp"
+#include "control/controller.hpp"
+#include "protocol/rank/session.hpp"
+#include "tests/sim/checked_pool.hpp"
+
+namespace sumbox {
+namespace {
+
+struct EchoingHost final : Host {
+  BufferPool& open(uint32_t chunk_bytes) override { return pool.emplace(128, chunk_bytes); }
+  std::optional<uint32_t> mtu_towards(Ipv4 /*address*/) override { return 9000; }
+  void set_dscp(uint8_t /*dscp*/) override {}
+  bool listen(const message::PortOffer& /*port*/) override { return false; }
+  void set_batching(bool /*on*/) override {}
+  uint32_t max_in_flight(uint32_t /*chunk_bytes*/) override { return 8; }
+  void warn(const std::string& /*text*/) override {}
+
+  // Confirms every probe, so that the session gets as far as a start.
+  static void serve(Session& session, Time now) {
+    for (int round = 0; round < 4; ++round) {
+      Outbox outbox(64);
+      session.poll(now, outbox);
+      for (Outgoing& probe : outbox.pending()) {
+        Header header;
+        unseal(sim::flatten(probe), header);
+        header.type = PacketType::probe_reply;
+        header.flags = flag::kConfirmed;
+        session.receive(sim::flatten(seal(header, {}, Payload(std::move(probe.payload)))), now,
+                        now);
+      }
+    }
+  }
+
+  std::optional<sim::CheckedPool> pool;
+};
+
+void retire_ended_groups(Controller& controller) {
+  for (const Action& action : controller.take_actions()) {
+    const auto* plan = std::get_if<Plan>(&action);
+    if (const auto* retire = std::get_if<plan::Retire>(plan))
+      controller.receive(event::Retired{retire->group});
+    if (const auto* start = std::get_if<plan::Start>(plan))
+      ensure(start->shape.is_valid(), "the lanes can use a group's shape");
+  }
+}
+
+void fuzz_lines(std::string_view text) {
+  const Config config{.require_token = false, .max_connections = 3, .ports = {{.name = "p0"}}};
+  Controller controller(config, {{{Rate{1'000'000}, 64}}, 2, 4096, 1500}, std::mt19937_64(1));
+  const UsageOf no_usage = [](GroupId) { return GroupUsage(); };
+  Time now(1h);
+  EchoingHost host;
+  Session session({.size = 2}, "token", "box", host, now);
+  std::array<ConnectionId, 4> connections{};
+  ConnectionId last_id = 0;
+
+  while (!text.empty()) {
+    const auto step = static_cast<uint8_t>(text[0]);
+    const std::string_view line = text.substr(1, text.find('\n', 1) - 1);
+    text.remove_prefix(std::min(line.size() + 2, text.size()));
+    const std::optional<Message> message = decode(line);
+    ensure(!message || decode(encode(*message)) == message, "a message survives a round trip");
+
+    ConnectionId& id = connections[step % 4];
+    if ((step & 4) != 0) controller.disconnected(std::exchange(id, 0));
+    if (id == 0) controller.connected(id = ++last_id, {}, now);
+    controller.receive(id, message, now);
+    controller.tick(now += (step >> 6) * 2s, no_usage);
+    retire_ended_groups(controller);
+    answer_admin_request(line, [&] { return controller.report(now, no_usage); });
+    if (message) session.receive(*message, now);
+    EchoingHost::serve(session, now);
+  }
+  for (const ConnectionId id : connections) controller.disconnected(id);
+  retire_ended_groups(controller);
+  ensure(controller.report(now, no_usage).status.memory_reserved_bytes == 0,
+         "all memory comes back");
+}
+
+}  // namespace
+}  // namespace sumbox
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  sumbox::fuzz_lines({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

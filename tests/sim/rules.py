@@ -1,0 +1,215 @@
+"""Takes each rule of the protocol out of a copy of the source, and checks that its test fails."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SCENARIOS, LANE = "test_scenarios", "test_dataplane"
+STREAM, AGGREGATOR = "protocol/rank/stream.cpp", "protocol/box/aggregator.cpp"
+
+# The program, the start of the test's name, and the edits (file, old, new) that remove the rule.
+REMOVALS = [
+    (
+        SCENARIOS,
+        "an empty collective",
+        [
+            (
+                "protocol/rank/chunker.cpp",
+                "Pending& pending = pending_.emplace_back(",
+                "if (request.collective.count == 0) return ++completed_;"
+                "Pending& pending = pending_.emplace_back(",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "a result is kept",
+        [
+            (
+                "protocol/box/slot_table.cpp",
+                "slot.chunk = chunk;",
+                "slot.chunk = chunk; slot.previous.reset();",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "a result is kept",
+        [
+            (
+                STREAM,
+                "window_.has_room() && ",
+                "window_.next() <= window_.lowest_missing() + shape_.window && ",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "at most a quarter",
+        [
+            (STREAM, "limit = shape_.max_in_flight();", "limit = shape_.window;"),
+            ("control/allocate.cpp", "shape.max_in_flight()", "shape.window"),
+        ],
+    ),
+    (
+        SCENARIOS,
+        "a group may always",
+        [
+            (STREAM, "return std::max(limit, 1U);", "return limit;"),
+            ("control/allocate.cpp", "/ load.ranks, 2)", "/ load.ranks, 0)"),
+            ("control/allocate.cpp", "(in_flight, 1)", "(in_flight, 0)"),
+        ],
+    ),
+    (
+        SCENARIOS,
+        "waiting for a slow rank",
+        [("protocol/rank/path.cpp", "box_timestamp_ + to_ticks(held)", "box_timestamp_")],
+    ),
+    (
+        SCENARIOS,
+        "waiting to be scheduled",
+        [("protocol/rank/session.cpp", "payload.size(), arrived)", "payload.size(), now)")],
+    ),
+    (SCENARIOS, "ranks space", [(STREAM, "if (!spacer_.admits(bytes, now)) return false;", "")]),
+    (SCENARIOS, "ranks space", [(STREAM, "spacer_(shape, rank,", "spacer_(shape, 0,")]),
+    (
+        SCENARIOS,
+        "gaps are repaired",
+        [("protocol/gap_tracker.cpp", "if (hole.due > now) continue;", "continue;")],
+    ),
+    (
+        SCENARIOS,
+        "gaps are repaired",
+        [("protocol/box/congestion.cpp", "kHeavyLosses = 8", "kHeavyLosses = 1")],
+    ),
+    (
+        SCENARIOS,
+        "a gap is asked for again",
+        [("protocol/gap_tracker.cpp", "hole.due = now + ", "hole.due = now + 1h + ")],
+    ),
+    (SCENARIOS, "a timer covers", [(STREAM, "outbox.push(path_.seal(query));", "")]),
+    (
+        SCENARIOS,
+        "chunks that overtake",
+        [(STREAM, ".gaps.arrived(header.counter,", ".gaps.arrived(header.sequence,")],
+    ),
+    (
+        SCENARIOS,
+        "re-sends are exempt",
+        [
+            (
+                STREAM,
+                "if (!sequence) break;",
+                "if (!sequence || window_.in_flight() >= limit()) break;",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "a waiting rank asks little",
+        [(STREAM, "timer_.asked(now);", "timer_.hurry(now);")],
+    ),
+    (
+        SCENARIOS,
+        "a waiting rank asks little",
+        [
+            (
+                STREAM,
+                "timer_.excuse(now);",
+                "timer_.excuse(now); window_.queue_resend(header.sequence);",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "close waits",
+        [
+            (
+                "control/roster.cpp",
+                "*member->posted > everywhere",
+                "*member->posted > member->completed",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "the box keeps a group",
+        [("control/controller.cpp", "if (group.roster.connections().empty())", "if (true)")],
+    ),
+    (
+        LANE,
+        "a result that the pacer holds",
+        [
+            (
+                AGGREGATOR,
+                "const Header& query = exchange.header;",
+                "const Header& query = exchange.header; if (!ready_.empty()) release(exchange.now);",
+            )
+        ],
+    ),
+    (
+        LANE,
+        "re-sent results are charged",
+        [("dataplane/lane.cpp", "if (wasted_bytes > 0)", "if (false)")],
+    ),
+]
+
+
+def edited(edits):
+    """The new text of each file."""
+    texts = {}
+    for file, old, new in edits:
+        text = texts.get(file) or (ROOT / file).read_text()
+        if text.count(old) != 1:
+            sys.exit(
+                f"{file} has {text.count(old)} of {old!r}: bring {Path(__file__).name} up to date"
+            )
+        texts[file] = text.replace(old, new)
+    return texts
+
+
+def passes(copy, program, name):
+    subprocess.run(
+        ["cmake", "--build", copy / "build", "--target", program],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    command = [copy / "build/bin" / program, f"--test-case=rule: {name}*"]
+    return subprocess.run(command, check=False, capture_output=True).returncode == 0
+
+
+def remove_each(copy):
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
+    )
+    for file in listed.splitlines():
+        (copy / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, copy / file)
+    options = ["-DSUMBOX_TESTS=ON", "-DSUMBOX_DPDK=OFF", "-DSUMBOX_CUDA=OFF", "--log-level=NOTICE"]
+    subprocess.run(["cmake", "-S", copy, "-B", copy / "build", *options], check=True)
+    if not all(passes(copy, program, "") for program in (SCENARIOS, LANE)):
+        sys.exit("the tests fail with every rule in place")
+
+    unnoticed = 0
+    for program, name, edits in REMOVALS:
+        texts = edited(edits)
+        for file, text in texts.items():
+            (copy / file).write_text(text)
+        went_unnoticed = passes(copy, program, name)
+        unnoticed += went_unnoticed
+        print(
+            "UNNOTICED" if went_unnoticed else "noticed  ", f"{name}...: {edits[0][1]}", flush=True
+        )
+        for file in texts:
+            shutil.copy(ROOT / file, copy / file)
+    print(f"removals: {len(REMOVALS) - unnoticed} passed, {unnoticed} failed")
+    return unnoticed
+
+
+if __name__ == "__main__":
+    for removal in REMOVALS:
+        edited(removal[2])
+    # Without a folder to work in, it only checks that every edit still applies.
+    sys.exit(remove_each(Path(sys.argv[1])) if len(sys.argv) > 1 else 0)

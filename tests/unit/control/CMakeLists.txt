@@ -1,0 +1,5 @@
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+sumbox_test(control SOURCES controller_test.cpp sharing_test.cpp USES sumbox_control)

@@ -1,0 +1,5 @@
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+sumbox_test(dataplane SOURCES cores_test.cpp lane_test.cpp USES sumbox_dataplane)

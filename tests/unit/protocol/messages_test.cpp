@@ -1,0 +1,65 @@
+#include "protocol/messages.hpp"
+
+#include <doctest/doctest.h>
+
+#include "base/text.hpp"
+#include "protocol/auth.hpp"
+
+namespace sumbox {
+namespace {
+
+TEST_CASE("version 1 of each message reads and writes as the manual says") {
+  using namespace message;
+  const std::vector<std::pair<std::string, Message>> examples = {
+      {R"({"max_version":2,"min_version":1,"nonce":"ab","type":"challenge"})",
+       Challenge{1, 2, "ab"}},
+      {R"({"host":"h","job":"a\nb","key":"k","pid":7,"proof":"p","rank":2,"size":4,"tenant":"t",)"
+       R"("timeout_ms":9,"type":"join","version":1})",
+       Join{1, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p"}},
+      {R"({"cookie":18446744073709551615,"epoch":2,"group":1,"lanes":3,"ports":[{"address":"1.2.3.4",)"
+       R"("dscp":46,"mtu":9000,"multicast":"0.0.0.0","udp_port":7400}],"type":"welcome"})",
+       Welcome{1, 2, UINT64_MAX, 3, {{{0x01020304}, 7400, 9000, {}, 46}}}},
+      {R"({"chunk_bytes":1408,"max_in_flight":19,"port":1,"type":"ready"})", Ready{1, 1408, 19}},
+      {R"({"chunk_bytes":64,"hosts":["a","b"],"limit":2,"run":1,"spacing_ns":5,"type":"start","window":8})",
+       Start{64, 8, 1, 2, 5, {"a", "b"}}},
+      {R"({"completed":3,"type":"heartbeat"})", Heartbeat{3}},
+      {R"({"posted":3,"rank":1,"type":"leave"})", Leave{1, 3}},
+      {R"({"type":"closed"})", Closed{}},
+      {R"({"status":6,"text":"x","type":"failure"})", Failure{Status::rank_lost, "x"}}};
+  for (const auto& [line, message] : examples) {
+    CHECK(encode(message) == line + '\n');
+    CHECK((decode(line) == message));
+  }
+}
+
+TEST_CASE("a field from a later version is ignored") {
+  CHECK((decode(R"({"type":"heartbeat","completed":1,"mood":[]})") ==
+         Message(message::Heartbeat{1})));
+}
+
+TEST_CASE("what is no message is refused, and no number is narrowed") {
+  for (const char* line :
+       {"", "[]", "7", "{", R"({"type":7})", R"({"type":"hello"})", R"({"type":"heartbeat"})",
+        R"({"type":"heartbeat","completed":-1})", R"({"type":"heartbeat","completed":1.5})",
+        R"({"type":"heartbeat","completed":"1"})",
+        R"({"type":"leave","rank":4294967296,"posted":0})",
+        R"({"type":"failure","status":0,"text":""})",
+        R"({"type":"failure","status":262,"text":""})"}) {
+    CHECK_MESSAGE(!decode(line).has_value(), line);
+  }
+  CHECK_FALSE(decode(std::string(kMaxLineToRank, '[')).has_value());
+}
+
+TEST_CASE("the proof is HMAC-SHA-256, as Python's hmac works it out") {
+  CHECK(prove_token("secret", "abc", "vision") ==
+        "a02fedd2a002adf609bd3f920a5c7b9cba43f2ccf3e367903876084ee129f2fa");
+}
+
+TEST_CASE("users' text cannot move the cursor or forge a log line") {
+  CHECK(printable("gpu03 \u00e9\u4e2d") == "gpu03 \u00e9\u4e2d");
+  CHECK(printable("a\nb\x1b[2J") == R"(a\x0ab\x1b[2J)");
+  CHECK(printable("\xc2\x9b\xff\xc0\x8a\xe4") == R"(\xc2\x9b\xff\xc0\x8a\xe4)");
+}
+
+}  // namespace
+}  // namespace sumbox

@@ -1,0 +1,1 @@
+sumbox_test(worker SOURCES request_test.cpp settings_test.cpp USES sumbox_worker)

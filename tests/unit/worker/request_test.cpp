@@ -1,0 +1,42 @@
+#include "worker/request.hpp"
+
+#include <doctest/doctest.h>
+
+#include <array>
+
+#include "worker/error.hpp"
+
+namespace sumbox {
+namespace {
+
+TEST_CASE("fields that a kind ignores cannot make ranks disagree") {
+  float value = 0;
+  const sumbox_collective plain{.input = &value, .output = &value, .count = 1};
+  sumbox_collective cluttered = plain;
+  cluttered.root = 3;
+  cluttered.divisor = 9;
+  cluttered.type = cluttered.output_type = SUMBOX_FLOAT32;
+  CHECK(make_request(plain, 0, 4).collective == make_request(cluttered, 1, 4).collective);
+}
+
+TEST_CASE("a collective that cannot be done is refused") {
+  std::array<float, 16> data{};
+  const sumbox_collective good{.input = data.data(), .output = &data[8], .count = 2};
+  CHECK_NOTHROW(make_request(good, 1, 2));
+  using Change = void (*)(sumbox_collective&);
+  for (const Change spoil : std::initializer_list<Change>{
+           [](auto& c) { c.kind = 6; }, [](auto& c) { c.type = 17; }, [](auto& c) { c.op = 5; },
+           [](auto& c) { c.count = kMaxCount + 1; }, [](auto& c) { c.input = nullptr; },
+           [](auto& c) { c.output = nullptr; }, [](auto& c) { c.output_type = SUMBOX_INT32; },
+           [](auto& c) { c.kind = SUMBOX_BROADCAST, c.root = 2; },
+           [](auto& c) { c.op = SUMBOX_AVG, c.type = SUMBOX_BOOL; },
+           [](auto& c) { c.op = SUMBOX_AVG, c.divisor = 65536; }, [](auto& c) { c.count = 9; },
+           [](auto& c) { c.kind = SUMBOX_ALL_GATHER, c.input = c.output; }}) {
+    sumbox_collective bad = good;
+    spoil(bad);
+    CHECK_THROWS_AS(make_request(bad, 1, 2), WorkerError);
+  }
+}
+
+}  // namespace
+}  // namespace sumbox

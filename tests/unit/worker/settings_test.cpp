@@ -1,0 +1,68 @@
+#include "worker/settings.hpp"
+
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "worker/error.hpp"
+
+namespace sumbox {
+namespace {
+
+// An environment with nothing in it but a site file and a rank.
+struct Site {
+  std::filesystem::path file =
+      std::filesystem::temp_directory_path() / ("sumbox-site-" + std::to_string(getpid()));
+
+  Site() {
+    clearenv();
+    write("SUMBOX_ADDR=box\n");
+    setenv("SUMBOX_CONFIG", file.c_str(), 1);
+    setenv("SLURM_PROCID", "1", 1);
+    setenv("SLURM_NTASKS", "2", 1);
+  }
+  ~Site() { std::filesystem::remove(file); }
+  void write(const char* text) const { std::ofstream(file) << text; }
+};
+
+TEST_CASE_FIXTURE(Site, "options outrank the environment, which outranks the site's file") {
+  write(
+      "\xef\xbb\xbf# the box\r\nSUMBOX_ADDR = "
+      "\"box:9\"\r\n\r\nSUMBOX_TENANT=site\nSUMBOX_JOB=site\nSUMBOX_TOKEN='a=b'");
+  setenv("SUMBOX_TENANT", "environment", 1);
+  setenv("SUMBOX_JOB", "environment", 1);
+  const Settings settings = read_settings({.job = "option"});
+  CHECK(settings.box() == "box:9");
+  CHECK(settings.token == "a=b");
+  CHECK(settings.join.tenant == "environment");
+  CHECK(settings.join.job == "option");
+}
+
+TEST_CASE_FIXTURE(Site, "torchrun's rank outranks Open MPI's, which outranks Slurm's") {
+  CHECK(read_settings({}).join.size == 2);
+  setenv("OMPI_COMM_WORLD_RANK", "2", 1);
+  setenv("OMPI_COMM_WORLD_SIZE", "3", 1);
+  CHECK(read_settings({}).join.size == 3);
+  setenv("RANK", "7", 1);
+  CHECK_THROWS_WITH(read_settings({}), doctest::Contains("WORLD_SIZE"));
+  setenv("WORLD_SIZE", "8", 1);
+  CHECK(read_settings({}).join.rank == 7);
+}
+
+TEST_CASE_FIXTURE(Site, "a bad setting is named") {
+  for (const char* address : {"", ":1", "box:", "box:0", "box:65536", "box:http", "a:1,b:1"}) {
+    CHECK_THROWS_WITH(read_settings({.address = address}), doctest::Contains("SUMBOX_ADDR"));
+  }
+  CHECK_THROWS_WITH(read_settings({.size = 1025}), doctest::Contains("1 to 1024"));
+  CHECK_THROWS_WITH(read_settings({.job = std::string(129, 'j').c_str()}),
+                    doctest::Contains("SUMBOX_JOB"));
+  setenv("SUMBOX_TOKEN_FILE", "/", 1);
+  CHECK_THROWS_WITH(read_settings({}), doctest::Contains("cannot read SUMBOX_TOKEN_FILE"));
+  write("SUMBOX_ADDR=box\nbox:7400\n");
+  CHECK_THROWS_WITH(read_settings({}), doctest::Contains(":2: expected"));
+}
+
+}  // namespace
+}  // namespace sumbox
