@@ -12,6 +12,7 @@ namespace {
 constexpr Duration kTick = 20ms;
 constexpr Duration kTickWhileEnding = 1ms;  // the next job may be waiting for the memory
 constexpr Duration kRefusalLogInterval = 100ms;
+constexpr Duration kFailedJoinMemory = 10s;
 
 }  // namespace
 
@@ -19,7 +20,7 @@ Controller::Controller(const Config& config, Resources resources, Entropy entrop
     : config_(config),
       resources_(std::move(resources)),
       entropy_(std::move(entropy)),
-      multicast_salt_(entropy_()),
+
       gate_(config, entropy_, actions_),
       admission_(resources_.buffers, resources_.buffer_bytes),
       counters_{{"bad_messages", 0}, {"groups_closed", 0},       {"groups_failed", 0},
@@ -32,7 +33,7 @@ void Controller::connected(ConnectionId id, Ipv4 address, Time now) {
 void Controller::receive(ConnectionId id, const std::optional<Message>& message, Time now) {
   Gate::Connection* connection = gate_.find(id);
   if (connection == nullptr) return;
-  connection->heard = now;
+  connection->heard = now_ = now;
   const std::optional<Gate::Seat> seat = connection->seat;
   if (message && !seat && std::holds_alternative<message::Join>(*message)) {
     return on_join(id, std::get<message::Join>(*message), now);
@@ -118,13 +119,25 @@ GroupRecord& Controller::open_group(GroupName name, const Admission::Grant& gran
   plan::Open keys{last_id_, static_cast<uint32_t>(entropy_()), {entropy_(), entropy_()}};
   std::generate_n(std::back_inserter(keys.cookies), grant.ranks, entropy_);
   for (const PortSettings& port : config_.ports) {
-    const Ipv4 address = multicast_address(last_id_, keys.multicast.size(), multicast_salt_);
-    keys.multicast.push_back({port.multicast && grant.ranks > 1 ? address : Ipv4{}, port.udp_port});
+    const bool uses_multicast = port.multicast && grant.ranks > 1;
+    keys.multicast.push_back({uses_multicast ? take_multicast_address() : Ipv4{}, port.udp_port});
   }
   actions_.emplace_back(Plan(keys));
   names_[name] = last_id_;
   GroupRecord group{std::move(name), std::move(keys), grant, Roster(grant.ranks), now};
+  if (auto earlier = failed_joins_.extract(group.name);
+      earlier && now - earlier.mapped().at < kFailedJoinMemory) {
+    group.roster.follow(std::move(earlier.mapped()), now);
+  }
   return groups_.emplace(last_id_, std::move(group)).first->second;
+}
+
+// At random, so that a group's own address says nothing of its neighbours', here or on another box.
+Ipv4 Controller::take_multicast_address() {
+  for (;;) {
+    const Ipv4 address = multicast_address(entropy_());
+    if (multicast_addresses_.insert(address).second) return address;
+  }
 }
 
 bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Message& message) {
@@ -183,6 +196,10 @@ void Controller::remove_member(ConnectionId id, const std::string& how) {
 void Controller::end(GroupRecord& group, const std::optional<Failure>& failure) {
   gate_.dismiss(group.roster.connections(), failure);
   forget_name(group);
+  if (failure && failure->status != Status::timeout && group.state == GroupRecord::State::joining &&
+      failed_joins_.size() < kMaxGroups) {
+    failed_joins_[group.name] = group.roster.failed_join(*failure, now_);
+  }
   admission_.release_tenant(group.grant);
   group.state = GroupRecord::State::ending;
   ++ending_groups_;
@@ -209,7 +226,10 @@ void Controller::refuse(ConnectionId id, const Failure& failure, Time now) {
 
 void Controller::receive(const Event& event) {
   if (const auto* retired = std::get_if<event::Retired>(&event)) {
-    admission_.release_memory(groups_.at(retired->group).grant);
+    const GroupRecord& group = groups_.at(retired->group);
+    admission_.release_memory(group.grant);
+    for (const Endpoint& multicast : group.keys.multicast)
+      multicast_addresses_.erase(multicast.address);
     groups_.erase(retired->group);
     --ending_groups_;
     return;
@@ -224,7 +244,9 @@ void Controller::receive(const Event& event) {
 }
 
 void Controller::tick(Time now, const UsageOf& usage_of) {
-  last_tick_ = now;
+  last_tick_ = now_ = now;
+  std::erase_if(failed_joins_,
+                [&](const auto& entry) { return now - entry.second.at > kFailedJoinMemory; });
   for (const ConnectionId id : gate_.tick(now)) {
     remove_member(id, fmt::format("has been silent for {} s: its host is down or cut off, or its "
                                   "process is stopped",

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "control/gate.hpp"
@@ -46,6 +47,7 @@ class Controller {
   std::variant<GroupRecord*, Failure> group_for(const message::Join& join, const Tenant& tenant,
                                                 Time now);
   GroupRecord& open_group(GroupName name, const Admission::Grant& grant, Time now);
+  Ipv4 take_multicast_address();
   void start(GroupRecord& group);
   void remove_member(ConnectionId id, const std::string& how);
   void end(GroupRecord& group, const std::optional<Failure>& failure);
@@ -57,14 +59,17 @@ class Controller {
   const Config& config_;
   Resources resources_;
   Entropy entropy_;
-  uint64_t multicast_salt_;
+
   Actions actions_;
   Gate gate_;
   Admission admission_;
   std::map<GroupId, GroupRecord> groups_;
   std::map<GroupName, GroupId> names_;  // of the groups that a join can still refer to
+  std::map<GroupName, Roster::FailedJoin> failed_joins_;  // of the last few seconds
+  std::set<Ipv4> multicast_addresses_;
   GroupId last_id_ = 0;
   size_t ending_groups_ = 0;
+  Time now_{};  // to within a tick
   Time last_tick_{};
   Time next_refusal_log_{};
   std::map<std::string, uint64_t> counters_;

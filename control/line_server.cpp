@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kMaxUnsentLines = 4096;  // a client that reads none of so many is dropped
 constexpr Duration kLinger = 3s;
+constexpr size_t kMaxLingering = 1024;  // they hold descriptors that no other limit counts
 constexpr Duration kAcceptPause = 50ms;
 
 }  // namespace
@@ -49,6 +50,11 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
     linger_.async_wait([self = shared_from_this()](auto) { self->close(); });
   }
 
+  void close() {
+    asio::error_code ignored;
+    socket_.close(ignored);
+  }
+
  private:
   void split(std::string_view text) {
     while (!text.empty() && !is_hung_up_ && !is_overlong_) {
@@ -74,11 +80,6 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
                         self->unsent_.pop_front();
                         self->write();
                       });
-  }
-
-  void close() {
-    asio::error_code ignored;
-    socket_.close(ignored);
   }
 
   void drop() {
@@ -181,7 +182,13 @@ void LineServer::send(ConnectionId id, std::shared_ptr<const std::string> text) 
 }
 
 void LineServer::hang_up(ConnectionId id) {
-  if (const auto node = connections_.extract(id)) node.mapped()->hang_up();
+  const auto node = connections_.extract(id);
+  if (!node) return;
+  node.mapped()->hang_up();
+  lingering_.push_back(node.mapped());
+  if (lingering_.size() <= kMaxLingering) return;
+  if (const auto oldest = lingering_.front().lock()) oldest->close();
+  lingering_.pop_front();
 }
 
 void LineServer::stop_listening() {

@@ -4,6 +4,7 @@
 #include <asio/generic/stream_protocol.hpp>
 #include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -47,6 +48,7 @@ class LineServer {
   std::filesystem::path path_;
   Handlers handlers_;
   std::map<ConnectionId, std::shared_ptr<Connection>> connections_;
+  std::deque<std::weak_ptr<Connection>> lingering_;
   ConnectionId last_id_ = 0;
 };
 

@@ -20,12 +20,4 @@ std::vector<uint8_t> rank_ports(Ipv4 rank_address, std::span<const PortSettings>
   return order;
 }
 
-Ipv4 multicast_address(GroupId group, uint8_t port, uint64_t salt) {
-  constexpr uint32_t kOrganisationLocal = 0xefc00000;  // 239.192.0.0/14
-  constexpr uint32_t kAddresses = 1 << 18;
-  static_assert(kMaxGroups * kMaxPorts <= kAddresses);
-  return {kOrganisationLocal +
-          static_cast<uint32_t>((salt + group * kMaxPorts + port) % kAddresses)};
-}
-
 }  // namespace sumbox

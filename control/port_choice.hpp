@@ -14,7 +14,9 @@ std::vector<uint8_t> rank_ports(Ipv4 rank_address, std::span<const PortSettings>
                                 std::span<const PortCapacity> capacities,
                                 std::span<const uint64_t> ranks_on_port);
 
-// A multicast address that no other group or port of this box has. `salt` keeps boxes apart.
-Ipv4 multicast_address(GroupId group, uint8_t port, uint64_t salt);
+// One of 239.192.0.0/14, the range for use within an organisation.
+inline Ipv4 multicast_address(uint64_t random) {
+  return {0xefc00000 | static_cast<uint32_t>(random & 0x3ffff)};
+}
 
 }  // namespace sumbox

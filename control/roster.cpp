@@ -11,6 +11,8 @@ namespace {
 
 constexpr Duration kProbingAllowance = 30s;  // more than the slowest probing can take
 
+constexpr Duration kRestartAllowance = 5s;
+
 }  // namespace
 
 std::string Roster::name(uint32_t rank) const {
@@ -40,6 +42,7 @@ std::vector<uint32_t> Roster::absent_ranks() const {
 void Roster::add(const message::Join& join, ConnectionId connection,
                  std::vector<uint8_t> offered_ports, Time now) {
   members_[join.rank] = Member{connection, join.host, join.pid, std::move(offered_ports)};
+  if (followed_ && followed_->present.contains(join.rank)) followed_.reset();
   const Duration timeout = std::min<uint64_t>(join.timeout_ms, kMaxJoinTimeout / 1ms) * 1ms;
   if (now + timeout < join_deadline_) {
     join_deadline_ = now + timeout;
@@ -96,7 +99,22 @@ bool Roster::on_gone(uint32_t rank) {
   return member.posted && member.completed >= *member.posted;
 }
 
+Roster::FailedJoin Roster::failed_join(const Failure& failure, Time now) const {
+  FailedJoin attempt{.failure = failure, .at = now};
+  for (uint32_t rank = 0; rank < size(); ++rank) {
+    if (members_[rank]) attempt.present.insert(rank);
+  }
+  return attempt;
+}
+
+void Roster::follow(FailedJoin attempt, Time now) {
+  followed_ = std::move(attempt);
+  followed_->at = now;
+}
+
 std::optional<Failure> Roster::check_join_timeout(Time now) const {
+  if (followed_ && !is_all_ready() && now - followed_->at > kRestartAllowance)
+    return followed_->failure;
   if (is_all_ready() || now < join_deadline_) return std::nullopt;
   std::vector<uint32_t> missing = absent_ranks();
   if (missing.empty()) {

@@ -24,6 +24,13 @@ class Roster {
     uint8_t port() const { return offered_ports[ready ? ready->port : 0]; }
   };
 
+  // How an attempt to form a group ended before all ranks had come.
+  struct FailedJoin {
+    Failure failure;
+    RankSet present;
+    Time at;
+  };
+
   explicit Roster(uint32_t size) : members_(size) {}
 
   uint32_t size() const { return members_.size(); }
@@ -44,6 +51,11 @@ class Roster {
   // False if the others still needed it.
   bool on_gone(uint32_t rank);
 
+  FailedJoin failed_join(const Failure& failure, Time now) const;
+  // This group's ranks may be the stragglers of that attempt. Unless one of its ranks soon comes
+  // back, as in a restart, they get its error, and do not wait in vain for their whole timeout.
+  void follow(FailedJoin attempt, Time now);
+
   // Once some rank has waited as long as it said that it would.
   std::optional<Failure> check_join_timeout(Time now) const;
 
@@ -54,6 +66,7 @@ class Roster {
   uint32_t ready_count_ = 0;
   Time join_deadline_ = kNever;
   Duration join_timeout_{};
+  std::optional<FailedJoin> followed_;
   std::optional<uint64_t> fewest_posted_;
 };
 

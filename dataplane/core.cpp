@@ -5,6 +5,7 @@
 
 #include "base/port_settings.hpp"
 #include "dataplane/fan_out.hpp"
+#include "net/ports.hpp"
 
 namespace sumbox {
 namespace {
@@ -18,6 +19,10 @@ constexpr Duration kStuckPort = 200ms;
 
 }  // namespace
 
+size_t Core::spare_buffers(size_t cores) {
+  return Queue::kBurst + (cores - 1) * Inbox::capacity(cores) * 9 / 8;
+}
+
 Core::Core(size_t index, size_t cores, Lane& lane, std::span<const std::unique_ptr<Port>> ports,
            bool owns_cpu)
     : index_(index), lane_(lane), owns_cpu_(owns_cpu) {
@@ -29,7 +34,7 @@ Core::Core(size_t index, size_t cores, Lane& lane, std::span<const std::unique_p
     if (queue->descriptor() >= 0) doorbell_.watch(queue->descriptor());
   }
   for (size_t core = 0; core < cores; ++core) {
-    inboxes_.push_back(std::make_unique<Inbox>(std::max<size_t>(8192 / cores, 256)));
+    inboxes_.push_back(std::make_unique<Inbox>(cores));
   }
 }
 
@@ -133,7 +138,7 @@ size_t Core::hand_over(uint8_t port, Core& sender) {
 // The longer nothing has happened, the longer the nap: an eighth more delay, for next to no CPU.
 void Core::rest(Duration idle, Time now) {
   if (owns_cpu_ && idle < kSpin) return;
-  Duration nap = 1s;
+  Duration nap = kLongestQueueSleep;
   if (must_poll_) {
     nap = std::clamp(idle / 8, kShortestNap,
                      lane_.has_groups() ? kLongestNapWithGroups : kLongestNap);

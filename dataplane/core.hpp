@@ -17,6 +17,9 @@ class Core {
  public:
   using All = std::span<const std::unique_ptr<Core>>;
 
+  // The most buffers that one core holds outside its lane.
+  static size_t spare_buffers(size_t cores);
+
   // A core that `owns_cpu` spins for a moment before it sleeps.
   Core(size_t index, size_t cores, Lane& lane, std::span<const std::unique_ptr<Port>> ports,
        bool owns_cpu);
@@ -32,8 +35,10 @@ class Core {
   };
   // From one other core to this one.
   struct Inbox {
-    explicit Inbox(size_t capacity) : received(capacity), to_send(kSendCapacity) {}
-    static constexpr size_t kSendCapacity = 128;
+    static size_t capacity(size_t cores) {
+      return std::max<size_t>(std::bit_floor(2048 / cores), 64);
+    }
+    explicit Inbox(size_t cores) : received(capacity(cores)), to_send(capacity(cores) / 8) {}
     Ring<OnPort<Incoming>> received;
     Ring<OnPort<Outgoing>> to_send;
   };

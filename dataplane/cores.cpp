@@ -11,7 +11,7 @@
 namespace sumbox {
 
 size_t Cores::spare_buffers(size_t cores, size_t ports) {
-  return cores * (Lane::spare_buffers(ports) + 2 * Queue::kBurst);
+  return cores * (Lane::spare_buffers(ports) + Core::spare_buffers(cores));
 }
 
 Cores::Cores(Dataplane& dataplane, std::span<const std::unique_ptr<Port>> ports,

@@ -8,7 +8,9 @@ namespace sumbox {
 
 // Results are released only into outboxes that hold less than this, so that a backlog stays in its
 // own group's slots and not in front of other groups.
-inline constexpr size_t kShallowOutbox = 128;
+inline constexpr size_t kShallowOutbox = 256;
+static_assert(kShallowOutbox > kOutboxRoomForAnswers,
+              "or one rank's questions could stop all results");
 inline constexpr size_t kMaxResultsAtOnce = 64;
 inline constexpr size_t kOutboxCapacity = kShallowOutbox + kMaxRanks;
 

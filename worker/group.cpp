@@ -82,8 +82,12 @@ void Group::close(Time until) {
                join_.rank, counts.sent, counts.resent, session_.rejected_packets());
   }
   if (!drive(lock, until, [this] { return session_.phase() == Session::Phase::closed; })) {
-    throw WorkerError(Status::timeout,
-                      "timed out: the group closed while " + session_.describe_wait());
+    const std::string text = "gave up closing while " + session_.describe_wait();
+    // Without a word, the ranks that it waited for would be told that this one had died.
+    if (session_.stream().completed() < session_.stream().posted())
+      session_.abort(Status::timeout, text);
+    turn(0);
+    throw WorkerError(Status::timeout, "timed out: " + text);
   }
 }
 

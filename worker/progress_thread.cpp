@@ -4,11 +4,12 @@
 #include <sys/epoll.h>
 
 #include <array>
-#include <csignal>
+
 #include <thread>
 
 #include "worker/error.hpp"
 #include "worker/fork_guard.hpp"
+#include "worker/signals_blocked.hpp"
 
 namespace sumbox {
 
@@ -25,6 +26,7 @@ ProgressThread& ProgressThread::instance() {
 
 ProgressThread::ProgressThread() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw_system_error("start the progress thread");
+  const SignalsBlocked inherited_by_the_thread;
   std::thread([this] { run(); }).detach();
 }
 
@@ -48,9 +50,6 @@ void ProgressThread::mute(int descriptor, bool muted) {
 }
 
 void ProgressThread::run() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);  // signals are for the application's threads
   pthread_setname_np(pthread_self(), "sumbox");
 
   std::array<epoll_event, 64> events{};

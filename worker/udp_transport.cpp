@@ -98,7 +98,8 @@ bool UdpTransport::drain(UdpQueue& queue, Session& session, Time now) {
     if (count == 0) return bursts > 0;
     const Time arrived = std::min(latest_arrival(queue), now);
     for (Incoming& datagram : std::span(burst_).first(count)) {
-      session.receive(std::exchange(datagram.bytes, {}).bytes(), arrived, now);
+      session.receive({datagram.bytes.bytes(), datagram.from.endpoint.address, arrived}, now);
+      datagram.bytes = {};
     }
   }
   return true;

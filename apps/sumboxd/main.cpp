@@ -1,3 +1,4 @@
+#include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -17,8 +18,10 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", "sumboxd " SUMBOX_VERSION_TEXT);
   CLI11_PARSE(app, argc, argv);
 
-  std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not stop the jobs
-  spdlog::set_default_logger(spdlog::stderr_logger_st("sumboxd"));
+  // A reader of the log that stalls or goes away must not stop the jobs.
+  std::signal(SIGPIPE, SIG_IGN);
+  spdlog::init_thread_pool(1024, 1);
+  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_st>("sumboxd"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
   try {
     sumbox::Config config = sumbox::load_config(file);

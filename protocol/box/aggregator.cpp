@@ -81,7 +81,7 @@ void Aggregator::on_query(Exchange& exchange) {
       stamped(never_came ? PacketType::resend : PacketType::waiting, query.rank, exchange.now);
   reply.sequence = query.sequence;
   reply.counter = next_counter_;
-  if (exchange.outcome.resent_results > 0) reply.flags = flag::kRepair;
+  if (is_done) reply.flags = flag::kRepair;
   if (is_done || never_came || slots_.is_full(slot)) return answer(exchange, reply);
 
   exchange.outcome.waited_for = &slot;

@@ -18,7 +18,7 @@ struct Arrival {
 };
 
 // Answers wait for no pacer, so they get only the first part of an outbox, and are dropped past it.
-inline constexpr size_t kOutboxRoomForAnswers = 256;
+inline constexpr size_t kOutboxRoomForAnswers = 128;
 
 // Where one lane sends each rank's results. An address counts only once the rank has shown, by
 // returning a token, that it receives there; so the box cannot be aimed at a stranger.

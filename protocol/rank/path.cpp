@@ -89,8 +89,9 @@ void Path::maintain(Time now, Outbox& outbox) {
     }
   }
   if (is_listening() && !hears_multicast_ && now >= next_multicast_probe_) {
-    next_multicast_probe_ = now + kMulticastRetry;
-    send(probe(0, multicast_bytes_, flag::kMulticast));
+    if (next_multicast_probe_ != Time{}) send(probe(0, multicast_bytes_, flag::kMulticast));
+    // One reply serves all, so higher ranks ask less often: a thousand ask 8 times a second.
+    next_multicast_probe_ = now + kMulticastRetry * (identity_.rank + 1);
   }
 }
 

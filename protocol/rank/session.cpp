@@ -93,30 +93,35 @@ void Session::disconnected() {
                       "control.listen",
                       box_)});
   }
-  fail({Status::box_lost, fmt::format("the box at {} closed the connection: see its log", box_)});
+  fail({Status::box_lost,
+        fmt::format(
+            "lost the connection to the box at {}: check that it is still running, and see its log",
+            box_)});
 }
 
-void Session::receive(std::span<const std::byte> datagram, Time arrived, Time now) {
+void Session::receive(const Datagram& datagram, Time now) {
   if (!prober_ || has_ended()) return;
-  const Verdict verdict = accept(datagram, arrived, now);
+  const Verdict verdict = accept(datagram, now);
   if (verdict != Verdict::accepted && verdict != Verdict::duplicate) ++rejected_packets_;
 }
 
-Verdict Session::accept(std::span<const std::byte> datagram, Time arrived, Time now) {
+Verdict Session::accept(const Datagram& datagram, Time now) {
   Header header;
-  if (const Verdict verdict = unseal(datagram, header); verdict != Verdict::accepted)
+  if (const Verdict verdict = unseal(datagram.bytes, header); verdict != Verdict::accepted)
     return verdict;
   if (header.group != identity_.group) return Verdict::unknown_group;
   if (header.epoch != identity_.epoch) return Verdict::bad_epoch;
   if (header.rank != identity_.rank && header.rank != kEveryRank) return Verdict::bad_rank;
   if (header.lane >= lanes_) return Verdict::bad_lane;
 
-  const auto payload = datagram.subspan(kHeaderBytes);
+  const auto payload = datagram.bytes.subspan(kHeaderBytes);
   if (!stream_) {
     prober_->receive(header, payload.size(), now);
     return Verdict::accepted;
   }
-  prober_->path().observe(header, payload.size(), arrived);
+  // Whoever else hears the multicast knows the epoch, and must not be able to answer for the box.
+  if (datagram.from != prober_->path().port().address) return Verdict::unknown_group;
+  prober_->path().observe(header, payload.size(), datagram.arrived);
   return header.type == PacketType::probe_reply ? Verdict::accepted
                                                 : stream_->receive(header, payload, now);
 }

@@ -26,14 +26,19 @@ class Session {
     failed
   };
 
+  struct Datagram {
+    std::span<const std::byte> bytes;
+    Ipv4 from;
+    Time arrived;  // at the host, which may take long to schedule this rank
+  };
+
   // `join` lacks only its version and proof. `box` is the box's address, for error messages.
   Session(message::Join join, std::string token, std::string box, Host& host, Time now);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
   void receive(const Message& message, Time now);
-  // `arrived` is when it reached the host, which is long before `now` on a busy one.
-  void receive(std::span<const std::byte> datagram, Time arrived, Time now);
+  void receive(const Datagram& datagram, Time now);
   void disconnected();
 
   void poll(Time now, Outbox& outbox);
@@ -68,7 +73,7 @@ class Session {
   void on(const Failure& failure, Time now);
   void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
 
-  Verdict accept(std::span<const std::byte> datagram, Time arrived, Time now);
+  Verdict accept(const Datagram& datagram, Time now);
   void poll_prober(Time now, Outbox& outbox);
   void poll_stream(Time now, Outbox& outbox);
   void send_heartbeat(Time now);

@@ -74,7 +74,7 @@ void Stream::on_answer(const Header& header, std::span<const std::byte> payload,
     window_.queue_resend(header.sequence);
     timer_.hurry(now);
   } else if (header.has(flag::kRepair)) {
-    timer_.hurry(now);  // the result was sent again just before this, and did not come
+    timer_.hurry(now);  // the result has been sent, and does not come
   } else {
     timer_.excuse(now);
     late_ = {};

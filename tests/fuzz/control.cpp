@@ -29,8 +29,8 @@ struct EchoingHost final : Host {
         unseal(sim::flatten(probe), header);
         header.type = PacketType::probe_reply;
         header.flags = flag::kConfirmed;
-        session.receive(sim::flatten(seal(header, {}, Payload(std::move(probe.payload)))), now,
-                        now);
+        const auto reply = sim::flatten(seal(header, {}, Payload(std::move(probe.payload))));
+        session.receive({reply, probe.to.endpoint.address, now}, now);
       }
     }
   }

@@ -43,7 +43,7 @@ void fuzz_lane(FuzzInput& input) {
 void fuzz_stream(FuzzInput& input) {
   sim::CheckedPool pool(64, 1024);
   Outbox outbox(16);
-  Path path({}, {}, 1, pool);
+  Path path(Header(), {}, 1, pool);
   path.listen_for(1024);
   Stream stream(kBareShape, 0, {.limit = 2}, path, pool);
   std::vector<std::vector<std::byte>> tensors(12, int32_chunk(1));

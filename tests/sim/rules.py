@@ -70,7 +70,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "waiting to be scheduled",
-        [("protocol/rank/session.cpp", "payload.size(), arrived)", "payload.size(), now)")],
+        [("protocol/rank/session.cpp", "datagram.arrived", "now")],
     ),
     (SCENARIOS, "ranks space", [(STREAM, "if (!spacer_.admits(bytes, now)) return false;", "")]),
     (SCENARIOS, "ranks space", [(STREAM, "spacer_(shape, rank,", "spacer_(shape, 0,")]),
@@ -144,8 +144,8 @@ REMOVALS = [
         [
             (
                 AGGREGATOR,
-                "const Header& query = exchange.header;",
-                "const Header& query = exchange.header; if (!ready_.empty()) release(exchange.now);",
+                "query = exchange.header;",
+                "query = exchange.header; if (!ready_.empty()) release(exchange.now);",
             )
         ],
     ),

@@ -96,7 +96,8 @@ struct Scenario {
 
   // The ranks
   uint32_t socket_packets = 1024;
-  Duration pause{};  // each is descheduled for up to this, about a tenth of the time
+  Duration pause{};        // each is descheduled for up to this,
+  int runs_per_pause = 9;  // and then runs for up to so many times as long
 };
 
 // Every choice follows from the seed.

@@ -88,12 +88,11 @@ TEST_CASE("rule: waiting for a slow rank is not congestion") {
 }
 
 TEST_CASE("rule: waiting to be scheduled is not congestion") {
-  Scenario scenario = bulk(4, 48 * kMiB);
-  scenario.rank_rate = gigabits(1);
-  scenario.pause = 12ms;
-  const double share = share_of(scenario.rank_rate, scenario, run_cleanly(scenario));
-  MESSAGE("share of the link: ", share);
-  CHECK(share > 0.85);
+  Scenario scenario = bulk(2, 32 * kMiB);
+  scenario.pause = 20ms;
+  scenario.runs_per_pause = 0;
+  // Only what is in flight moves in each turn, so at the least limit this would take 2 s.
+  CHECK(run_cleanly(scenario).time_of() < 800ms);
 }
 
 TEST_CASE("rule: ranks space their sends") {
@@ -256,9 +255,17 @@ TEST_CASE("a smaller MTU in the switch gives a smaller chunk and a warning") {
 
 TEST_CASE("a data path that dies under a live control connection is an error") {
   Scenario scenario = bulk(3, kMiB);
-  scenario.drops = [](const Sighting& seen) {
-    return seen.header.type == PacketType::contribution && seen.header.rank == 2;
-  };
+  scenario.port_rate = gigabits(0.05);  // so slow that re-sends use up their credit
+  SUBCASE("to the box") {
+    scenario.drops = [](const Sighting& seen) {
+      return seen.header.type == PacketType::contribution && seen.header.rank == 2;
+    };
+  }
+  SUBCASE("from the box") {
+    scenario.drops = [](const Sighting& seen) {
+      return seen.header.type == PacketType::result && seen.to_rank == 2;
+    };
+  }
   const Outcome outcome = simulate(scenario);
   for (const RankOutcome& rank : outcome.jobs[0]) {
     CHECK(mentions(rank, {"rank 2 (gpu2) cannot exchange data"}));

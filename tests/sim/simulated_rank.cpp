@@ -76,11 +76,13 @@ void SimulatedRank::turn() {
   if (!session_) return;
   if (const Duration pause = world_.scenario.pause; pause > 0s && now >= next_pause_) {
     paused_until_ = now + world_.random.up_to(pause);
-    next_pause_ = paused_until_ + world_.random.up_to(9 * pause);
+    next_pause_ = paused_until_ + 1ns + world_.random.up_to(world_.scenario.runs_per_pause * pause);
   }
   if (now < paused_until_) return alarm_.by(paused_until_);
 
-  for (const auto& [packet, arrived] : socket_) session_->receive(*packet.bytes, arrived, now);
+  for (const auto& [packet, arrived] : socket_) {
+    session_->receive({*packet.bytes, packet.from.address, arrived}, now);
+  }
   socket_.clear();
   if (session_->has_started()) run_program();
   for (bool more = true; more; outbox_.clear()) {

@@ -43,7 +43,7 @@ struct Desk {
             size,
             "gpu" + std::to_string(id),
             7,
-            5000,
+            60000,
             prove_token(token, std::get<message::Challenge>(said.at(id)).nonce, "vision")};
   }
   ConnectionId join(uint32_t rank, uint32_t size, const char* token = "secret") {
@@ -85,6 +85,21 @@ TEST_CASE_FIXTURE(Desk, "a second claim is refused and leaves the first alone") 
   const ConnectionId first = join(0, 2);
   CHECK(was_told(join(0, 2), "process 7 on gpu1 and process 7 on gpu2"));
   CHECK(is_welcome(first));
+}
+
+TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart is left alone") {
+  const auto join_after_a_death = [&](std::initializer_list<uint32_t> ranks) {
+    controller.disconnected(join(0, 3));
+    std::vector<ConnectionId> ids;
+    for (const uint32_t rank : ranks) ids.push_back(join(rank, 3));
+    controller.tick(now += 6s, {});
+    listen();
+    return ids.front();
+  };
+  SUBCASE("straggler") { CHECK(was_told(join_after_a_death({2}), "rank 0 (gpu1) died")); }
+  SUBCASE("restart") {
+    CHECK(std::holds_alternative<message::Heartbeat>(said.at(join_after_a_death({2, 0}))));
+  }
 }
 
 TEST_CASE_FIXTURE(Desk, "a name is free again once its group has begun to close") {
