@@ -23,7 +23,7 @@ struct StatusReport {
   uint64_t memory_reserved_bytes = 0;
   uint64_t buffers = 0;
   uint64_t buffers_held = 0;    // by groups
-  uint64_t buffers_in_use = 0;  // by groups and by ports, whose receive rings keep some
+  uint64_t buffers_in_use = 0;  // those, and any on their way through a port or an engine
   std::map<std::string, uint64_t> counters;
   std::map<std::string, uint64_t> drops;
 };
