@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <random>
 
 #include "base/units.hpp"
 
@@ -12,6 +13,8 @@ class QueryTimer {
  public:
   // Longer than kSilenceLimit, so that a dead box or a cut cable is reported as that.
   static constexpr Duration kGiveUp = 8s;
+
+  explicit QueryTimer(uint32_t rank) : jitter_(rank + 1) {}
 
   // How long a chunk should take if nothing is lost and nobody is late.
   void expect(Duration delay) { expected_ = delay; }
@@ -31,7 +34,8 @@ class QueryTimer {
   // Backs off, or a thousand ranks that wait for a late one would flood the box.
   void asked(Time now) {
     interval_ = std::min(2 * interval_, std::max(first_interval(), kLongestInterval));
-    due_ = now + interval_;
+    // In step with the others, the same rank's query would find a small buffer full every time.
+    due_ = now + interval_ - interval_ * static_cast<int>(jitter_() % 256) / 1024;
   }
 
   Time due() const { return due_; }
@@ -42,6 +46,7 @@ class QueryTimer {
 
   Duration first_interval() const { return std::clamp<Duration>(2 * expected_, 1ms, 1s); }
 
+  std::minstd_rand jitter_;
   Duration expected_{};
   Duration interval_{};
   Time due_{};

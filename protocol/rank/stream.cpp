@@ -14,6 +14,7 @@ Stream::Stream(const Shape& shape, uint32_t rank, const message::Start& start, P
       chunker_(shape, rank),
       window_(shape),
       spacer_(shape, rank, Duration(start.spacing_ns)),
+      timer_(rank),
       lanes_(std::min(shape.lanes, shape.window / shape.run), LaneState{.limit = start.limit}) {
   timer_.expect(Duration(start.spacing_ns));
 }

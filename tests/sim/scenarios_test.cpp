@@ -151,7 +151,7 @@ TEST_CASE("rule: a waiting rank asks little, and sends no payload again") {
   Scenario scenario = bulk(64, 256 * kKiB);
   scenario.jobs[0].quirks[9].late_by = 1s;
   const Outcome outcome = run_cleanly(scenario);
-  CHECK(outcome.network.sent.at(PacketType::query) < 64 * 20);
+  CHECK(outcome.network.sent.at(PacketType::query) < 64 * 25);
   for (const RankOutcome& rank : outcome.jobs[0]) CHECK(rank.resent == 0);
 }
 
@@ -271,6 +271,15 @@ TEST_CASE("a data path that dies under a live control connection is an error") {
     CHECK(mentions(rank, {"rank 2 (gpu2) cannot exchange data"}));
     CHECK(*rank.ended < 10s);
   }
+}
+
+TEST_CASE("queries in step do not shut one rank out of a small buffer") {
+  Scenario scenario = bulk(512, 4);
+  scenario.mtu = 576;
+  scenario.port_rate = gigabits(1);
+  scenario.switch_buffer = 8 * kKiB;
+  scenario.jobs[0].quirks[0].late_by = 10s;
+  CHECK(run_cleanly(scenario).time_of() > 10s);
 }
 
 TEST_CASE("a rank that is a minute late is waited for") {
