@@ -227,6 +227,17 @@ def test_an_abort_reaches_all(lab):
         assert failure[:2] == ("aborted", f"{team[3].name} aborted the group: out of data")
 
 
+def test_a_rank_that_closes_early_is_named(lab):
+    _, team = joined(lab, "aabb")
+    team[3].call("close")
+    batch = Batch([Case(PIECE)], team)
+    for member in team.without(team[3]):
+        member.send("run", batch.requests(member))
+    for failure in team.without(team[3]).failures():
+        assert failure.status == "rank_lost"
+        assert f"{team[3].name} closed the group" in failure.message
+
+
 def test_a_box_with_no_room_for_a_slice_fails_every_join(lab):
     box = lab.box(tenants=[new_tenant("lab", max_groups=2)], site=lab.site("socket", 2))
     team = ranks_on(lab, box, "aabb")
