@@ -32,6 +32,7 @@ class _Options(_Sized):
         _fields(c_char_p, "address tenant token job key ifname")
         + _fields(c_uint32, "rank size")
         + _fields(c_int64, "timeout_ms")
+        + _fields(c_uint32, "local_first")
     )
 
 

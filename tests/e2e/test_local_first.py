@@ -1,6 +1,5 @@
 """Ranks that share a server combine there first, and callers cannot tell."""
 
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cases import TYPES_AND_OPS, Case, every_kind, random_inputs
-from harness import sanitizer_environment, wait_for_progress
+from harness import wait_for_progress
 from oracle import fold, storage
 from sumbox_lab import faults
 from sumbox_lab.box import new_tenant
@@ -18,24 +17,14 @@ from team import Batch
 
 PIECE = 512 * 1024 // 4  # in fp32 elements; the shared ring holds eight
 
-# Runs rank.py with options that reach as far as local_first.
-LONGER_OPTIONS = """
-import ctypes, runpy, sys
-from sumbox_lab import library
-class Options(library._Options):
-    _fields_ = [("local_first", ctypes.c_uint32)]
-library._Options = Options
-runpy.run_path(sys.argv[-1], run_name="__main__")
-"""
-
 
 def ranks_on(lab, box, layout, last_rank_sets=None):
     """`layout` has a letter for each rank's server. The ranks have not joined."""
     hosts = [box.site.workers[ord(letter) - ord("a")] for letter in layout]
-    prefix = [*sanitizer_environment(), sys.executable, "-S", "-c", LONGER_OPTIONS]
+    prefix = []
     if last_rank_sets:
         script = f'[ $RANK != {len(layout) - 1} ] || export {last_rank_sets}; exec "$@"'
-        prefix = ["sh", "-c", script, "sh", *prefix]
+        prefix = ["sh", "-c", script, "sh"]
     return lab.team(box, hosts=hosts, prefix=prefix)
 
 
