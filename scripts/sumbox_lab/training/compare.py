@@ -107,7 +107,7 @@ def _plot(results: list[Result], path: Path) -> None:
         bars = axes.barh([_SYSTEMS[system] for system in panel], speeds, color=colours)
         shares = [f"{result.share_communicating:.0%} communicating" for result in panel.values()]
         axes.bar_label(bars, shares, padding=4)
-        axes.set(title=f"{model}: {cluster}", xlabel="samples/s", xlim=(0, 1.6 * max(speeds)))
+        axes.set(title=f"{model}: {cluster}", xlabel="samples/s", xlim=(0, 1.75 * max(speeds)))
         axes.invert_yaxis()
     figure.savefig(path, dpi=100)
 
