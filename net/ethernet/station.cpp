@@ -6,6 +6,9 @@ namespace sumbox::ethernet {
 namespace {
 
 constexpr Duration kFirstWait = 1s;
+// For 100 ms after the first query a bridge floods even reports, so IGMPv2 hosts that join then
+// silence each other, and get no multicast until they are asked again.
+constexpr Duration kSecondQuery = 125ms;
 constexpr Duration kArpInterval = 30s;
 constexpr Duration kOtherQuerierTimeout = 255s;  // IGMP's default
 
@@ -32,15 +35,15 @@ size_t Station::answer(const Frame& frame, Time now, Out out) {
 }
 
 size_t Station::poll(Time now, Out out) {
-  if (announcement_.fires(now, kArpInterval)) {
+  if (announcement_.fires(now, kFirstWait, kArpInterval)) {
     return build_arp_request(self_, self_.subnet.address, out);
   }
   const bool resolved = gateway_mac_.load(std::memory_order_relaxed).known != 0;
-  if (gateway_ && gateway_request_.fires(now, resolved ? kArpInterval : kFirstWait)) {
+  if (gateway_ && gateway_request_.fires(now, kFirstWait, resolved ? kArpInterval : kFirstWait)) {
     return build_arp_request(self_, *gateway_, out);
   }
   if (querier_ && now >= silent_until_.load(std::memory_order_relaxed) &&
-      query_.fires(now, std::chrono::seconds(kQueryIntervalSeconds))) {
+      query_.fires(now, kSecondQuery, std::chrono::seconds(kQueryIntervalSeconds))) {
     return build_igmp_query(self_, out);
   }
   return 0;
@@ -57,10 +60,10 @@ std::optional<Mac> Station::next_hop(const Peer& peer) const {
   return peer.next_hop;
 }
 
-bool Station::Reminder::fires(Time now, Duration longest_wait) {
+bool Station::Reminder::fires(Time now, Duration first_wait, Duration longest_wait) {
   if (now < last_ + wait_) return false;
   last_ = now;
-  wait_ = std::clamp(2 * wait_, kFirstWait, longest_wait);
+  wait_ = std::clamp(2 * wait_, first_wait, longest_wait);
   return true;
 }
 

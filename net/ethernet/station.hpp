@@ -28,7 +28,7 @@ class Station {
   // Fires at once and then ever more rarely, since the link may not be up for the first few.
   class Reminder {
    public:
-    bool fires(Time now, Duration longest_wait);
+    bool fires(Time now, Duration first_wait, Duration longest_wait);
 
    private:
     Time last_ = Time::min();

@@ -185,7 +185,9 @@ TEST_CASE("a station queries for IGMP except while a lower address does") {
   const Bytes own_query = query_from(kBoxMac, kBox);
   Station station(kSelf, {}, true);
   answer_of(station, query_from(kHostMac, {kBox.value + 1}));
-  CHECK(seconds_of(station, own_query, 0, 130) == std::vector{0, 1, 3, 7, 15, 31, 63, 123});
+  CHECK(seconds_of(station, own_query, 0, 1) == std::vector{0});
+  CHECK(due_frames(station, kStart + 125ms) == std::vector<Bytes>(1, own_query));
+  CHECK(seconds_of(station, own_query, 1, 130) == std::vector{1, 2, 3, 5, 9, 17, 33, 65, 125});
   answer_of(station, query_from(kHostMac, kHost), kStart + 130s);
   CHECK(seconds_of(station, own_query, 130, 450) == std::vector{385, 445});
 
