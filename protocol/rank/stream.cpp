@@ -163,7 +163,8 @@ bool Stream::send_next_chunk(Time now, Outbox& outbox) {
     std::memcpy(copy.data(), source.data(), source.size());
   }
   if (copies(chunk.kind) && !source.empty()) {  // the giver needs nothing back
-    std::memmove(destination.data(), source.data(), source.size());
+    // In place, its memory may be read-only.
+    if (destination.data() != source.data()) std::ranges::copy(source, destination.begin());
     destination = {};
   }
 

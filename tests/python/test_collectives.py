@@ -1,6 +1,7 @@
 """Every rank makes all the ranks' inputs from seeds, and so knows the answer by itself."""
 
 import functools
+import time
 
 import pytest
 import torch
@@ -207,6 +208,40 @@ def test_a_callback_may_wait_for_another_collective(box):
         return first.then(again).wait()[0].item()
 
     assert in_group(box, rank_main) == [9] * 3
+
+
+def test_calls_that_share_a_tensor_keep_their_order_without_a_wait(box):
+    def rank_main(rank, size):
+        time.sleep(0.1 * rank)
+        strided = torch.full((2000,), 1 << rank)[::2]
+        dist.all_reduce(strided, async_op=True)
+        dist.all_reduce(strided)
+        plain = torch.tensor([1 << rank])
+        dist.all_reduce(plain, dist.ReduceOp.BOR, async_op=True)  # which goes to Gloo
+        dist.all_reduce(plain)
+        return strided.unique().tolist(), plain.item()
+
+    assert in_group(box, rank_main) == [([21], 21)] * 3
+
+
+@pytest.mark.parametrize("blocking", ["0", "1"])
+def test_callbacks_that_race_with_later_calls_are_refused_unless_calls_block(box, blocking):
+    def again(future):
+        return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
+
+    def rank_main(rank, size):
+        time.sleep(rank)  # so that rank 0 has made both calls before the first can end
+        try:
+            chains = [
+                dist.all_reduce(torch.tensor([value]), async_op=True).get_future().then(again)
+                for value in (1, 2)
+            ]
+            return [chain.wait().item() for chain in chains]
+        except RuntimeError as error:
+            return "SUMBOX_BLOCKING=1" in str(error)
+
+    outcomes = in_group(box, rank_main, 2, SUMBOX_BLOCKING=blocking)
+    assert outcomes[0] == ([4, 8] if blocking == "1" else True)
 
 
 def test_subgroups_and_functional_collectives(box):

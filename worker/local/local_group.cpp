@@ -88,7 +88,13 @@ void LocalGroup::close(Time until) {
   Lock lock(mutex_);
   const Ticket last = schedule_.posted();
   lock.unlock();
-  if (last > 0) wait(last, until);
+  try {
+    if (last > 0) wait(last, until);
+  } catch (const WorkerError& error) {
+    // Without a word, the ranks that it waited for would be told that this one had died.
+    flat_->fail({error.status, fmt::format("gave up closing: {}", error.what())});
+    throw;
+  }
   on_each_carrier([until](Group& carrier) { carrier.close(until); });
   flat_->close(until);
 }

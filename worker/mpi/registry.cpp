@@ -38,11 +38,12 @@ int attribute_key() {
 }
 
 bool suits_box(MPI_Comm comm) {
+  constexpr int kMostRanks = 1024;
   int is_inter = 0;
   int size = 0;
   check(PMPI_Comm_test_inter(comm, &is_inter));
   check(PMPI_Comm_size(comm, &size));
-  return is_inter == 0 && size > 1;
+  return is_inter == 0 && size > 1 && size <= kMostRanks;
 }
 
 }  // namespace

@@ -134,9 +134,7 @@ class Group:
 
     def _in_place(self, kind: Kind, array: Array, writes: bool, **how: Any) -> Array:
         packed = _writable(array) if writes else _packed(array)
-        # A broadcast gives the root its own bytes again, which read-only memory cannot take.
-        result = packed if packed.flags.writeable else np.empty_like(packed)
-        self._run(kind, packed, result, packed.size, **how)
+        self._run(kind, packed, packed, packed.size, **how)
         if writes and packed is not array:
             array[...] = packed
         return array

@@ -40,7 +40,7 @@ class Member:
         self._handle = c_void_p()
         self._process = os.getpid()
         self._callers: set[int] = set()  # the threads in a call, which sumbox_close must wait for
-        self._entry = threading.Lock()
+        self._entry = threading.RLock()  # a signal's handler may call in
         check(library().sumbox_join(options, self._handle))
 
     @classmethod

@@ -5,6 +5,7 @@ outside the package `sumbox`, which may be broken, or hidden by a user's file of
 """
 
 import importlib
+import os
 import sys
 
 
@@ -12,5 +13,7 @@ def load() -> None:
     try:
         importlib.import_module("sumbox.torch")
     except Exception as error:
+        if os.environ.get("SUMBOX_RUN") == "1" and os.environ.get("SUMBOX_FALLBACK") != "1":
+            raise  # this program was told to use the box
         # Not warnings.warn, which raises under -W error.
         print(f'sumbox: the torch backend "sumbox" did not load: {error!r}', file=sys.stderr)

@@ -1,6 +1,5 @@
 """Makes a process group: the ranks meet, join the box, and agree on whether they all could."""
 
-import os
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from sumbox._member import Member, milliseconds
 from sumbox.torch._group import SumboxGroup
 from sumbox.torch._meeting import Meeting, ObjectionError
 from sumbox.torch._spare import Spare, address_towards_box
+from sumbox.torch._switches import is_set
 
 # The ranks have just met, so a join that takes longer than this is not waiting for a slow one.
 _JOIN_SECONDS = 60
@@ -36,6 +36,7 @@ _world = _World()
 def _join(meeting: Meeting) -> Member:
     """Either every rank returns, or every rank raises ObjectionError."""
     options = Options(
+        job=meeting.label,
         key=meeting.key.encode(),
         rank=meeting.rank,
         size=meeting.size,
@@ -60,27 +61,20 @@ def _join(meeting: Meeting) -> Member:
     return member
 
 
-def _wants_fallback() -> bool:
-    value = os.environ.get("SUMBOX_FALLBACK") or "0"
-    if value not in ("0", "1"):
-        raise ValueError(f"SUMBOX_FALLBACK is {value!r}: set it to 1 or 0")
-    return value == "1"
-
-
 def create_group(setup: Any, options: object) -> dist.ProcessGroup:
     """torch.distributed calls this on each member of a new group."""
     request = options if isinstance(options, Request) else Request("sumbox", options)
     meeting = Meeting(
-        setup.store, setup.group_rank, setup.group_size, setup.timeout, _wants_fallback()
+        setup.store, setup.group_rank, setup.group_size, setup.timeout, is_set("SUMBOX_FALLBACK")
     )
     if not setup.global_ranks_in_group:  # the default group, which all others are part of
         _world.has_fallen_back = False
 
-    def spare(address: str | None) -> Spare:
-        return Spare(setup, meeting.store, request.backend, request.options, address)
+    def spare() -> Spare:
+        return Spare(setup, meeting.store, request.backend, request.options, address_towards_box())
 
     if _world.has_fallen_back:
-        return spare(None).group
+        return spare().group
     try:
         member = _join(meeting)
     except ObjectionError as objection:
@@ -91,11 +85,11 @@ def create_group(setup: Any, options: object) -> dist.ProcessGroup:
             ) from None
         warnings.warn(f"sumbox: falling back, without the box: {objection}", stacklevel=1)
         _world.has_fallen_back = not setup.global_ranks_in_group
-        return spare(None).group
+        return spare().group
 
     try:
         name = request.backend if request.backend in ("gloo", "nccl") else "sumbox"
-        return SumboxGroup(member, spare(address_towards_box()), name, setup.timeout)
+        return SumboxGroup(member, spare(), name, setup.timeout)
     except BaseException as error:
         member.abort(f"it could not make its process group: {error!r}")
         member.close()

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from sumbox._member import Member, close_at_exit
+from sumbox.torch._order import Unfinished
 from sumbox.torch._pipeline import Pipeline, Plan
 from sumbox.torch._plans import Planner
 from sumbox.torch._profiler import open_span
@@ -25,13 +26,20 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
         if named or not hasattr(options, "timeout"):
             # A short form such as allreduce(tensor): torch fills it in and calls this again.
             return getattr(dist.ProcessGroup, name)(self, *arguments, **named)
+        self._member.check_process()
+        is_async = getattr(options, "asyncOp", True)
+        self._unfinished.make_way(arguments, for_barrier=name == "barrier" and not is_async)
         plan = None if self._is_coalescing else plan_for(self._planner, *arguments)
         if plan is None:
-            return getattr(self._spare, name)(*arguments)
-        timeout = arguments[-1].timeout  # negative unless the caller set one
-        seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
-        span = open_span(f"{self._name}:{title}", arguments[-2:-1])
-        return self._pipeline.submit(plan, seconds, not getattr(options, "asyncOp", True), span)
+            work = getattr(self._spare, name)(*arguments)
+        else:
+            timeout = arguments[-1].timeout  # negative unless the caller set one
+            seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
+            span = open_span(f"{self._name}:{title}", arguments[-2:-1])
+            work = self._pipeline.submit(plan, seconds, not is_async, span)
+        if is_async and work is not None and not self._is_coalescing:
+            self._unfinished.add(work, arguments)
+        return work
 
     return method
 
@@ -49,6 +57,7 @@ class SumboxGroup(dist.ProcessGroup):
         self._member, self._spare, self._name, self._timeout = member, spare.group, name, timeout
         self._planner = Planner(info["rank"], info["size"])
         self._pipeline = Pipeline(member)
+        self._unfinished = Unfinished()
         self._is_coalescing = False
         self._cancel_exit = close_at_exit(self._pipeline.close, member.abort)
         _groups.add(self)

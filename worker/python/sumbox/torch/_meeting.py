@@ -1,6 +1,7 @@
 """What the ranks settle through torch's store, before they depend on the box."""
 
 import hashlib
+import os
 import secrets
 import socket
 import time
@@ -11,6 +12,7 @@ from datetime import timedelta
 import torch.distributed as dist
 
 _FAREWELL_SECONDS = 5
+_VOTE_SECONDS = 120  # longer than any join, so a rank that has not voted by then is dead
 _NAMED_RANKS = 16
 
 
@@ -46,10 +48,12 @@ class Meeting:
     ) -> None:
         self.rank, self.size = rank, size
         self._seconds = timeout.total_seconds()
-        entry = f"{secrets.token_hex(16)}:{allows_fallback:d}"
+        label = os.environb.get(b"SUMBOX_JOB", b"").strip() if rank == 0 else b""
+        entry = f"{secrets.token_hex(16)}:{label.hex()}:{allows_fallback:d}"
         meet = self._call_roll if rank == 0 else self._answer
         roster = meet(dist.PrefixStore("sumbox", store), entry)
         self.all_allow_fallback = all(entry.endswith(":1") for entry in roster.split())
+        self.label = bytes.fromhex(roster.split(":")[1]) or b"default"  # rank 0's, for all
         self.key = hashlib.sha256(roster.encode()).hexdigest()[:32]
         self.store = dist.PrefixStore(self.key, store)
 
@@ -63,6 +67,7 @@ class Meeting:
             text = f"rank {self.rank} ({socket.gethostname()}) could not join: {objection}"
             self.store.compare_set("objection", "", text)
         self._count("voted")
+        self._seconds = min(self._seconds, _VOTE_SECONDS)
         if not _poll(lambda: self.store.check(["all voted"]), self._seconds):
             raise self._timeout(objection or "a rank that met the others did not say if it joined")
         try:

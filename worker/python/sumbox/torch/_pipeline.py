@@ -13,6 +13,7 @@ from torch import Tensor
 from sumbox._library import Collective, Status, SumboxError
 from sumbox._member import CLOSE_SECONDS, Member
 from sumbox.torch import _interrupts
+from sumbox.torch._switches import is_set
 from sumbox.torch._work import Work
 
 # Entering a step readies its buffers, and leaving it without an error delivers its result.
@@ -55,7 +56,10 @@ class _Thread:
 class Pipeline:
     def __init__(self, member: Member) -> None:
         self._member = member
-        self._order = threading.Lock()
+        self._always_blocks = is_set("SUMBOX_BLOCKING")
+        self._order = threading.RLock()  # a signal's handler may call in
+        self._calls = 0  # other than from callbacks
+        self._calls_when_announced = 0  # as of the call whose callbacks are running
         self._is_closed = False
         self._unposted: set[Work] = set()  # with the sender
         self._latest: Work | None = None  # with the sender or the receiver
@@ -69,10 +73,11 @@ class Pipeline:
     ) -> Work:
         """`close_span` is called on the receiver when the collective ends."""
         self._member.check_process()
-        work = Work(self._member, plan.outputs, self._announcer.add, close_span)
         own_tasks: list[Task] = []
         try:
             with self._order:
+                announce = partial(self._announce, self._count_call())
+                work = Work(self._member, plan.outputs, announce, close_span)
                 is_deferred = plan.waits_for_device or bool(self._unposted)
                 if self._is_closed:
                     work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
@@ -90,9 +95,9 @@ class Pipeline:
             for task in own_tasks:
                 task()
         except BaseException as error:  # Ctrl-C: the buffers may be freed next
-            self._member.abort(type(error).__name__)
+            self._member.abort(str(error) or type(error).__name__)
             raise
-        if self._announcer.is_current():
+        if self._always_blocks or self._announcer.is_current():
             # A callback may wait for this one's future, which would be announced only after it.
             work.has_ended(None)
         return work
@@ -117,6 +122,25 @@ class Pipeline:
                 thread.stop()
             self._member.close()
 
+    def _count_call(self) -> int:
+        """Refuses a callback's call that a later one overtook, as it may not have elsewhere."""
+        if not self._announcer.is_current():
+            self._calls += 1
+        elif self._calls != self._calls_when_announced:
+            raise SumboxError(
+                Status.INVALID,
+                "a future's callback starts a collective while others are being started, so ranks "
+                "could differ in their order: set SUMBOX_BLOCKING=1",
+            )
+        return self._calls
+
+    def _announce(self, calls: int, callbacks: Task) -> None:
+        def run() -> None:
+            self._calls_when_announced = calls
+            callbacks()
+
+        self._announcer.add(run)
+
     def _post(self, plan: Plan, work: Work, timeout: float, later: Callable[[Task], None]) -> None:
         interrupts = _interrupts.count()
         try:
@@ -128,8 +152,12 @@ class Pipeline:
         except Exception as error:
             work.fail(error)
             self._member.abort(str(error))  # or the other ranks would wait for this one
-        later(partial(self._end, work))
-        self._unposted.discard(work)
+        except BaseException as error:  # Ctrl-C
+            work.fail(SumboxError(Status.ABORTED, type(error).__name__))
+            raise
+        finally:
+            later(partial(self._end, work))
+            self._unposted.discard(work)
 
     def _finish(
         self, work: Work, step: ExitStack, ticket: int, timeout: float, interrupts: int
