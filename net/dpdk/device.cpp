@@ -98,6 +98,11 @@ size_t Device::configure(const PortSettings& settings, size_t wanted_queues) {
     }
   }
   check(rte_eth_dev_configure(id_, queues, queues, &config_), "be configured");
+  if (settings.driver == Driver::pci) {
+    // Not every driver acts on the configuration's MTU, and not every one has this call.
+    const int result = rte_eth_dev_set_mtu(id_, settings.mtu);
+    check(result == -ENOTSUP ? 0 : result, "take this MTU");
+  }
   return queues;
 }
 

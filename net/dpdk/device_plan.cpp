@@ -71,16 +71,16 @@ DevicePlan plan_af_packet(const PortSettings& settings, size_t cores) {
 
 DevicePlan plan_af_xdp(const PortSettings& settings, size_t cores) {
   // One page holds a frame, after the mbuf's headers and the kernel's 256 bytes.
-  constexpr uint32_t kMaxXdpMtu = 3498;
+  constexpr uint32_t kMaxInterfaceMtu = 3498;
   constexpr size_t kMaxQueues = 16;  // the driver's statistics overrun beyond
   constexpr const char* kCapabilities = "CAP_NET_RAW, CAP_NET_ADMIN, CAP_BPF and CAP_IPC_LOCK";
   const Interface interface = require_raw_access(settings, AF_XDP, kCapabilities);
   const std::string name = printable(interface.name);
-  if (interface.mtu > kMaxXdpMtu) {
+  if (interface.mtu > kMaxInterfaceMtu) {
     throw SetupError(fmt::format(
         "af_xdp carries an mtu of {1} at most and {0} has {2}: run `ip link set {0} mtu {1}`, or "
         "use `driver: af_packet`",
-        name, kMaxXdpMtu, interface.mtu));
+        name, kMaxInterfaceMtu, interface.mtu));
   }
   if (interface.has_address) {
     throw SetupError(fmt::format(
@@ -158,8 +158,7 @@ DevicePlan plan_pci(const PortSettings& settings, size_t cores) {
                                  printable(address)));
   }
   // DPDK shares NVIDIA's NICs with their kernel driver.
-  constexpr std::array kUsable = {"vfio-pci", "uio_pci_generic", "igb_uio", "mlx5_core",
-                                  "mlx4_core"};
+  constexpr std::array kUsable = {"vfio-pci", "uio_pci_generic", "igb_uio", "mlx5_core"};
   const std::string bound = fs::read_symlink(folder / "driver", ignored).filename();
   if (std::find(kUsable.begin(), kUsable.end(), bound) == kUsable.end()) {
     throw SetupError(fmt::format(

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+
+#include "base/setup_error.hpp"
 #include "base/text.hpp"
 
 namespace sumbox::dpdk {
@@ -28,8 +31,17 @@ EthdevPort::EthdevPort(const PortSettings& settings, size_t cores, MbufPool& poo
 // Virtual drivers make their speed up. A NIC is given a few seconds to negotiate its own.
 std::optional<Rate> EthdevPort::link_rate() const {
   if (plan_.interface) return speed_of(*plan_.interface);
+  if (settings_.driver != Driver::pci) return std::nullopt;
+  constexpr Duration kNegotiation = 15s;
+  for (const Time until = std::chrono::steady_clock::now() + kNegotiation; !is_link_up();) {
+    if (std::chrono::steady_clock::now() > until) {
+      throw SetupError(
+          "the NIC has no link, so its speed is unknown: check the cable, or set `rate`");
+    }
+    std::this_thread::sleep_for(100ms);
+  }
   rte_eth_link link{};
-  if (settings_.driver != Driver::pci || rte_eth_link_get(device_.id(), &link) != 0 ||
+  if (rte_eth_link_get_nowait(device_.id(), &link) != 0 ||
       link.link_speed == RTE_ETH_SPEED_NUM_NONE || link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN) {
     return std::nullopt;
   }

@@ -41,7 +41,7 @@ def test_views_roots_and_host_collectives_keep_their_order(box, device):
         ranks = torch.zeros(size)
         works = [
             dist.all_reduce(table[:, 0], async_op=True),
-            dist.all_gather_single(ranks, torch.tensor([float(rank)]), async_op=True),
+            dist.all_gather(list(ranks.split(1)), torch.tensor([float(rank)]), async_op=True),
             dist.broadcast(table[:, 1], 1, async_op=True),
             dist.reduce(table[:, 2], 0, dist.ReduceOp.MAX, async_op=True),
         ]
