@@ -5,8 +5,8 @@ sumbox_layer(base address.cpp invariant.cpp text.cpp units.cpp)
 # Either way fmt is compiled in, so that libsumbox needs nothing but the C and C++ runtimes.
 if(fmt_VERSION_MAJOR EQUAL 9)
   target_sources(sumbox_base PRIVATE fmt_library.cpp)
-  target_include_directories(sumbox_base SYSTEM PUBLIC
-    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+  get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(sumbox_base SYSTEM PUBLIC ${fmt_headers})
 else()
   target_link_libraries(sumbox_base PUBLIC fmt::fmt-header-only)
 endif()
