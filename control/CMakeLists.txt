@@ -5,6 +5,8 @@ add_subdirectory(admin)
 sumbox_layer(control admission.cpp allocate.cpp controller.cpp gate.cpp group_record.cpp
              port_choice.cpp roster.cpp)
 target_link_libraries(sumbox_control PUBLIC sumbox_protocol)
+# GCC 12 warns of a moved variant's other alternatives.
+target_compile_options(sumbox_control PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 find_path(ASIO_INCLUDE asio.hpp REQUIRED)
 sumbox_layer(line_server line_server.cpp)
