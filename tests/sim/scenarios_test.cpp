@@ -79,12 +79,12 @@ TEST_CASE("rule: a group may always have one chunk in flight") {
 
 TEST_CASE("rule: waiting for a slow rank is not congestion") {
   // The others' chunks wait 20 ms for rank 0 each time, and the path needs a high limit.
-  Scenario scenario{
-      .jobs = {{.ranks = 4, .program = std::vector(24, bulk_all_reduce(256 * kKiB))}}};
-  scenario.latency = 250us;
+  Scenario scenario{.jobs = {{.ranks = 4, .program = std::vector(24, bulk_all_reduce(kMiB))}}};
+  scenario.latency = 500us;
   scenario.jobs[0].quirks[0].late_by = 20ms;
-  const Duration each = run_cleanly(scenario).time_of() / 24 - 20ms;
-  CHECK(each < 1500us);  // one round trip of 1 ms, and 0.2 ms on the link
+  const std::vector<Duration> ends = run_cleanly(scenario).jobs[0][0].completed;
+  const Duration each = (ends[23] - ends[11]) / 12 - 20ms;
+  CHECK(each / 1us < 3000);  // one round trip of 2 ms, and 0.85 ms on the link
 }
 
 TEST_CASE("rule: waiting to be scheduled is not congestion") {
