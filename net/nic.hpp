@@ -1,0 +1,52 @@
+// A worker's network interfaces, whether the kernel drives them or DPDK does.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "net/port.hpp"
+
+namespace sumbox {
+
+// One UDP port of a worker. Its descriptor() is never -1, and it ignores Outgoing::lane.
+class Channel : public Queue {
+ public:
+  virtual void set_dscp(uint8_t dscp) = 0;
+  // Whether several datagrams may be handed to the driver as one (GSO). Off at first.
+  virtual void set_batching(bool on) = 0;
+  // How many datagrams of this size can wait for receive() before any is lost.
+  virtual size_t backlog_packets(size_t datagram_bytes) const = 0;
+  // When the datagram that was received last reached this host, or kNever if that is not known.
+  virtual Time latest_arrival() const = 0;
+};
+
+// Any thread may use a Nic, and it outlives its channels. Those receive into `pool`, of which each
+// holds at most kSpareBuffers between calls. Opening one may throw a SetupError.
+class Nic {
+ public:
+  static constexpr size_t kSpareBuffers = 64;
+
+  struct Identity {
+    std::string name;
+    Ipv4 address;
+    Rate rate = Rate::unlimited();  // as its driver reports it, which may be far off
+    bool is_bond = false;
+  };
+  struct Route {
+    uint32_t mtu = 0;
+    bool has_gateway = false;
+  };
+
+  virtual ~Nic() = default;
+
+  virtual const Identity& identity() const = 0;
+  virtual std::optional<Route> route_to(Ipv4 address) const = 0;
+
+  // On a UDP port that no other channel has.
+  virtual std::unique_ptr<Channel> open(BufferPool& pool) = 0;
+  // Receives what is sent to a multicast group, which other channels may receive too.
+  virtual std::unique_ptr<Channel> listen(BufferPool& pool, Endpoint group) = 0;
+};
+
+}  // namespace sumbox
