@@ -3,12 +3,22 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/units.hpp"
 
 namespace sumbox {
+
+struct CoreReport {
+  std::optional<uint32_t> cpu;        // none where the core is not pinned
+  std::optional<uint32_t> numa_node;  // none where it is not known
+  std::vector<uint32_t> lanes;        // none while it sleeps
+  double busy_seconds = 0;            // spent on packets, without waiting for them
+  double load = 0;                    // the busy share of the last second, from 0 to 1
+  uint64_t moves = 0;                 // of a lane to this core
+};
 
 struct StatusReport {
   std::string version;
@@ -26,6 +36,7 @@ struct StatusReport {
   uint64_t buffers_in_use = 0;  // those, and any on their way through a port or an engine
   std::map<std::string, uint64_t> counters;
   std::map<std::string, uint64_t> drops;
+  std::vector<CoreReport> cores;  // nearest to the NICs first
 };
 
 struct RankReport {
