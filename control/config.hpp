@@ -49,6 +49,7 @@ struct Config {
   // dataplane
   std::vector<unsigned> cores;   // one lane each; empty means one lane that is not pinned
   uint64_t memory = 512 * kMiB;  // packet memory that groups are admitted against
+  bool polling = false;          // every lane keeps its core, and no core sleeps
 
   // reduce
   EngineChoice engine = EngineChoice::automatic;

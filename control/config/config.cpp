@@ -45,7 +45,7 @@ void read_control(const Field& field, const std::filesystem::path& folder, Confi
 }
 
 void read_dataplane(const Field& field, Config& config) {
-  const Section dataplane(field, {"cores", "memory"});
+  const Section dataplane(field, {"cores", "memory", "scheduling"});
   if (const auto cores = dataplane.find("cores")) {
     Unique numbers;
     for (const Field& core : cores->items(kMaxLanes)) {
@@ -56,6 +56,9 @@ void read_dataplane(const Field& field, Config& config) {
   if (const auto memory = dataplane.find("memory")) {
     config.memory = memory->size(kMiB);
     if (config.memory == UINT64_MAX) memory->refuse("it is set aside at start, so give a size");
+  }
+  if (const auto scheduling = dataplane.find("scheduling")) {
+    config.polling = scheduling->choice({"adaptive", "polling"}) == 1;
   }
 }
 
