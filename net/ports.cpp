@@ -91,4 +91,8 @@ void attach_thread() {
   if constexpr (kHasDpdk) dpdk::attach_thread();
 }
 
+void empty_thread_caches() {
+  if constexpr (kHasDpdk) dpdk::empty_thread_caches();
+}
+
 }  // namespace sumbox

@@ -37,5 +37,8 @@ Ports open_ports(const std::vector<PortSettings>& settings, size_t cores, uint64
 // Each of the `cores` threads that serve the queues calls this first, to get its own cache of
 // buffers, and ends before the Ports do. Other threads may use the pool without it.
 void attach_thread();
+// A thread that hands a queue on calls this. An af_xdp queue has a small pool of its own, which
+// would drain into the caches of all the threads that ever served it.
+void empty_thread_caches();
 
 }  // namespace sumbox

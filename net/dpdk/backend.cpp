@@ -32,4 +32,10 @@ std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, Port
 
 void attach_thread() { register_thread(); }
 
+void empty_thread_caches() {
+  if (rte_lcore_id() == LCORE_ID_ANY) return;
+  rte_mempool_walk([](rte_mempool* pool, void*) { rte_mempool_cache_flush(nullptr, pool); },
+                   nullptr);
+}
+
 }  // namespace sumbox::dpdk

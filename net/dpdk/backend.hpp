@@ -22,7 +22,8 @@ std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t 
 // `pool` is one from open_pool().
 std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool);
 
-// Does nothing unless DPDK has started.
+// These do nothing unless DPDK has started.
 void attach_thread();
+void empty_thread_caches();
 
 }  // namespace sumbox::dpdk
