@@ -9,7 +9,6 @@
 #include <system_error>
 
 #include "base/setup_error.hpp"
-#include "control/admin/admin.hpp"
 #include "net/descriptor.hpp"
 
 namespace sumbox {
@@ -106,10 +105,10 @@ class AdminConnection {
 
 }  // namespace
 
-std::string ask_box(const std::string& socket_path, std::string_view command, Duration timeout) {
+std::string ask_box(const std::string& socket_path, std::string_view request, Duration timeout) {
   const AdminConnection connection(socket_path, timeout);
   connection.connect();
-  connection.send(fmt::format(R"({{"version":{},"command":"{}"}})", kAdminVersion, command) + '\n');
+  connection.send(std::string(request) + '\n');
   return connection.receive_line();
 }
 

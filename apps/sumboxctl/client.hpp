@@ -7,8 +7,8 @@
 
 namespace sumbox {
 
-// Sends one command to a box's admin socket and returns the line that it answers, all within
+// Sends one request to a box's admin socket and returns the line that it answers, all within
 // `timeout`. Throws a SetupError.
-std::string ask_box(const std::string& socket_path, std::string_view command, Duration timeout);
+std::string ask_box(const std::string& socket_path, std::string_view request, Duration timeout);
 
 }  // namespace sumbox

@@ -1,24 +1,57 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <cstdio>
 
-#include "apps/sumboxctl/client.hpp"
-#include "apps/sumboxctl/views.hpp"
-#include "base/setup_error.hpp"
+#include "apps/sumboxctl/command.hpp"
 #include "base/text.hpp"
 #include "control/config.hpp"
 
 using namespace sumbox;
 
+namespace {
+
+// "rate set" goes under "rate", whose help lists what follows it.
+CLI::App& parent_of(CLI::App& app, const std::string& first, const std::string& second) {
+  const auto found = app.get_subcommands([&](CLI::App* each) { return each->check_name(first); });
+  if (found.empty()) return *app.add_subcommand(first, fmt::format("With {}", second));
+  return *found[0]->description(fmt::format("{} or {}", found[0]->get_description(), second));
+}
+
+CLI::App& add_command(CLI::App& app, const Command& command, Arguments& arguments) {
+  const size_t space = command.name.find(' ');
+  const bool has_two_words = space != std::string::npos;
+  const std::string last = has_two_words ? command.name.substr(space + 1) : command.name;
+  CLI::App& parent = has_two_words ? parent_of(app, command.name.substr(0, space), last) : app;
+  CLI::App& parser = *parent.add_subcommand(last, command.summary);
+  for (const Parameter& parameter : command.parameters) {
+    const std::string key = parameter.name.substr(parameter.is_option() ? 2 : 0);
+    const auto keep = [&arguments, key](const std::string& text) { arguments.given[key] = text; };
+    parser.add_option_function<std::string>(parameter.name, keep, parameter.help)
+        ->type_name(parameter.value)
+        ->required(!parameter.is_option());
+  }
+  return parser;
+}
+
+CLI::ParseError no_command(CLI::App& app) {
+  CLI::App& typed = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  std::vector<std::string> words;
+  for (const CLI::App* next : typed.get_subcommands(nullptr)) words.push_back(next->get_name());
+  return CLI::ValidationError(fmt::format("give one of {}", fmt::join(words, ", ")));
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
-  std::string socket_path = Config().admin_socket;
+  const std::vector<Command> commands = all_commands();
+  const Command* chosen = nullptr;
+  Invocation invocation{.socket_path = Config().admin_socket};
   double timeout_seconds = 5;
   bool json = false;
 
-  CLI::App app("Shows what a running sumbox is doing.", "sumboxctl");
+  CLI::App app("Shows and steers what a running sumbox is doing.", "sumboxctl");
   app.set_version_flag("--version", "sumboxctl " SUMBOX_VERSION_TEXT);
-  app.add_option("--socket", socket_path, "The box's control.admin_socket")
+  app.add_option("--socket", invocation.socket_path, "The box's control.admin_socket")
       ->type_name("PATH")
       ->capture_default_str();
   app.add_option("--timeout", timeout_seconds, "How long to wait for the box")
@@ -26,24 +59,21 @@ int main(int argc, char** argv) {
       ->capture_default_str();
   app.add_flag("--json", json, "Print every field, as JSON");
   app.fallthrough()->require_subcommand(0, 1);
-  app.add_subcommand("status", "The engine, the memory and dropped packets");
-  app.add_subcommand("jobs", "Each group of ranks, and who is late");
-  app.add_subcommand("ports", "Each port's link, traffic and drops");
-  app.add_subcommand("rates", "The rate that each group may have, and has");
+  for (const Command& command : commands) {
+    add_command(app, command, invocation.arguments).callback([&] { chosen = &command; });
+  }
 
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty())
-      throw CLI::RequiredError("one of status, jobs, ports and rates");
+    if (chosen == nullptr) throw no_command(app);
     const bool timeout_is_sane = timeout_seconds > 0 && timeout_seconds <= 86400;  // NaN is not
     if (!timeout_is_sane)
       throw CLI::ValidationError("--timeout", "give more than 0 seconds, up to 86400");
 
-    const std::string command = app.get_subcommands().front()->get_name();
-    const auto timeout = std::chrono::duration_cast<Duration>(timeout_seconds * 1s);
-    const std::string reply = ask_box(socket_path, command, timeout);
-    fmt::print("{}", present_reply(command, reply, json ? Style::json : Style::table));
-    if (std::fflush(stdout) != 0) throw SetupError("cannot write to standard output");
+    invocation.command = chosen->name;
+    invocation.timeout = std::chrono::duration_cast<Duration>(timeout_seconds * 1s);
+    invocation.style = json ? Style::json : Style::table;
+    chosen->run(invocation);
     return 0;
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);

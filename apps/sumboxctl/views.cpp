@@ -3,22 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
-#include "apps/sumboxctl/table.hpp"
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "control/admin/admin.hpp"
 
 namespace sumbox {
-namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr size_t kLateRanksShown = 8;
-constexpr const char* kNoJobs = "No job is running.\n";
 
 std::string count_text(const Json& count) { return std::to_string(count.get<uint64_t>()); }
 std::string size_text(const Json& bytes) { return size_to_string(bytes.get<uint64_t>()); }
@@ -35,7 +27,6 @@ std::string time_text(double seconds) {
   return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
 }
 
-// "bad_checksum 3, too_short 1", without the causes that are at zero.
 std::string drops_text(const Json& drops) {
   std::vector<std::string> parts;
   for (const auto& drop : drops.items()) {
@@ -50,6 +41,33 @@ std::string with_notes(std::vector<Row> rows, const std::vector<std::string>& no
   for (const std::string& note : notes) text += printable(note) + '\n';
   return text;
 }
+
+namespace {
+
+constexpr size_t kLateRanksShown = 8;
+
+std::string rank_text(const Json& job, const Json& number) {
+  const Json& joined = job.at("ranks");
+  const auto rank = std::find_if(joined.begin(), joined.end(),
+                                 [&](const Json& each) { return each.at("rank") == number; });
+  const std::string host =
+      rank == joined.end() ? "not joined" : rank->at("host").get<std::string>();
+  return fmt::format("rank {} ({})", count_text(number), host);
+}
+
+std::string lateness_note(const Json& job) {
+  const Json& late = job.at("late_ranks");
+  std::vector<std::string> ranks;
+  while (ranks.size() < std::min(late.size(), kLateRanksShown)) {
+    ranks.push_back(rank_text(job, late.at(ranks.size())));
+  }
+  const size_t others = late.size() - ranks.size();
+  return fmt::format("group {} ({}) has waited {} for {}{}", count_text(job.at("group")),
+                     job.at("job").get<std::string>(), time_text(job.at("late_seconds")),
+                     fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
+}
+
+}  // namespace
 
 std::string status_view(const Json& status) {
   std::string engine = status.at("engine");
@@ -72,27 +90,6 @@ std::string status_view(const Json& status) {
                    count_text(status.at("buffers")), count_text(status.at("buffers_held")))},
       {"drops", drops.empty() ? "none" : drops},
   });
-}
-
-std::string rank_text(const Json& job, const Json& number) {
-  const Json& joined = job.at("ranks");
-  const auto rank = std::find_if(joined.begin(), joined.end(),
-                                 [&](const Json& each) { return each.at("rank") == number; });
-  const std::string host =
-      rank == joined.end() ? "not joined" : rank->at("host").get<std::string>();
-  return fmt::format("rank {} ({})", count_text(number), host);
-}
-
-std::string lateness_note(const Json& job) {
-  const Json& late = job.at("late_ranks");
-  std::vector<std::string> ranks;
-  while (ranks.size() < std::min(late.size(), kLateRanksShown)) {
-    ranks.push_back(rank_text(job, late.at(ranks.size())));
-  }
-  const size_t others = late.size() - ranks.size();
-  return fmt::format("group {} ({}) has waited {} for {}{}", count_text(job.at("group")),
-                     job.at("job").get<std::string>(), time_text(job.at("late_seconds")),
-                     fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
 std::string jobs_view(const Json& jobs) {
@@ -142,11 +139,16 @@ std::string rates_view(const Json& rates) {
   return format_table(std::move(rows));
 }
 
-}  // namespace
+std::string message_view(const Json& action) {
+  const std::string message = action.at("message");
+  std::string text;
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);) text += printable(line) + '\n';
+  return text;
+}
 
-std::string present_reply(const std::string& command, std::string_view reply, Style style) {
-  const std::map<std::string, std::string (*)(const Json&)> views = {
-      {"status", status_view}, {"jobs", jobs_view}, {"ports", ports_view}, {"rates", rates_view}};
+std::string present_reply(const std::string& command, std::string_view reply, View view,
+                          Style style) {
   try {
     const Json json = Json::parse(reply);
     if (json.contains("error")) throw SetupError(json.at("error").get<std::string>());
@@ -154,7 +156,7 @@ std::string present_reply(const std::string& command, std::string_view reply, St
       throw SetupError("the box speaks another admin API; use the sumboxctl that came with it");
     }
     const Json& body = json.at(command);
-    if (style == Style::table) return views.at(command)(body);
+    if (style == Style::table) return view(body);
     return json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
   } catch (const Json::exception&) {
     throw SetupError("the answer is not a sumbox's; give its control.admin_socket with --socket");

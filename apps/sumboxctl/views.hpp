@@ -1,14 +1,35 @@
+// The box's replies, as text for people.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "apps/sumboxctl/table.hpp"
+#include "control/admin/admin.hpp"
+
 namespace sumbox {
 
 enum class Style { table, json };
+using View = std::string (*)(const Json& body);
 
 // What to print for the box's reply to `command`. An error reply, or one that is not of this admin
 // API, throws a SetupError.
-std::string present_reply(const std::string& command, std::string_view reply, Style style);
+std::string present_reply(const std::string& command, std::string_view reply, View view,
+                          Style style);
+
+std::string status_view(const Json& status);
+std::string jobs_view(const Json& jobs);
+std::string ports_view(const Json& ports);
+std::string rates_view(const Json& rates);
+std::string message_view(const Json& action);  // for any admin_action
+
+// What views are made of.
+inline constexpr const char* kNoJobs = "No job is running.\n";
+std::string count_text(const Json& count);
+std::string size_text(const Json& bytes);
+std::string rate_text(const Json& bits);  // null is unlimited
+std::string time_text(double seconds);
+std::string drops_text(const Json& drops);  // "bad_checksum 3, too_short 1": those above zero
+std::string with_notes(std::vector<Row> rows, const std::vector<std::string>& notes);
 
 }  // namespace sumbox

@@ -91,11 +91,15 @@ class Service {
 
   LineServer::Handlers admin_handlers() {
     return {.line = [this](ConnectionId id, std::string_view line) {
-      const std::string answer = answer_admin_request(line, [this] { return report(); });
+      const std::string answer = answer_admin_request(
+          line, [this] { return report(); }, admin_commands());
       admin_.send(id, std::make_shared<std::string>(answer + '\n'));
       admin_.hang_up(id);
     }};
   }
+
+  // Those beyond the reports.
+  std::vector<AdminCommand> admin_commands() { return {}; }
 
   void carry_out_actions() {
     for (const Action& action : controller_.take_actions()) {

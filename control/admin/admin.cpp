@@ -1,12 +1,13 @@
 #include "control/admin/admin.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
-namespace sumbox {
+#include "base/setup_error.hpp"
 
-using Json = nlohmann::ordered_json;
+namespace sumbox {
 
 static Json bits_or_null(Rate rate) {
   return rate.is_unlimited() ? Json() : Json(rate.bits_per_second);
@@ -87,36 +88,95 @@ static void to_json(Json& json, const RateReport& rate) {
 
 namespace {
 
-std::string reply(const std::string& key, Json value) {
-  Json json;
-  json["version"] = kAdminVersion;
-  json[key] = std::move(value);
+std::string one_line(const Json& json) {
   // Workers choose their names, which need be neither UTF-8 nor safe for a terminal.
   return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
-}  // namespace
+std::string reply(const std::string& key, Json value) {
+  Json json;
+  json["version"] = kAdminVersion;
+  json[key] = std::move(value);
+  return one_line(json);
+}
 
-std::string answer_admin_request(std::string_view line, const std::function<Report()>& report) {
+Json parse_request(std::string_view line) {
   if (line.size() > kMaxAdminRequestBytes) {
-    return reply("error", fmt::format("a request may have {} bytes", kMaxAdminRequestBytes));
+    throw SetupError(fmt::format("a request may have {} bytes", kMaxAdminRequestBytes));
   }
   Json request = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!request.is_object()) {
-    return reply("error", R"(send one line of JSON, such as {"version":1,"command":"status"})");
+    throw SetupError(R"(send one line of JSON, such as {"version":1,"command":"status"})");
   }
   if (request["version"] != kAdminVersion) {
-    return reply("error", fmt::format("this box speaks version {} of the admin API; use the "
-                                      "sumboxctl that came with it",
-                                      kAdminVersion));
+    throw SetupError(fmt::format(
+        "this box speaks version {} of the admin API; use the sumboxctl that came with it",
+        kAdminVersion));
   }
+  return request;
+}
 
-  const Json& command = request["command"];
-  if (command == "status") return reply("status", report().status);
-  if (command == "jobs") return reply("jobs", report().jobs);
-  if (command == "ports") return reply("ports", report().ports);
-  if (command == "rates") return reply("rates", report().rates);
-  return reply("error", "unknown command; choose from status, jobs, ports, rates");
+Arguments arguments_for(const AdminCommand& command, const Json& given) {
+  constexpr const char* kShape = R"(give arguments as an object of strings, such as {"job":"a"})";
+  if (!given.is_null() && !given.is_object()) throw SetupError(kShape);
+  Arguments arguments;
+  for (const auto& argument : given.items()) {
+    if (!argument.value().is_string()) throw SetupError(kShape);
+    if (std::ranges::count(command.parameters, argument.key()) == 0) {
+      throw SetupError(fmt::format("{} has no argument '{}'", command.name, argument.key()));
+    }
+    arguments.given[argument.key()] = argument.value().get<std::string>();
+  }
+  return arguments;
+}
+
+}  // namespace
+
+std::optional<std::string> Arguments::find(const std::string& name) const {
+  const auto found = given.find(name);
+  return found == given.end() ? std::nullopt : std::optional(found->second);
+}
+
+const std::string& Arguments::require(const std::string& name) const {
+  if (!given.contains(name)) throw SetupError(fmt::format("give the argument '{}'", name));
+  return given.at(name);
+}
+
+AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
+                          std::function<std::string(const Arguments&)> act) {
+  return {std::move(name), std::move(parameters),
+          [act = std::move(act)](const Arguments& arguments) {
+            return Json{{"message", act(arguments)}};
+          }};
+}
+
+std::string answer_admin_request(std::string_view line, const std::function<Report()>& report,
+                                 const std::vector<AdminCommand>& commands) {
+  std::vector<AdminCommand> all = {
+      {"status", {}, [&](const Arguments&) { return Json(report().status); }},
+      {"jobs", {}, [&](const Arguments&) { return Json(report().jobs); }},
+      {"ports", {}, [&](const Arguments&) { return Json(report().ports); }},
+      {"rates", {}, [&](const Arguments&) { return Json(report().rates); }}};
+  all.insert(all.end(), commands.begin(), commands.end());
+  try {
+    Json request = parse_request(line);
+    std::vector<std::string> names;
+    for (const AdminCommand& command : all) {
+      if (request["command"] == command.name) {
+        return reply(command.name, command.answer(arguments_for(command, request["arguments"])));
+      }
+      names.push_back(command.name);
+    }
+    throw SetupError(fmt::format("unknown command; choose from {}", fmt::join(names, ", ")));
+  } catch (const SetupError& error) {
+    return reply("error", error.what());
+  }
+}
+
+std::string admin_request(const std::string& command, const Arguments& arguments) {
+  Json request = {{"version", kAdminVersion}, {"command", command}};
+  if (!arguments.given.empty()) request["arguments"] = arguments.given;
+  return one_line(request);
 }
 
 }  // namespace sumbox

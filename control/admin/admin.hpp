@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,8 +16,34 @@ namespace sumbox {
 inline constexpr int kAdminVersion = 1;
 inline constexpr size_t kMaxAdminRequestBytes = 4096;
 
-// The reply, in ASCII and without a line end. A bad request gets an error reply, and no report is
-// gathered for it.
-std::string answer_admin_request(std::string_view line, const std::function<Report()>& report);
+using Json = nlohmann::ordered_json;
+
+// A command's arguments by name, as the operator typed them. The box judges them, so that every
+// client gets the same refusals.
+struct Arguments {
+  std::map<std::string, std::string> given;
+
+  std::optional<std::string> find(const std::string& name) const;
+  const std::string& require(const std::string& name) const;  // or throws a SetupError
+};
+
+struct AdminCommand {
+  std::string name;                     // "rate set"
+  std::vector<std::string> parameters;  // any other argument is refused
+  // The reply's body. A SetupError becomes an error reply.
+  std::function<Json(const Arguments&)> answer;
+};
+
+// A command that acts, and replies {"message": what it did}. Its file needs no JSON header.
+AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
+                          std::function<std::string(const Arguments&)> act);
+
+// The reply, in ASCII and without a line end, from one of `commands` or from a part of the report.
+// A bad request gets an error reply, and nothing is done or gathered for it.
+std::string answer_admin_request(std::string_view line, const std::function<Report()>& report,
+                                 const std::vector<AdminCommand>& commands = {});
+
+// For a client: the request, without a line end.
+std::string admin_request(const std::string& command, const Arguments& arguments);
 
 }  // namespace sumbox

@@ -17,7 +17,9 @@ std::string answer(const std::string& command, const Report& report = sample_rep
 }
 
 std::string table(const std::string& command, const Report& report = sample_report()) {
-  return present_reply(command, answer(command, report), Style::table);
+  const std::map<std::string, View> views = {
+      {"status", status_view}, {"jobs", jobs_view}, {"ports", ports_view}, {"rates", rates_view}};
+  return present_reply(command, answer(command, report), views.at(command), Style::table);
 }
 
 }  // namespace
@@ -55,7 +57,9 @@ TEST_CASE("a bad request gets an error and gathers no report") {
            R"({"version":2,"command":"jobs"})", R"({"version":"1","command":"jobs"})",
            R"({"version":1e999})", R"({"version":1,"command":7})",
            R"({"version":1,"command":"reboot"})", "{\"version\":1,\"command\":\"\xc3\"}",
-           valid + valid, valid + std::string(kMaxAdminRequestBytes, ' '),
+           R"({"version":1,"command":"jobs","arguments":{"job":"a"}})",
+           R"({"version":1,"command":"jobs","arguments":[]})", valid + valid,
+           valid + std::string(kMaxAdminRequestBytes, ' '),
            "{\"a\":" + std::string(2000, '[') + std::string(2000, ']') + "}"}) {
     CAPTURE(request);
     bool gathered = false;
@@ -66,6 +70,22 @@ TEST_CASE("a bad request gets an error and gathers no report") {
     CHECK(reply.starts_with(R"({"version":1,"error":")"));
     CHECK_FALSE(gathered);
   }
+}
+
+TEST_CASE("an added command gets its arguments as they were typed, and may refuse them") {
+  const std::vector commands = {admin_action("job greet", {"job", "word"}, [](const Arguments& in) {
+    return in.find("word").value_or("hello") + '\n' + in.require("job");
+  })};
+  const auto ask = [&](const std::string& request) {
+    return present_reply("job greet", answer_admin_request(request, sample_report, commands),
+                         message_view, Style::table);
+  };
+  CHECK(ask(admin_request("job greet", {{{"job", "\"a\x1b"}}})) == "hello\n\"a\\x1b\n");
+  CHECK(ask(admin_request("job greet", {{{"job", "a"}, {"word", "bye"}}})) == "bye\na\n");
+  CHECK_THROWS_WITH(ask(admin_request("job greet", {})), "give the argument 'job'");
+  CHECK_THROWS_WITH(ask(admin_request("job greet", {{{"jab", "a"}}})),
+                    "job greet has no argument 'jab'");
+  CHECK_THROWS_AS(ask(R"({"version":1,"command":"job greet","arguments":{"job":7}})"), SetupError);
 }
 
 TEST_CASE("tables show the drops that happened, the advice and who is late") {
@@ -114,7 +134,7 @@ TEST_CASE("a worker's text stays text") {
   CHECK(table("jobs", report)
             .ends_with("(a\\x0a\\x1b[2J\ufffd\"{}) has waited 12.5s for rank 2 (\\xc2\\x9b)\n"));
   CHECK(table("jobs", report).find('\x1b') == std::string::npos);
-  CHECK(present_reply("jobs", answer("jobs", report), Style::json).find("\\u009b") !=
+  CHECK(present_reply("jobs", answer("jobs", report), jobs_view, Style::json).find("\\u009b") !=
         std::string::npos);
 }
 
@@ -124,11 +144,11 @@ TEST_CASE("columns line up under wide characters") {
 
 TEST_CASE("a reply that is an error, or no sumbox's, is refused in either style") {
   for (const Style style : {Style::table, Style::json}) {
-    CHECK_THROWS_WITH_AS(present_reply("jobs", R"({"version":1,"error":"no"})", style), "no",
-                         SetupError);
+    CHECK_THROWS_WITH_AS(present_reply("jobs", R"({"version":1,"error":"no"})", jobs_view, style),
+                         "no", SetupError);
     for (const char* reply :
          {"HTTP/1.1 400", "[]", R"({"version":2,"jobs":[]})", R"({"version":1})"}) {
-      CHECK_THROWS_AS(present_reply("jobs", reply, style), SetupError);
+      CHECK_THROWS_AS(present_reply("jobs", reply, jobs_view, style), SetupError);
     }
   }
 }

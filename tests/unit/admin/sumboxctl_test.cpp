@@ -104,7 +104,7 @@ TEST_CASE("a box that does not answer gets one line with the fix") {
 TEST_CASE("a bad command line gets one line") {
   const StandInBox box;
   const std::string socket = "--socket " + box.path();
-  check_fails(socket, 2, "status, jobs, ports and rates");
+  check_fails(socket, 2, "give one of status, jobs, ports");
   check_fails(socket + " stats", 2, "stats");
   check_fails(socket + " jobs ports", 2, "ports");
   check_fails(socket + " jobs --timeout nan", 2, "--timeout");
