@@ -38,6 +38,8 @@ struct PortStatistics {
   uint64_t sent_bytes = 0;
   std::map<std::string, uint64_t> drops;  // by cause, with every cause present
   std::vector<std::string> advice;        // for drops that have a known fix: one line each
+  std::map<std::string, uint64_t> xdp;  // frames by where the XDP program sent them, if it has one
+  std::vector<std::string> offloads;    // the work that the NIC has agreed to do
 };
 
 // One of the box's links. Queue i is served by core i.
