@@ -4,5 +4,5 @@ find_package(Threads REQUIRED)
 sumbox_layer(lanes batcher.cpp dataplane.cpp fan_out.cpp lane.cpp)
 target_link_libraries(sumbox_lanes PUBLIC sumbox_protocol sumbox_gpu_reduce)
 
-sumbox_layer(dataplane core.cpp cores.cpp doorbell.cpp)
+sumbox_layer(dataplane core.cpp cores.cpp doorbell.cpp lane_runner.cpp schedule.cpp scheduler.cpp)
 target_link_libraries(sumbox_dataplane PUBLIC sumbox_lanes sumbox_ports Threads::Threads)

@@ -9,7 +9,7 @@ endif()
 sumbox_layer(ethernet ethernet/build.cpp ethernet/parse.cpp ethernet/station.cpp)
 target_link_libraries(sumbox_ethernet PUBLIC sumbox_base)
 
-sumbox_layer(ports ports.cpp socket_port.cpp)
+sumbox_layer(ports numa.cpp ports.cpp socket_port.cpp)
 target_link_libraries(sumbox_ports PUBLIC sumbox_net)
 target_compile_definitions(sumbox_ports PRIVATE SUMBOX_HAS_DPDK=$<BOOL:${SUMBOX_DPDK}>)
 

@@ -10,14 +10,41 @@ EngineKind kind_of(EngineChoice choice) {
   return choice == EngineChoice::cpu ? EngineKind::cpu : EngineKind::cuda;
 }
 
+// Before anything is allocated, since memory lands on the node of the thread that touches it first.
+Locality move_near_ports(const Config& config) {
+  const Numa numa;
+  Locality locality = find_locality(numa, config.ports, config.cores);
+  if (locality.home) numa.confine_to(*locality.home);
+  return locality;
+}
+
+std::vector<CoreReport> report_on(const Cores& cores, std::span<const unsigned> cpus) {
+  std::vector<CoreReport> reports(cores.size());
+  for (size_t i = 0; i < cores.size(); ++i) {
+    if (!cpus.empty()) {
+      reports[i].cpu = cpus[i];
+      reports[i].numa_node = Numa().node_of(cpus[i]);
+    }
+    reports[i].busy_seconds = seconds(cores[i].busy());
+    reports[i].load = cores[i].load();
+    reports[i].moves = cores[i].moves();
+  }
+  for (size_t lane = 0; lane < cores.size(); ++lane) {
+    reports[cores.core_of(lane)].lanes.push_back(lane);
+  }
+  return reports;
+}
+
 }  // namespace
 
 Box::Box(const Config& config)
-    : ports_(open_ports(config.ports, lanes_of(config), config.memory,
+    : locality_(move_near_ports(config)),
+      ports_(open_ports(config.ports, lanes_of(config), config.memory,
                         Cores::spare_buffers(lanes_of(config), config.ports.size()))),
       engines_(make_engines(kind_of(config.engine), lanes_of(config), ports_.pool->regions())),
       dataplane_(engines_.per_core, ports_.ports.size(), *ports_.pool),
-      cores_(std::in_place, dataplane_, ports_.ports, config.cores) {}
+      cores_(std::in_place, dataplane_, ports_.ports,
+             CoreSettings{.cpus = locality_.cpus, .polling = config.polling}) {}
 
 // An engine may still be writing into the groups' buffers, so it must stop before they go.
 Box::~Box() {
@@ -50,6 +77,7 @@ void Box::complete(Report& report) const {
   status.buffers = ports_.pool->capacity();
   status.buffers_held = dataplane_.buffers_held();
   status.buffers_in_use = ports_.pool->in_use();
+  status.cores = report_on(*cores_, locality_.cpus);
   status.drops = dataplane_.drops();
   status.counters["failed_batches"] = dataplane_.failed_batches();
   for (size_t i = 0; i < report.ports.size(); ++i) {
@@ -66,7 +94,7 @@ void Box::complete(Report& report) const {
 }
 
 std::vector<std::string> Box::advice() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = locality_.warnings;
   for (const auto& port : ports_.ports)
     std::ranges::move(port->statistics().advice, std::back_inserter(lines));
   return lines;

@@ -3,6 +3,7 @@
 #include "control/controller.hpp"
 #include "dataplane/cores.hpp"
 #include "gpu_reduce/engines.hpp"
+#include "net/numa.hpp"
 #include "net/ports.hpp"
 
 namespace sumbox {
@@ -24,6 +25,7 @@ class Box {
   std::vector<std::string> advice() const;
 
  private:
+  Locality locality_;
   Ports ports_;
   Engines engines_;
   Dataplane dataplane_;
