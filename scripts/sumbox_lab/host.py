@@ -1,5 +1,6 @@
 """Hosts and their processes, none of which outlives the lab."""
 
+import ctypes
 import os
 import shlex
 import signal
@@ -105,6 +106,14 @@ def memory_bytes(pid: int, field: str) -> int:
     """A size from /proc/PID/status: VmRSS is the resident memory, and VmHWM its peak."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of all of a process's threads, to the nanosecond where /proc has ticks."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise LabError(f"process {pid} has ended")
+    return time.clock_gettime(clock.value)
 
 
 class Host:

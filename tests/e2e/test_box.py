@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
 from cases import Case, assortment, per_chunk, windows
 from harness import job_report, wait_for_progress
 from sumbox_lab.box import new_tenant
+from sumbox_lab.host import cpu_seconds
 
 
 @pytest.mark.parametrize("driver", ["af_packet", "af_xdp"])
@@ -59,11 +59,6 @@ def test_several_ports_groups_and_lanes_at_once(lab, where, ports):
     status = box.report("status")
     assert (status["lanes"], status["groups"]) == (len(cores), 3)
     assert [port["received_bytes"] > 1_000_000 for port in box.report("ports")] == [True] * ports
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 @pytest.mark.parametrize("where", ["af_packet", "af_xdp", "loopback"])
