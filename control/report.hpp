@@ -1,6 +1,7 @@
 // What the box tells an operator. The field names are those of sumboxctl's JSON.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -86,13 +87,48 @@ struct PortReport {
   std::vector<std::string> advice;
 };
 
-// A group's traffic into the box, summed over its ranks.
+// What stops a group from being allocated more.
+enum class Bound : uint8_t { nothing, max, port_in, port_out, server_out, server_in, engine };
+
+constexpr const char* name_of(Bound bound) {
+  constexpr std::array kNames = {"nothing",    "max",       "port_in", "port_out",
+                                 "server_out", "server_in", "engine"};
+  return kNames[static_cast<size_t>(bound)];
+}
+
+// One group. Rates and bytes are of what counts against its tenant: docs/rates.md says what.
 struct RateReport {
   uint32_t group = 0;
   std::string tenant;
   std::string job;
+  Rate allocated;  // what it may have now, whether or not it wants that much
+  Rate achieved;   // over the last half second
+  Bound bound = Bound::nothing;
+  std::string bound_name;        // of the tenant, the port or the server
+  bool bound_is_shared = false;  // another job is using it too
+  uint64_t charged_bytes = 0;
+  double limited_seconds = 0;  // for which it has used at least 90% of its allocation
+  double held_seconds = 0;     // for which the pacer has held results back
+};
+
+struct JobRateReport {
+  std::string job;
   Rate allocated;
   Rate achieved;
+};
+
+struct TenantReport {
+  std::string name;
+  double weight = 1;
+  Rate min;
+  Rate max = Rate::unlimited();
+  // Each is "default", "file" or "operator".
+  std::string weight_source = "default";
+  std::string min_source = "default";
+  std::string max_source = "default";
+  Rate allocated;
+  Rate achieved;
+  std::vector<JobRateReport> jobs;
 };
 
 struct Report {
@@ -100,6 +136,8 @@ struct Report {
   std::vector<JobReport> jobs;
   std::vector<PortReport> ports;
   std::vector<RateReport> rates;
+  std::vector<TenantReport> tenants;
+  std::vector<std::string> policy_warnings;
 };
 
 }  // namespace sumbox
