@@ -67,6 +67,19 @@ std::string lateness_note(const Json& job) {
                      fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
+std::string cores_table(const Json& cores) {
+  std::vector<Row> rows = {{"CPU", "NODE", "LANES", "LOAD", "BUSY", "MOVES"}};
+  for (const Json& core : cores) {
+    const std::vector<uint32_t> lanes = core.at("lanes");
+    rows.push_back({core.at("cpu").is_null() ? "any" : count_text(core.at("cpu")),
+                    core.at("numa_node").is_null() ? "-" : count_text(core.at("numa_node")),
+                    lanes.empty() ? "asleep" : fmt::to_string(fmt::join(lanes, ",")),
+                    fmt::format("{:.0f}%", 100 * core.at("load").get<double>()),
+                    time_text(core.at("busy_seconds")), count_text(core.at("moves"))});
+  }
+  return format_table(std::move(rows));
+}
+
 }  // namespace
 
 std::string status_view(const Json& status) {
@@ -76,20 +89,23 @@ std::string status_view(const Json& status) {
   }
   const std::string drops = drops_text(status.at("drops"));
   return format_table({
-      {"version", status.at("version")},
-      {"uptime", time_text(status.at("uptime_seconds"))},
-      {"listen", status.at("listen")},
-      {"engine", engine},
-      {"lanes", count_text(status.at("lanes"))},
-      {"connections", count_text(status.at("connections"))},
-      {"groups", count_text(status.at("groups"))},
-      {"memory", fmt::format("{} reserved of {}", size_text(status.at("memory_reserved_bytes")),
-                             size_text(status.at("memory_bytes")))},
-      {"buffers",
-       fmt::format("{} in use of {}, {} held by groups", count_text(status.at("buffers_in_use")),
-                   count_text(status.at("buffers")), count_text(status.at("buffers_held")))},
-      {"drops", drops.empty() ? "none" : drops},
-  });
+             {"version", status.at("version")},
+             {"uptime", time_text(status.at("uptime_seconds"))},
+             {"listen", status.at("listen")},
+             {"engine", engine},
+             {"lanes", count_text(status.at("lanes"))},
+             {"connections", count_text(status.at("connections"))},
+             {"groups", count_text(status.at("groups"))},
+             {"memory",
+              fmt::format("{} reserved of {}", size_text(status.at("memory_reserved_bytes")),
+                          size_text(status.at("memory_bytes")))},
+             {"buffers",
+              fmt::format("{} in use of {}, {} held by groups",
+                          count_text(status.at("buffers_in_use")), count_text(status.at("buffers")),
+                          count_text(status.at("buffers_held")))},
+             {"drops", drops.empty() ? "none" : drops},
+         }) +
+         '\n' + cores_table(status.at("cores"));
 }
 
 std::string jobs_view(const Json& jobs) {

@@ -14,6 +14,15 @@ static Json bits_or_null(Rate rate) {
 }
 
 // nlohmann::json looks for these in the reports' own namespace.
+static void to_json(Json& json, const CoreReport& core) {
+  json["cpu"] = core.cpu ? Json(*core.cpu) : Json();
+  json["numa_node"] = core.numa_node ? Json(*core.numa_node) : Json();
+  json["lanes"] = core.lanes;
+  json["busy_seconds"] = core.busy_seconds;
+  json["load"] = core.load;
+  json["moves"] = core.moves;
+}
+
 static void to_json(Json& json, const StatusReport& status) {
   json["version"] = status.version;
   json["uptime_seconds"] = status.uptime_seconds;
@@ -30,6 +39,7 @@ static void to_json(Json& json, const StatusReport& status) {
   json["buffers_in_use"] = status.buffers_in_use;
   json["counters"] = status.counters;
   json["drops"] = status.drops;
+  json["cores"] = status.cores;
 }
 
 static void to_json(Json& json, const RankReport& rank) {

@@ -30,7 +30,9 @@ TEST_CASE("replies have the documented fields") {
         R"("listen":"198.18.0.100:7400","engine":"cpu","engine_reason":"no GPU found","lanes":2,)"
         R"("connections":3,"groups":1,"memory_bytes":536870912,"memory_reserved_bytes":25165824,)"
         R"("buffers":9000,"buffers_held":40,"buffers_in_use":2088,"counters":{"chunks":77},)"
-        R"("drops":{"bad_cookie":0,"too_short":5}}})");
+        R"("drops":{"bad_cookie":0,"too_short":5},"cores":[)"
+        R"({"cpu":2,"numa_node":1,"lanes":[0,1],"busy_seconds":90.5,"load":0.25,"moves":4},)"
+        R"({"cpu":null,"numa_node":null,"lanes":[],"busy_seconds":0.0,"load":0.0,"moves":0}]}})");
   CHECK(answer("jobs") ==
         R"({"version":1,"jobs":[{"group":7,"tenant":"vision","job":"resnet","key":"k1",)"
         R"("state":"running","size":3,"age_seconds":75.0,"chunk_bytes":8192,"window":256,)"
@@ -99,6 +101,10 @@ groups       1
 memory       24 MiB reserved of 512 MiB
 buffers      2088 in use of 9000, 40 held by groups
 drops        too_short 5
+
+CPU  NODE  LANES   LOAD  BUSY   MOVES
+2    1     0,1     25%   1m30s  4
+any  -     asleep  0%    0.0s   0
 )");
   CHECK(table("jobs") ==
         R"(GROUP  TENANT  JOB     STATE    RANKS  AGE    MEMORY  RECEIVED  LOST  RESENT
