@@ -40,12 +40,31 @@ struct StatusReport {
   std::vector<CoreReport> cores;  // nearest to the NICs first
 };
 
+// One of a rank's NICs, to one port. Its bytes are counted as on the link.
+struct RailReport {
+  std::string nic;
+  std::string address;
+  std::string port;
+  bool up = true;
+  Rate rate = Rate::unlimited();  // of the NIC's link, where it is known
+  uint64_t received_packets = 0;  // by the box
+  uint64_t received_bytes = 0;
+  uint64_t sent_bytes = 0;
+  uint64_t lost_contributions = 0;
+  uint64_t resent_results = 0;
+  double round_trip_seconds = 0;  // lately
+  double queue_seconds = 0;       // how far that is above the shortest
+};
+
 struct RankReport {
   uint32_t rank = 0;
   std::string host;
   uint32_t pid = 0;
   std::string port;  // empty until it has found one
   bool multicast = false;
+  std::vector<RailReport> rails;
+  double waited_for_seconds = 0;  // for which chunks that it was the last to send have waited
+  double late_start_seconds = 0;  // the part of that for the first chunk of a collective
 };
 
 // One group. A job with several groups has a row for each.
@@ -68,6 +87,9 @@ struct JobReport {
   std::vector<uint32_t> late_ranks;  // those the others wait for, to join or to send
   double late_seconds = 0;
   std::vector<RankReport> ranks;
+  uint64_t collectives = 0;
+  // For which a collective was under way: from when all ranks had begun it, to its last result.
+  double streaming_seconds = 0;
 };
 
 struct PortReport {
@@ -85,6 +107,8 @@ struct PortReport {
   uint64_t sent_bytes = 0;
   std::map<std::string, uint64_t> drops;
   std::vector<std::string> advice;
+  std::map<std::string, uint64_t> xdp;  // frames by where the XDP program sent them, if it has one
+  std::vector<std::string> offloads;
 };
 
 // What stops a group from being allocated more.
