@@ -12,6 +12,9 @@ constexpr uint64_t kUsefulWindowBytes = 9 * kMiB;
 // Below this a group crawls, so for this much it may take half of what is free.
 constexpr uint32_t kDecentWindow = 16;
 
+// A reload may have set a limit below what is in use.
+uint64_t left_of(uint64_t limit, uint64_t used) { return limit - std::min(used, limit); }
+
 }  // namespace
 
 void Admission::Account::add(const Grant& grant) {
@@ -42,7 +45,7 @@ std::optional<std::string> Admission::admit(const Grant& grant) {
                        grant.ranks, tenant.name, tenant.max_connections);
   }
   if (bytes_of(account.buffers + grant.buffers()) > tenant.max_memory) {
-    return needs(tenant.max_memory - bytes_of(account.buffers),
+    return needs(left_of(tenant.max_memory, bytes_of(account.buffers)),
                  fmt::format("tenant {}'s max_memory", tenant.name));
   }
   if (box_.groups >= kMaxGroups) return fmt::format("the box has its most groups, {}", kMaxGroups);
@@ -61,7 +64,7 @@ void Admission::widen(Grant& grant, uint32_t chunk_bytes) {
 
   // Each group takes a smaller part of what is left than the one before, so a hundred still fit.
   const uint64_t box_free = buffers_ - box_.buffers;
-  const uint64_t tenant_free = grant.tenant->max_memory / buffer_bytes_ - account.buffers;
+  const uint64_t tenant_free = left_of(grant.tenant->max_memory / buffer_bytes_, account.buffers);
   const uint64_t fair = std::min(box_free / (8 + box_.groups), tenant_free / (2 + account.groups));
   const uint64_t half = std::min(box_free, tenant_free) / 2;
   for (uint32_t wider = 2 * grant.window;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,12 @@
 #include "base/units.hpp"
 
 namespace sumbox {
+
+inline constexpr Rate kMinRate = {1000};
+// The part of a link that is shared out. A full link queues, and then its queue decides the shares.
+inline constexpr double kUsableShare = 0.98;
+// Where no token is needed, all who name no listed tenant count as this one.
+inline constexpr const char* kGuestTenant = "default";
 
 struct ServerLink {
   Ipv4 address;
@@ -33,6 +40,8 @@ struct Tenant {
   uint64_t max_memory = UINT64_MAX;  // bytes of the box's packet memory
   uint32_t max_groups = 1024;
   uint32_t max_connections = 8192;  // one for each rank of each group
+
+  bool operator==(const Tenant&) const = default;
 };
 
 enum class EngineChoice : uint8_t { automatic, cpu, cuda };
@@ -57,6 +66,9 @@ struct Config {
   std::vector<PortSettings> ports;
   std::vector<Server> servers;
   std::vector<Tenant> tenants;
+
+  // What only a restart can change, as the file has it: "ports[0].mtu" is "9000".
+  std::map<std::string, std::string> fixed_settings;
 };
 
 // Both throw a SetupError that gives file, line, key and a hint. Paths in the file, such as

@@ -33,7 +33,12 @@ Gate::Connection* Gate::find(ConnectionId id) {
   return found == connections_.end() ? nullptr : &found->second;
 }
 
-std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message::Join& join) const {
+const Tenant* Gate::listed(std::string_view name) const {
+  const auto found = std::ranges::find(config_.tenants, name, &Tenant::name);
+  return found == config_.tenants.end() ? nullptr : &*found;
+}
+
+std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message::Join& join) {
   if (join.version != kProtocolVersion) {
     return Failure{Status::refused,
                    fmt::format("the box speaks protocol version {}, not {}: upgrade the older one",
@@ -50,16 +55,19 @@ std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message:
                                join.size, kMaxRanks)};
   }
 
-  const auto listed = std::ranges::find(config_.tenants, join.tenant, &Tenant::name);
-  const Tenant& tenant = listed != config_.tenants.end() ? *listed : guest_;
-  if (!config_.require_token) return &tenant;
+  const Tenant* tenant = listed(join.tenant);
+  if (!config_.require_token) {
+    if (tenant == nullptr) tenant = listed(kGuestTenant);
+    return tenant != nullptr ? admit(*tenant) : admit({.name = kGuestTenant});
+  }
   if (join.proof.empty()) {
     return Failure{Status::refused,
                    "the box needs a token: set SUMBOX_TENANT, and SUMBOX_TOKEN "
                    "or SUMBOX_TOKEN_FILE"};
   }
-  const std::string expected = prove_token(tenant.token, connections_.at(id).nonce, join.tenant);
-  if (is_same_proof(join.proof, expected) && &tenant != &guest_) return &tenant;
+  const std::string expected =
+      prove_token(tenant != nullptr ? tenant->token : "", connections_.at(id).nonce, join.tenant);
+  if (is_same_proof(join.proof, expected) && tenant != nullptr) return admit(*tenant);
   // One answer for both, so that a stranger cannot list the tenants.
   return Failure{
       Status::refused,

@@ -38,8 +38,8 @@ class Gate {
   Connection* find(ConnectionId id);
   size_t size() const { return connections_.size(); }
 
-  // The tenant whose token the join proves, or why it is refused.
-  std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Join& join) const;
+  // The tenant whose token the join proves, or why it is refused. It lasts as long as the gate.
+  std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Join& join);
   void seat(ConnectionId id, Seat seat);
   // Sends the failure, if any, and hangs up.
   void dismiss(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure);
@@ -49,10 +49,13 @@ class Gate {
   std::vector<ConnectionId> tick(Time now);
 
  private:
+  const Tenant* listed(std::string_view name) const;
+  const Tenant* admit(const Tenant& tenant) { return &(admitted_[tenant.name] = tenant); }
+
   const Config& config_;
   Entropy entropy_;
   Actions& actions_;
-  Tenant guest_{.name = "default"};  // where no token is needed, unlisted tenants share this
+  std::map<std::string, Tenant> admitted_;  // copies, since a reload replaces the config's
   std::map<ConnectionId, Connection> connections_;
   std::set<ConnectionId> strangers_;  // not yet joined; ids grow, so the oldest is first
   Time next_heartbeat_{};

@@ -5,6 +5,7 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "control/config/reader.hpp"
+#include "control/config/restart.hpp"
 #include "control/config/section.hpp"
 #include "control/config/text_file.hpp"
 
@@ -118,6 +119,7 @@ Config read_topology(const YamlNode& root, const std::filesystem::path& folder,
                   "there are none, so nobody could join; add a tenant with a token_file, or set "
                   "control.auth to none"};
   }
+  config.fixed_settings = fixed_settings_of(top);
   return config;
 }
 
@@ -128,9 +130,7 @@ Config parse_config(std::string_view text, const std::filesystem::path& file,
   try {
     return read_topology(Document(text).root(), file.parent_path(), read_token);
   } catch (const Mistake& mistake) {
-    throw SetupError(
-        printable(fmt::format("{}:{}: {}{}{}", file.native(), mistake.line, mistake.key,
-                              mistake.key.empty() ? "" : ": ", mistake.problem)));
+    throw SetupError(describe(mistake, file));
   }
 }
 

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "base/setup_error.hpp"
+#include "base/text.hpp"
 #include "control/config/text_file.hpp"
 
 namespace sumbox {
@@ -202,6 +203,11 @@ Mistake explain(const YAML::Exception& error, const TreeBuilder& builder, const 
 }
 
 }  // namespace
+
+std::string describe(const Mistake& mistake, const std::filesystem::path& file) {
+  return printable(fmt::format("{}:{}: {}{}{}", file.native(), mistake.line, mistake.key,
+                               mistake.key.empty() ? "" : ": ", mistake.problem));
+}
 
 Document::Document(std::string_view bytes) {
   const std::string text = checked_text(bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ struct Mistake {
   std::string key;  // such as ports[0].mtu; empty where the YAML itself is wrong
   std::string problem;
 };
+
+std::string describe(const Mistake& mistake, const std::filesystem::path& file);
 
 struct YamlNode {
   enum class Kind : uint8_t { nothing, scalar, list, map };

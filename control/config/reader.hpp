@@ -12,7 +12,7 @@
 
 namespace sumbox {
 
-inline constexpr Rate kMinRate = {1000};
+inline constexpr size_t kMaxTenants = 1024;
 inline constexpr uint32_t kMaxConnections = 1'000'000;
 
 // Gives a token file's bytes, or throws a SetupError with the cause.

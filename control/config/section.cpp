@@ -77,6 +77,13 @@ std::optional<Field> Section::find(std::string_view key) const {
   return std::nullopt;
 }
 
+std::vector<Field> Section::fields() const {
+  std::vector<Field> fields;
+  fields.reserve(entries_.size());
+  for (const Entry& entry : entries_) fields.push_back(*find(entry.key->text));
+  return fields;
+}
+
 Field Section::require(std::string_view key, std::string_view example) const {
   if (auto field = find(key)) return *field;
   throw Mistake{field_.line, path_to(key), fmt::format("is missing; add {}: {}", key, example)};

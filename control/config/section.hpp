@@ -19,6 +19,7 @@ class Section {
   void allow_only(const Words& known) const;
 
   std::optional<Field> find(std::string_view key) const;
+  std::vector<Field> fields() const;
   Field require(std::string_view key, std::string_view example) const;
 
  private:

@@ -4,6 +4,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "control/config/rate_policy.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
 #include "control/config/text_file.hpp"
@@ -11,7 +12,6 @@
 namespace sumbox {
 namespace {
 
-constexpr size_t kMaxTenants = 1024;
 constexpr size_t kMaxTokenBytes = 1024;
 constexpr size_t kMaxTokenFileBytes = 4 * kKiB;
 constexpr uint32_t kMaxGroupsPerTenant = 65536;
@@ -39,16 +39,7 @@ std::string token_from_file(const Field& field, const std::filesystem::path& fol
 }
 
 void read_policy(const Section& section, Tenant& tenant) {
-  if (const auto weight = section.find("weight")) tenant.weight = weight->number(0.001, 1e6);
-  if (const auto max = section.find("max")) tenant.max = max->rate(kMinRate);
-  if (const auto min = section.find("min")) {
-    tenant.min = min->rate(Rate{});
-    if (tenant.min.is_unlimited()) min->refuse("give the rate to guarantee, as in 1gbit");
-    if (tenant.min > tenant.max) {
-      min->refuse(
-          fmt::format("it is above max, {}; lower it, or raise max", to_string(tenant.max)));
-    }
-  }
+  read_rate_policy(section).apply_to(tenant);
   if (const auto memory = section.find("max_memory")) tenant.max_memory = memory->size(kKiB);
   if (const auto groups = section.find("max_groups")) {
     tenant.max_groups = groups->integer(1, kMaxGroupsPerTenant);
@@ -89,6 +80,13 @@ std::vector<Tenant> read_tenants(const Field& list, const Config& config,
       item.fail("has no token; add token_file or token, or set control.auth to none");
     }
   }
+
+  // A port without a rate has its link's, which only the running box knows.
+  std::vector<Rate> port_rates;
+  port_rates.reserve(config.ports.size());
+  for (const PortSettings& port : config.ports)
+    port_rates.push_back(port.rate.value_or(Rate::unlimited()));
+  if (const auto problem = why_minimums_do_not_fit(tenants, port_rates)) list.fail(*problem);
   return tenants;
 }
 

@@ -1,0 +1,70 @@
+#include "control/config/rate_policy.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/setup_error.hpp"
+#include "control/config/section.hpp"
+
+namespace sumbox {
+namespace {
+
+RatePolicy read_policy_fields(const auto& find) {
+  RatePolicy policy;
+  if (const auto weight = find("weight")) policy.weight = weight->number(0.001, 1e6);
+  if (const auto max = find("max")) policy.max = max->rate(kMinRate);
+  if (const auto min = find("min")) {
+    policy.min = min->rate(Rate{});
+    if (policy.min->is_unlimited()) min->refuse("give the rate to guarantee, as in 1gbit");
+    if (policy.max && *policy.min > *policy.max) {
+      min->refuse(
+          fmt::format("it is above max, {}; lower it, or raise max", to_string(*policy.max)));
+    }
+  }
+  return policy;
+}
+
+}  // namespace
+
+void RatePolicy::apply_to(Tenant& tenant) const {
+  tenant.weight = weight.value_or(tenant.weight);
+  tenant.min = min.value_or(tenant.min);
+  tenant.max = max.value_or(tenant.max);
+}
+
+RatePolicy read_rate_policy(const Section& section) {
+  return read_policy_fields([&](std::string_view key) { return section.find(key); });
+}
+
+RatePolicy parse_rate_policy(const std::map<std::string, std::string>& texts) {
+  std::deque<YamlNode> nodes;
+  try {
+    return read_policy_fields([&](const std::string& key) -> std::optional<Field> {
+      if (!texts.contains(key)) return std::nullopt;
+      nodes.push_back({.kind = YamlNode::Kind::scalar, .text = texts.at(key)});
+      return Field{&nodes.back(), 1, key};
+    });
+  } catch (const Mistake& mistake) {
+    throw SetupError(fmt::format("--{}: {}", mistake.key, mistake.problem));
+  }
+}
+
+std::optional<std::string> why_minimums_do_not_fit(std::span<const Tenant> tenants,
+                                                   std::span<const Rate> port_rates) {
+  Rate ports;
+  for (const Rate rate : port_rates) {
+    if (rate.is_unlimited()) return std::nullopt;
+    ports.bits_per_second += rate.bits_per_second;
+  }
+  Rate minimums;
+  for (const Tenant& tenant : tenants) minimums.bits_per_second += tenant.min.bits_per_second;
+  const Rate usable{static_cast<uint64_t>(
+      std::llround(kUsableShare * static_cast<double>(ports.bits_per_second)))};
+  if (minimums <= usable) return std::nullopt;
+  return fmt::format(
+      "the minimums add up to {}, above the capacity of {} ({:.0f}% of the ports' {}); lower a min",
+      to_string(minimums), to_string(usable), 100 * kUsableShare, to_string(ports));
+}
+
+}  // namespace sumbox
