@@ -3,7 +3,7 @@ project(sumbox VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "An aggregation box for distributed training on plain Ethernet")
 
 option(SUMBOX_BOX "Build sumboxd and sumboxctl; off builds the worker side alone" ON)
-option(SUMBOX_DPDK "Build the DPDK ports" ON)
+option(SUMBOX_DPDK "Build the DPDK ports, and the workers' DPDK module" ${SUMBOX_BOX})
 option(SUMBOX_CUDA "Build the CUDA engine where the CUDA Toolkit is found" ON)
 option(SUMBOX_TESTS "Build the tests and benchmarks" OFF)
 option(SUMBOX_WERROR "Treat compiler warnings as errors" OFF)

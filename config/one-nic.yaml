@@ -1,11 +1,14 @@
-# A box on one ordinary interface, for a network on which every host is trusted.
+# A box on one ordinary interface, for a network on which every host is trusted. The port shares
+# the interface and its address with the kernel, which keeps ssh, ping and the control connection.
 version: 1
 control:
   listen: 198.18.0.100:7400
   auth: none
+dataplane:
+  cores: [1]  # at least as many as the interface has channels: ethtool -L eth0 combined 1
 ports:
   - name: p0
-    driver: af_packet
-    device: eth1
-    address: 198.18.0.200/24  # the port's own: the kernel must not have it too
-    mtu: 9000
+    driver: af_xdp
+    device: eth0
+    address: 198.18.0.100/24  # eth0's own
+    mtu: 1500                 # up to 3000, if eth0's is that high

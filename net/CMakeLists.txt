@@ -2,11 +2,12 @@ sumbox_layer(net heap_pool.cpp interface.cpp region.cpp route.cpp socket.cpp udp
              udp_receiver.cpp udp_sender.cpp)
 target_link_libraries(sumbox_net PUBLIC sumbox_base)
 
-if(NOT SUMBOX_BOX)
+if(NOT SUMBOX_BOX AND NOT SUMBOX_DPDK)
   return()
 endif()
 
-sumbox_layer(ethernet ethernet/build.cpp ethernet/parse.cpp ethernet/station.cpp)
+sumbox_layer(ethernet ethernet/build.cpp ethernet/memberships.cpp ethernet/neighbours.cpp
+             ethernet/parse.cpp ethernet/station.cpp)
 target_link_libraries(sumbox_ethernet PUBLIC sumbox_base)
 
 sumbox_layer(ports numa.cpp ports.cpp socket_port.cpp)
@@ -14,6 +15,8 @@ target_link_libraries(sumbox_ports PUBLIC sumbox_net)
 target_compile_definitions(sumbox_ports PRIVATE SUMBOX_HAS_DPDK=$<BOOL:${SUMBOX_DPDK}>)
 
 if(SUMBOX_DPDK)
+  find_package(PkgConfig REQUIRED)
+  add_subdirectory(xdp)
   add_subdirectory(dpdk)
   target_link_libraries(sumbox_ports PRIVATE sumbox_net_dpdk)
 else()

@@ -8,6 +8,7 @@
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
 
+#include <bit>
 #include <memory>
 #include <set>
 
@@ -46,6 +47,14 @@ std::optional<ifreq> ask_about(const std::string& name, unsigned long question,
   return request;
 }
 
+std::optional<Subnet> first_address_of(const std::string& name) {
+  const auto address = ask_about(name, SIOCGIFADDR);
+  const auto mask = ask_about(name, SIOCGIFNETMASK);
+  if (!address || !mask) return std::nullopt;
+  return Subnet{ipv4_of(&address->ifr_addr),
+                static_cast<uint8_t>(std::popcount(ipv4_of(&mask->ifr_netmask).value))};
+}
+
 }  // namespace
 
 std::optional<Interface> find_interface(const std::string& name) {
@@ -54,11 +63,21 @@ std::optional<Interface> find_interface(const std::string& name) {
   const auto hardware = ask_about(name, SIOCGIFHWADDR);
   if (!mtu || !flags || !hardware) return std::nullopt;
   return Interface{.name = name,
+                   .index = static_cast<int>(if_nametoindex(name.c_str())),
                    .mtu = static_cast<uint32_t>(mtu->ifr_mtu),
                    .ethernet = hardware->ifr_hwaddr.sa_family == ARPHRD_ETHER,
-                   .has_address = ask_about(name, SIOCGIFADDR).has_value(),
+                   .address = first_address_of(name),
                    .up = (flags->ifr_flags & IFF_UP) != 0,
                    .carrier = (flags->ifr_flags & IFF_RUNNING) != 0};
+}
+
+bool is_host_address(Ipv4 address) {
+  const AddressList list = list_addresses();
+  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    if (ipv4_of(entry->ifa_addr) == address) return true;
+  }
+  return false;
 }
 
 Interface require_interface(const std::string& name) {

@@ -11,14 +11,17 @@ namespace sumbox {
 
 struct Interface {
   std::string name;
+  int index = 0;
   uint32_t mtu = 0;
   bool ethernet = false;
-  bool has_address = false;  // of IPv4
-  bool up = false;           // switched on
-  bool carrier = false;      // and connected
+  std::optional<Subnet> address;  // its first
+  bool up = false;                // switched on
+  bool carrier = false;           // and connected
 };
 
 std::optional<Interface> find_interface(const std::string& name);
+
+bool is_host_address(Ipv4 address);  // on any interface
 
 // These throw a SetupError that lists the interfaces or addresses that there are.
 Interface require_interface(const std::string& name);

@@ -21,8 +21,8 @@ class Channel : public Queue {
   virtual Time latest_arrival() const = 0;
 };
 
-// Any thread may use a Nic, and it outlives its channels. Those receive into `pool`, of which each
-// holds at most kSpareBuffers between calls. Opening one may throw a SetupError.
+// Any thread may use a Nic, and it outlives its channels. Those may receive into `pool`, of which
+// each holds at most kSpareBuffers between calls. Opening one may throw a SetupError.
 class Nic {
  public:
   static constexpr size_t kSpareBuffers = 64;

@@ -99,7 +99,7 @@ void refuse_what_the_kernel_decides(const Section& section) {
 class PortReader {
  public:
   PortReader(const Config& config, std::filesystem::path folder)
-      : default_udp_port_(config.listen.port),
+      : listen_(config.listen),
         lanes_(std::max<int>(1, static_cast<int>(config.cores.size()))),
         folder_(std::move(folder)) {}
 
@@ -117,10 +117,15 @@ class PortReader {
       devices_.claim(*section.find("device"), port.device);
     }
     read_address(section, port);
+    const bool can_share = port.driver == Driver::af_xdp || port.driver == Driver::socket;
+    if (!can_share && port.address.address == listen_.address) {
+      section.find("address")->refuse(
+          "the kernel has it, for control.listen; give the port its own, or use driver: af_xdp");
+    }
     read_link_settings(section, port);
 
     const auto udp_port = section.find("udp_port");
-    port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : default_udp_port_;
+    port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : listen_.port;
     if (const int highest = UINT16_MAX + 1 - lanes_; port.udp_port > highest) {
       udp_port.value_or(item).fail(fmt::format(
           "each of the {} cores takes a UDP port; set udp_port to {} or less", lanes_, highest));
@@ -140,7 +145,7 @@ class PortReader {
                     sockets ? fmt::format(", or udp_ports at least {} apart", lanes_) : ""));
   }
 
-  uint16_t default_udp_port_;
+  Endpoint listen_;
   int lanes_;
   std::filesystem::path folder_;
   Unique names_;

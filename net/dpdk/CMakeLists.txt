@@ -1,11 +1,13 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(DPDK IMPORTED_TARGET GLOBAL libdpdk>=22.11 libbpf libxdp)
+find_package(Threads REQUIRED)
+pkg_check_modules(DPDK IMPORTED_TARGET GLOBAL libdpdk>=22.11 libxdp)
 if(NOT DPDK_FOUND)
-  message(FATAL_ERROR "DPDK 22.11 or later, libbpf or libxdp is missing: run scripts/install-deps, "
+  message(FATAL_ERROR "DPDK 22.11 or later, or libxdp, is missing: run scripts/install-deps, "
                       "or build with -DSUMBOX_DPDK=OFF for socket ports alone")
 endif()
 
 # DPDK's flags (its -march among them) and headers stay inside: only backend.hpp is for others.
 sumbox_layer(net_dpdk backend.cpp device.cpp device_plan.cpp eal.cpp ethdev_port.cpp
-             ethdev_queue.cpp kernel_socket.cpp mbuf_pool.cpp mempool.cpp)
-target_link_libraries(sumbox_net_dpdk PUBLIC sumbox_net PRIVATE sumbox_ethernet PkgConfig::DPDK)
+             ethdev_queue.cpp kernel_socket.cpp mbuf_pool.cpp memif_relay.cpp mempool.cpp
+             offloads.cpp switchboard.cpp worker_nic.cpp)
+target_link_libraries(sumbox_net_dpdk PUBLIC sumbox_net
+                      PRIVATE sumbox_ethernet sumbox_xdp PkgConfig::DPDK Threads::Threads)

@@ -27,7 +27,8 @@ std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t 
 }
 
 std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool) {
-  return std::make_unique<EthdevPort>(settings, cores, dynamic_cast<MbufPool&>(pool));
+  return std::make_unique<EthdevPort>(settings, plan_device(settings, cores),
+                                      dynamic_cast<MbufPool&>(pool));
 }
 
 void attach_thread() { register_thread(); }

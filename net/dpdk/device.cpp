@@ -1,8 +1,6 @@
 #include "net/dpdk/device.hpp"
 
-#include <bpf/libbpf.h>
 #include <fmt/format.h>
-#include <rte_flow.h>
 #include <xdp/libxdp.h>
 
 #include <algorithm>
@@ -13,45 +11,61 @@
 
 namespace sumbox::dpdk {
 
-Device::Device(const PortSettings& settings, const DevicePlan& plan, size_t lanes,
-               rte_mempool* pool)
+Device::Device(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool)
     : refusal_(fmt::format("{} on {}", name_of(settings.driver), printable(settings.device))),
       fix_(plan.fix),
       receive_frames_(plan.ring_frames) {
-  // Both would write remarks on their own workings to the terminal.
-  libbpf_set_print(nullptr);
-  libxdp_set_print(nullptr);
-
-  const std::set<int> other_sockets = list_raw_sockets();
-  find(settings, plan);
-  const size_t queues = configure(settings, plan.queues);
-  uint16_t send_frames = receive_frames_;
-  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_frames_, &send_frames), "size its rings");
-  const int node = rte_eth_dev_socket_id(id_);
-  for (size_t queue = 0; queue < queues; ++queue) {
-    if (settings.driver == Driver::af_xdp) pool = own_pools_.emplace_back(kXdpPoolShape).get();
-    queue_pools_.push_back(pool);
-    check(rte_eth_rx_queue_setup(id_, queue, receive_frames_, node, nullptr, pool), "receive");
-    check(rte_eth_tx_queue_setup(id_, queue, send_frames, node, nullptr), "send");
+  std::string arguments = plan.arguments;
+  std::optional<xdp::StandIn> stand_in;
+  if (settings.driver == Driver::af_xdp) {
+    libxdp_set_print(nullptr);  // or it writes remarks on its own workings to the terminal
+    program_ = std::make_unique<xdp::Program>(settings, plan.udp_ports,
+                                              is_host_address(settings.address.address));
+    arguments += ",xdp_prog=" + stand_in.emplace(*plan.interface).path();
+  } else if (settings.driver == Driver::memif) {
+    relay_ = std::make_unique<MemifRelay>(
+        plan.is_worker ? MemifRelay::Role::client : MemifRelay::Role::server, plan.socket_path);
+    arguments = fmt::format("{},{}", arguments, relay_->device_arguments());
   }
 
+  const std::set<int> other_sockets = list_raw_sockets();
+  find(settings, arguments);
+  make_queues(settings, plan, pool);
   std::set<int> sockets = list_raw_sockets();
   for (const int other : other_sockets) sockets.erase(other);
-  if (sockets.size() == queues) {
+  if (sockets.size() == queue_count()) {
     for (const int socket : sockets) sockets_.emplace_back(socket);
+  }
+
+  if (program_) {
+    stand_in.reset();
+    check(sockets_.empty() ? -ENOTSOCK : 0, "find its sockets");
+    for (size_t i = 0; i < sockets_.size(); ++i) program_->add_socket(i, sockets_[i].descriptor());
+    program_->attach(*plan.interface);
+    if (plan.is_worker) all_multicast_ = hear_all_multicast(*plan.interface);
   }
 
   check(rte_eth_dev_start(id_), "start");
   if (settings.driver == Driver::pci) {
-    if (settings.multicast) rte_eth_allmulticast_enable(id_);  // to hear other IGMP queriers
-    if (queues > 1) steer_lanes(settings.udp_port, lanes);
+    // A box listens for other IGMP queriers, and a worker for results.
+    if (settings.multicast) rte_eth_allmulticast_enable(id_);
+    if (queue_count() > 1) {
+      offloads_.steer_lanes(id_, settings.udp_port, plan.udp_ports, queue_count());
+    }
   }
 }
 
+// Closing af_xdp detaches whatever program the interface has, except one that is held as ours is.
 Device::~Device() {
+  relay_.reset();
   rte_eth_dev_stop(id_);
   rte_eth_dev_close(id_);
   if (!virtual_name_.empty()) rte_eal_hotplug_remove("vdev", virtual_name_.c_str());
+}
+
+void Device::restart() {
+  rte_eth_dev_stop(id_);
+  check(rte_eth_dev_start(id_), "start");
 }
 
 void Device::check(int result, const char* step) const {
@@ -62,14 +76,14 @@ void Device::check(int result, const char* step) const {
 }
 
 // The EAL has probed the PCI devices already.
-void Device::find(const PortSettings& settings, const DevicePlan& plan) {
+void Device::find(const PortSettings& settings, const std::string& arguments) {
   if (settings.driver == Driver::pci) {
     check(rte_eth_dev_get_port_by_name(pci_address(settings.device).c_str(), &id_), "open");
     return;
   }
   take_logged_error();
   virtual_name_ = unique_name(fmt::format("net_{}", name_of(settings.driver)).c_str());
-  check(rte_eal_hotplug_add("vdev", virtual_name_.c_str(), plan.arguments.c_str()), "open");
+  check(rte_eal_hotplug_add("vdev", virtual_name_.c_str(), arguments.c_str()), "open");
   check(rte_eth_dev_get_port_by_name(virtual_name_.c_str(), &id_), "open");
 }
 
@@ -77,27 +91,11 @@ size_t Device::configure(const PortSettings& settings, size_t wanted_queues) {
   rte_eth_dev_info info{};
   check(rte_eth_dev_info_get(id_, &info), "describe itself");
   const size_t queues = std::min<size_t>({wanted_queues, info.max_rx_queues, info.max_tx_queues});
-
-  // Never MBUF_FAST_FREE, which rules out shared payloads.
-  config_.txmode.offloads =
-      info.tx_offload_capa & (RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_UDP_CKSUM);
-  if (settings.vlan) config_.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
-
-  // Virtual drivers refuse a jumbo MTU, and carry whatever their buffers hold regardless.
-  if (settings.driver == Driver::pci) {
-    if (settings.mtu > info.max_mtu) {
-      throw SetupError(fmt::format("mtu {0} is above the {1} of the NIC: set `mtu: {1}`",
-                                   settings.mtu, info.max_mtu));
-    }
-    config_.rxmode.mtu = settings.mtu;
-    const uint64_t hashed =
-        info.flow_type_rss_offloads & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP);
-    if (queues > 1 && hashed != 0) {
-      config_.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-      config_.rx_adv_conf.rss_conf.rss_hf = hashed;
-    }
+  if (settings.driver == Driver::pci && settings.mtu > info.max_mtu) {
+    throw SetupError(fmt::format("mtu {0} is above the {1} of the NIC: set `mtu: {1}`",
+                                 settings.mtu, info.max_mtu));
   }
-  check(rte_eth_dev_configure(id_, queues, queues, &config_), "be configured");
+  check(offloads_.configure(id_, info, settings, queues), "be configured");
   if (settings.driver == Driver::pci) {
     // Not every driver acts on the configuration's MTU, and not every one has this call.
     const int result = rte_eth_dev_set_mtu(id_, settings.mtu);
@@ -106,28 +104,16 @@ size_t Device::configure(const PortSettings& settings, size_t wanted_queues) {
   return queues;
 }
 
-// Only saves passing datagrams between cores, so a NIC that refuses the rules is left to its hash.
-void Device::steer_lanes(uint16_t udp_port, size_t lanes) {
-  for (size_t lane = 0; lane < lanes; ++lane) {
-    rte_flow_attr attributes{};
-    attributes.ingress = 1;
-    rte_flow_item_udp port{};
-    rte_flow_item_udp mask{};
-    port.hdr.dst_port = rte_cpu_to_be_16(udp_port + lane);
-    mask.hdr.dst_port = UINT16_MAX;
-    const std::array<rte_flow_item, 4> pattern = {
-        {{.type = RTE_FLOW_ITEM_TYPE_ETH},
-         {.type = RTE_FLOW_ITEM_TYPE_IPV4},
-         {.type = RTE_FLOW_ITEM_TYPE_UDP, .spec = &port, .mask = &mask},
-         {.type = RTE_FLOW_ITEM_TYPE_END}}};
-    const rte_flow_action_queue queue{.index = static_cast<uint16_t>(lane % queue_count())};
-    const std::array<rte_flow_action, 2> actions = {
-        {{.type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &queue}, {.type = RTE_FLOW_ACTION_TYPE_END}}};
-    rte_flow_error error{};
-    if (rte_flow_create(id_, &attributes, pattern.data(), actions.data(), &error) == nullptr) {
-      rte_flow_flush(id_, &error);
-      return;
-    }
+void Device::make_queues(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool) {
+  const size_t queues = configure(settings, plan.queues);
+  uint16_t send_frames = receive_frames_;
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_frames_, &send_frames), "size its rings");
+  const int node = rte_eth_dev_socket_id(id_);
+  for (size_t queue = 0; queue < queues; ++queue) {
+    if (settings.driver == Driver::af_xdp) pool = own_pools_.emplace_back(kXdpPoolShape).get();
+    queue_pools_.push_back(pool);
+    check(rte_eth_rx_queue_setup(id_, queue, receive_frames_, node, nullptr, pool), "receive");
+    check(rte_eth_tx_queue_setup(id_, queue, send_frames, node, nullptr), "send");
   }
 }
 
@@ -135,6 +121,11 @@ Mac Device::mac() const {
   rte_ether_addr address{};
   rte_eth_macaddr_get(id_, &address);
   return std::to_array(address.addr_bytes);
+}
+
+bool Device::has_link() const {
+  rte_eth_link link{};
+  return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
 uint64_t Device::kernel_ring_drops() const {

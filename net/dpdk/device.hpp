@@ -6,7 +6,10 @@
 
 #include "net/dpdk/device_plan.hpp"
 #include "net/dpdk/kernel_socket.hpp"
+#include "net/dpdk/memif_relay.hpp"
 #include "net/dpdk/mempool.hpp"
+#include "net/dpdk/offloads.hpp"
+#include "net/xdp/program.hpp"
 
 namespace sumbox::dpdk {
 
@@ -17,11 +20,11 @@ inline constexpr PoolShape kXdpPoolShape{.mbufs = 3 * kXdpRingFrames + 2 * Mempo
 
 // An ethdev, configured and running.
 //
-// If the constructor throws, the device is left unstarted and not closed: closing an af_xdp device
-// detaches the interface's XDP program, even when that is another process's.
+// If the constructor throws, the device is left unstarted and not closed: af_xdp's driver frees a
+// queue's memory twice when it is closed half made.
 class Device {
  public:
-  Device(const PortSettings& settings, const DevicePlan& plan, size_t lanes, rte_mempool* pool);
+  Device(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -30,33 +33,52 @@ class Device {
   size_t queue_count() const { return queue_pools_.size(); }
   size_t ring_frames() const { return receive_frames_; }
   Mac mac() const;
-  bool sends_chains() const { return offloads(RTE_ETH_TX_OFFLOAD_MULTI_SEGS); }
-  bool fills_udp_checksums() const { return offloads(RTE_ETH_TX_OFFLOAD_UDP_CKSUM); }
+  bool has_link() const;
+  const Offloads& offloads() const { return offloads_; }
+
+  // Each returns how many frames it moved.
+  size_t receive(uint16_t queue, std::span<rte_mbuf*> frames) {
+    return guarded([&] { return rte_eth_rx_burst(id_, queue, frames.data(), frames.size()); });
+  }
+  size_t send(uint16_t queue, std::span<rte_mbuf*> frames) {
+    return guarded([&] { return rte_eth_tx_burst(id_, queue, frames.data(), frames.size()); });
+  }
 
   // Where a queue's frames come from, in both directions.
   rte_mempool* pool(size_t queue) const { return queue_pools_[queue]; }
-  // Null where the driver has none.
+  // These three are null where the driver has none.
   KernelSocket* socket(size_t queue) {
     return queue < sockets_.size() ? &sockets_[queue] : nullptr;
   }
+  xdp::Program* program() const { return program_.get(); }
+  const MemifRelay* relay() const { return relay_.get(); }
   uint64_t kernel_ring_drops() const;
 
+  // A memif client connects as it starts, and only then. No burst may be running.
+  void restart();
+
  private:
-  bool offloads(uint64_t flag) const { return (config_.txmode.offloads & flag) != 0; }
+  template <class Burst>
+  size_t guarded(Burst burst) {
+    return relay_ ? relay_->guard(burst) : burst();
+  }
   void check(int result, const char* step) const;
-  void find(const PortSettings& settings, const DevicePlan& plan);
+  void find(const PortSettings& settings, const std::string& arguments);
   size_t configure(const PortSettings& settings, size_t wanted_queues);
-  void steer_lanes(uint16_t udp_port, size_t lanes);
+  void make_queues(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool);
 
   std::string refusal_;
   std::string fix_;
   std::string virtual_name_;  // empty for a PCI device
   uint16_t id_ = 0;
-  rte_eth_conf config_{};
+  Offloads offloads_;
   uint16_t receive_frames_;
   std::deque<Mempool> own_pools_;
   std::vector<rte_mempool*> queue_pools_;
   std::deque<KernelSocket> sockets_;
+  Descriptor all_multicast_;
+  std::unique_ptr<xdp::Program> program_;
+  std::unique_ptr<MemifRelay> relay_;
 };
 
 }  // namespace sumbox::dpdk

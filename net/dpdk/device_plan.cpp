@@ -8,9 +8,12 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/datagram.hpp"
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "net/dpdk/memif_relay.hpp"
 #include "net/socket.hpp"
+#include "net/xdp/program.hpp"
 
 namespace sumbox::dpdk {
 namespace {
@@ -72,9 +75,7 @@ DevicePlan plan_af_packet(const PortSettings& settings, size_t cores) {
 DevicePlan plan_af_xdp(const PortSettings& settings, size_t cores) {
   // One page holds a frame, after the mbuf's headers and the kernel's 256 bytes.
   constexpr uint32_t kMaxInterfaceMtu = 3498;
-  constexpr size_t kMaxQueues = 16;  // the driver's statistics overrun beyond
-  constexpr const char* kCapabilities = "CAP_NET_RAW, CAP_NET_ADMIN, CAP_BPF and CAP_IPC_LOCK";
-  const Interface interface = require_raw_access(settings, AF_XDP, kCapabilities);
+  const Interface interface = require_raw_access(settings, AF_XDP, xdp::kCapabilities);
   const std::string name = printable(interface.name);
   if (interface.mtu > kMaxInterfaceMtu) {
     throw SetupError(fmt::format(
@@ -82,28 +83,24 @@ DevicePlan plan_af_xdp(const PortSettings& settings, size_t cores) {
         "use `driver: af_packet`",
         name, kMaxInterfaceMtu, interface.mtu));
   }
-  if (interface.has_address) {
-    throw SetupError(fmt::format(
-        "af_xdp would cut this host off from its address on {0}: run `ip address flush dev {0}`, "
-        "or use `driver: af_packet`",
-        name));
-  }
   // Frames on a channel without a socket would be lost.
   const Channels channels = channels_of(interface);
-  const size_t queues = std::clamp<size_t>(channels.combined, 1, std::min(cores, kMaxQueues));
+  const size_t queues =
+      std::clamp<size_t>(channels.combined, 1, std::min<size_t>(cores, XDP_MAX_QUEUES));
   if (channels.combined + channels.receive_only > queues) {
     throw SetupError(fmt::format(
         "{0} has more receive channels than the {2} that af_xdp can serve here: run `ethtool -L "
         "{0} {1} {2}`",
         name, channels.combined > 0 ? "combined" : "rx", queues));
   }
+  xdp::require_no_program(interface);
   return {.arguments = fmt::format("iface={},queue_count={}", interface.name, queues),
           .interface = interface,
           .queues = queues,
           .ring_frames = kXdpRingFrames,
           .fix = fmt::format("run as root or with {}, outside any user namespace, on an interface "
-                             "that no other XDP program uses, or use `driver: af_packet`",
-                             kCapabilities)};
+                             "that has no other AF_XDP socket",
+                             xdp::kCapabilities)};
 }
 
 // A socket file that a crash left behind is removed; any other file is an error.
@@ -132,18 +129,33 @@ void require_free_socket_path(const fs::path& path) {
   }
 }
 
+void require_listening_socket(const fs::path& path) {
+  std::error_code ignored;
+  if (path.native().size() < sizeof sockaddr_un::sun_path && fs::is_socket(path, ignored)) return;
+  throw SetupError(fmt::format(
+      "there is no socket {}: start the box first, and name the `device` of one of its memif ports",
+      printable(path.native())));
+}
+
 // One queue: the client sets the number of rings, and the driver would have the queues beyond them
-// write over the first ring. The client also sets the size of the rings and of their buffers.
-DevicePlan plan_memif(const PortSettings& settings) {
+// write over the first ring. The client also sets the size of the rings and of their buffers, which
+// must hold any frame whole.
+DevicePlan plan_memif(const PortSettings& settings, bool is_client) {
   constexpr uint16_t kDefaultRingFrames = 1024;
   const fs::path path = fs::current_path() / settings.device;
-  require_plain(path);
-  require_free_socket_path(path);
-  // A MAC address made from the IP address stays valid in the client's ARP cache over a restart.
+  if (is_client) {
+    require_listening_socket(path);
+  } else {
+    require_plain(path);
+    require_free_socket_path(path);
+    require_free_socket_path(MemifRelay::inner_path(path));
+  }
+  // A MAC address made from the IP address stays valid in the peer's ARP cache over a restart.
   const uint32_t ip = settings.address.address.value;
-  return {.arguments = fmt::format(
-              "role=server,socket={},socket-abstract=no,mac=02:00:{:02x}:{:02x}:{:02x}:{:02x}",
-              path.native(), ip >> 24, ip >> 16 & 0xff, ip >> 8 & 0xff, ip & 0xff),
+  return {.arguments =
+              fmt::format("bsize={},mac=02:00:{:02x}:{:02x}:{:02x}:{:02x}", frame_room(kMaxMtu),
+                          ip >> 24, ip >> 16 & 0xff, ip >> 8 & 0xff, ip & 0xff),
+          .socket_path = path,
           .ring_frames = kDefaultRingFrames,
           .fix = "choose another socket path"};
 }
@@ -174,13 +186,28 @@ DevicePlan plan_pci(const PortSettings& settings, size_t cores) {
               "librte-net driver"};
 }
 
+DevicePlan plan_for(const PortSettings& settings, size_t cores, bool is_worker) {
+  if (settings.driver == Driver::af_packet) return plan_af_packet(settings, cores);
+  if (settings.driver == Driver::af_xdp) return plan_af_xdp(settings, cores);
+  if (settings.driver == Driver::memif) return plan_memif(settings, is_worker);
+  return plan_pci(settings, cores);
+}
+
 }  // namespace
 
 DevicePlan plan_device(const PortSettings& settings, size_t cores) {
-  if (settings.driver == Driver::af_packet) return plan_af_packet(settings, cores);
-  if (settings.driver == Driver::af_xdp) return plan_af_xdp(settings, cores);
-  if (settings.driver == Driver::memif) return plan_memif(settings);
-  return plan_pci(settings, cores);
+  DevicePlan plan = plan_for(settings, cores, false);
+  plan.udp_ports = cores;
+  return plan;
+}
+
+// One thread serves it, but af_xdp must have a socket on every channel.
+DevicePlan plan_worker_device(const PortSettings& settings, size_t udp_ports) {
+  DevicePlan plan =
+      plan_for(settings, settings.driver == Driver::af_xdp ? XDP_MAX_QUEUES : 1, true);
+  plan.udp_ports = udp_ports;
+  plan.is_worker = true;
+  return plan;
 }
 
 std::string pci_address(const std::string& device) {

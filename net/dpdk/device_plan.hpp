@@ -13,14 +13,18 @@ namespace sumbox::dpdk {
 struct DevicePlan {
   std::string arguments;               // of a virtual device
   std::optional<Interface> interface;  // where the kernel still drives the link
+  std::string socket_path;             // of a memif
   size_t queues = 1;
   uint16_t ring_frames = 0;  // for each queue
   size_t ring_buffers = 0;   // of the box's pool, that each queue's rings may hold
   std::string fix;           // what to try, should the driver refuse
+  size_t udp_ports = 1;      // from PortSettings::udp_port on
+  bool is_worker = false;
 };
 
-// Throws a SetupError for a device that cannot work as it is.
+// These throw a SetupError for a device that cannot work as it is.
 DevicePlan plan_device(const PortSettings& settings, size_t cores);
+DevicePlan plan_worker_device(const PortSettings& settings, size_t udp_ports);
 
 // In full and in lower case: 0000:3b:00.0 for 3B:00.0.
 std::string pci_address(const std::string& device);

@@ -6,22 +6,46 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "net/socket.hpp"
 
 namespace sumbox::dpdk {
+namespace {
 
-EthdevPort::EthdevPort(const PortSettings& settings, size_t cores, MbufPool& pool)
+// A port that shares the kernel's address would silently take another program's datagrams.
+std::vector<Descriptor> reserve_udp_ports(const PortSettings& settings, const DevicePlan& plan) {
+  std::vector<Descriptor> sockets;
+  const Ipv4 address = settings.address.address;
+  if (settings.driver != Driver::af_xdp || plan.is_worker || !is_host_address(address)) return {};
+  for (size_t lane = 0; lane < plan.udp_ports; ++lane) {
+    const Endpoint endpoint{address, static_cast<uint16_t>(settings.udp_port + lane)};
+    const sockaddr_in name = to_sockaddr(endpoint);
+    const int socket = sockets.emplace_back(open_udp_socket()).get();
+    if (bind(socket, reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
+      const std::string cause = errno_text();
+      throw SetupError(fmt::format("cannot take UDP {} ({}): choose another `udp_port`",
+                                   to_string(endpoint), cause));
+    }
+  }
+  return sockets;
+}
+
+}  // namespace
+
+EthdevPort::EthdevPort(const PortSettings& settings, DevicePlan plan, MbufPool& pool)
     : settings_(settings),
-      plan_(plan_device(settings, cores)),
-      device_(settings, plan_, cores, pool.mempool()),
+      plan_(std::move(plan)),
+      reserved_udp_ports_(reserve_udp_ports(settings, plan_)),
+      device_(settings, plan_, pool.mempool()),
       station_({.mac = device_.mac(),
                 .subnet = settings.address,
                 .udp_port = settings.udp_port,
-                .lanes = cores,
+                .lanes = plan_.udp_ports,
                 .mtu = settings.mtu,
                 .link_mtu = plan_.interface ? plan_.interface->mtu : UINT16_MAX,
                 .vlan = settings.vlan,
-                .dscp = settings.dscp},
-               settings.gateway, settings.multicast),
+                .dscp = settings.dscp,
+                .takes_multicast = plan_.is_worker},
+               settings.gateway, settings.multicast && !plan_.is_worker),
       rate_(settings.rate ? *settings.rate : link_rate().value_or(Rate::unlimited())) {
   for (size_t i = 0; i < device_.queue_count(); ++i) {
     queues_.emplace_back(device_, i, station_, pool);
@@ -36,7 +60,9 @@ std::optional<Rate> EthdevPort::link_rate() const {
   for (const Time until = std::chrono::steady_clock::now() + kNegotiation; !is_link_up();) {
     if (std::chrono::steady_clock::now() > until) {
       throw SetupError(
-          "the NIC has no link, so its speed is unknown: check the cable, or set `rate`");
+          plan_.is_worker
+              ? "the NIC has no link: check the cable"
+              : "the NIC has no link, so its speed is unknown: check the cable, or set `rate`");
     }
     std::this_thread::sleep_for(100ms);
   }
@@ -50,8 +76,7 @@ std::optional<Rate> EthdevPort::link_rate() const {
 
 bool EthdevPort::is_link_up() const {
   if (plan_.interface) return find_interface(settings_.device).value_or(Interface{}).carrier;
-  rte_eth_link link{};
-  return rte_eth_link_get_nowait(device_.id(), &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+  return device_.has_link();
 }
 
 PortStatistics EthdevPort::statistics() const {
@@ -64,6 +89,8 @@ PortStatistics EthdevPort::statistics() const {
   total.drops[name_of(Drop::damaged)] += driver.ierrors;
   // Virtual drivers count here frames that are only put off.
   if (settings_.driver == Driver::pci) total.drops[name_of(Drop::send_failed)] += driver.oerrors;
+  if (const xdp::Program* program = device_.program()) total.xdp = program->counters();
+  total.offloads = device_.offloads().names();
   total.advice = advice_on(total);
   return total;
 }
@@ -80,6 +107,11 @@ std::vector<std::string> EthdevPort::advice_on(const PortStatistics& statistics)
   if (seen(Drop::receive_overflow)) {
     advice.emplace_back(
         "a receive ring overflowed: give the box more cores, or lower the port's `rate`");
+  }
+  if (!statistics.xdp.empty() && statistics.xdp.at("no_socket") > 0) {
+    advice.push_back(fmt::format(
+        "frames arrive on a channel that {} did not have when the box started: restart the box",
+        printable(settings_.device)));
   }
   if (seen(Drop::send_stalled)) {
     advice.emplace_back(settings_.driver == Driver::memif

@@ -10,13 +10,16 @@ namespace sumbox::dpdk {
 // A port on any of DPDK's drivers.
 class EthdevPort final : public Port {
  public:
-  EthdevPort(const PortSettings& settings, size_t cores, MbufPool& pool);
+  EthdevPort(const PortSettings& settings, DevicePlan plan, MbufPool& pool);
 
   size_t queue_count() const override { return queues_.size(); }
-  Queue& queue(size_t index) override { return queues_[index]; }
+  EthdevQueue& queue(size_t index) override { return queues_[index]; }
   Rate rate() const override { return rate_; }
   size_t backlog_packets() const override { return device_.ring_frames(); }
   PortStatistics statistics() const override;
+
+  Device& device() { return device_; }
+  ethernet::Station& station() { return station_; }
 
  private:
   std::optional<Rate> link_rate() const;
@@ -25,6 +28,7 @@ class EthdevPort final : public Port {
 
   PortSettings settings_;
   DevicePlan plan_;
+  std::vector<Descriptor> reserved_udp_ports_;
   Device device_;
   ethernet::Station station_;
   std::deque<EthdevQueue> queues_;

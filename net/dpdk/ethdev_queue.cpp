@@ -37,25 +37,36 @@ EthdevQueue::EthdevQueue(Device& device, uint16_t index, ethernet::Station& stat
       frame_pool_(device.pool(index)),
       socket_(device.socket(index)) {}
 
-size_t EthdevQueue::receive(std::span<Incoming> burst, Time now) {
+size_t EthdevQueue::receive(std::span<Incoming> burst, std::span<Endpoint> destinations, Time now) {
   now_ = now;
-  if (index_ == 0) {
-    while (const size_t size = station_.poll(now, scratch_)) send_scratch(size);
-  }
+  if (index_ == 0) tend_station(now);
   std::array<rte_mbuf*, kBurst> frames;
-  const size_t arrived =
-      rte_eth_rx_burst(device_.id(), index_, frames.data(), std::min(burst.size(), kBurst));
+  const size_t arrived = device_.receive(index_, {frames.data(), std::min(burst.size(), kBurst)});
   size_t count = 0;
   for (size_t i = 0; i < arrived; ++i) {
     if (i + 1 < arrived) rte_prefetch0(start_of(frames[i + 1]));
-    if (unwrap(frames[i], burst[count])) ++count;
+    const std::optional<Endpoint> destination = unwrap(frames[i], burst[count]);
+    if (!destination) continue;
+    if (!destinations.empty()) destinations[count] = *destination;
+    ++count;
   }
   if (count == 0 && socket_ != nullptr) socket_->tend(now);
   return count;
 }
 
-// Takes the frame, and says whether it held a datagram.
-bool EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) {
+void EthdevQueue::tend_station(Time now) {
+  now_ = now;
+  if (xdp::Program* program = device_.program()) {
+    // The kernel got these frames too, and any answer is its to give.
+    program->overhear([this](std::span<const std::byte> frame) {
+      station_.answer(ethernet::parse(station_.identity(), frame), now_, scratch_);
+    });
+  }
+  while (const size_t size = station_.poll(now, scratch_)) send_scratch(size);
+}
+
+// Takes the frame. If it held a datagram, says where that was sent.
+std::optional<Endpoint> EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) {
   std::optional<uint16_t> stripped_tag;
   if ((mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) stripped_tag = mbuf->vlan_tci;
   const ethernet::Frame frame =
@@ -65,10 +76,10 @@ bool EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) {
     datagram = {udp->from, pool_.adopt(mbuf, udp->payload)};
     if (!datagram.bytes) {
       counters_.dropped(Drop::no_buffer);
-      return false;
+      return std::nullopt;
     }
     counters_.received(udp->payload.size());
-    return true;
+    return udp->to;
   }
   if (const auto* cause = std::get_if<Drop>(&frame)) {
     counters_.dropped(*cause);
@@ -76,7 +87,7 @@ bool EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) {
     send_scratch(size);
   }
   rte_pktmbuf_free(mbuf);
-  return false;
+  return std::nullopt;
 }
 
 // The station's frames are all asked for or sent again, so one that cannot go now is let go.
@@ -87,12 +98,12 @@ void EthdevQueue::send_scratch(size_t size) {
   transmit({&frame, 1});
 }
 
-size_t EthdevQueue::send(std::span<Outgoing> burst) {
+size_t EthdevQueue::send_as(const ethernet::Identity& sender, std::span<Outgoing> burst) {
   size_t taken = 0;
   while (taken < burst.size()) {
     std::optional<Drop> fault = fault_in(burst[taken]);
     if (!fault) {
-      if (const size_t sent = send_run(burst.subspan(taken))) {
+      if (const size_t sent = send_run(sender, burst.subspan(taken))) {
         taken += sent;
         continue;
       }
@@ -113,13 +124,13 @@ std::optional<Drop> EthdevQueue::fault_in(const Outgoing& datagram) const {
 }
 
 // Sends datagrams up to the first with a fault, and returns how many the driver took.
-size_t EthdevQueue::send_run(std::span<Outgoing> run) {
+size_t EthdevQueue::send_run(const ethernet::Identity& sender, std::span<Outgoing> run) {
   // Frames that the driver refuses were built for nothing, so a full one is offered just one.
   const size_t limit = std::min(run.size(), refusing_since_ == kNever ? kBurst : 1);
   std::array<rte_mbuf*, kBurst> frames;
   size_t built = 0;
   for (; built < limit && !fault_in(run[built]); ++built) {
-    frames[built] = wrap(run[built]);
+    frames[built] = wrap(sender, run[built]);
     if (frames[built] == nullptr) break;
   }
   const size_t sent = transmit(std::span(frames).first(built));
@@ -132,20 +143,20 @@ size_t EthdevQueue::send_run(std::span<Outgoing> run) {
 }
 
 // The frame for a datagram, or null when there is no mbuf for it.
-rte_mbuf* EthdevQueue::wrap(const Outgoing& datagram) {
+rte_mbuf* EthdevQueue::wrap(const ethernet::Identity& sender, const Outgoing& datagram) {
   constexpr size_t kWorthSharingBytes = 256;
   rte_mbuf* frame = rte_pktmbuf_alloc(frame_pool_);
   if (frame == nullptr) return nullptr;
   const Peer to{datagram.to.endpoint, *station_.next_hop(datagram.to)};
-  const size_t headers_bytes =
-      ethernet::build_udp_headers(station_.identity(), to, datagram.lane, datagram.size(),
-                                  {start_of(frame), rte_pktmbuf_tailroom(frame)});
+  const size_t headers_bytes = ethernet::build_udp_headers(
+      sender, to, datagram.lane, datagram.size(), {start_of(frame), rte_pktmbuf_tailroom(frame)});
   frame->pkt_len = frame->data_len = headers_bytes;
-  if (device_.fills_udp_checksums()) offload_udp_checksum(frame, headers_bytes);
+  if (device_.offloads().fills_udp_checksums()) offload_udp_checksum(frame, headers_bytes);
   append(frame, datagram.header);
 
   const Buffer& payload = datagram.payload;
-  if (device_.sends_chains() && payload.pool() == &pool_ && payload.size() >= kWorthSharingBytes) {
+  if (device_.offloads().sends_chains() && payload.pool() == &pool_ &&
+      payload.size() >= kWorthSharingBytes) {
     frame->next = pool_.refer_to(payload);
   }
   if (frame->next != nullptr) {
@@ -159,7 +170,7 @@ rte_mbuf* EthdevQueue::wrap(const Outgoing& datagram) {
 
 // Takes all the frames, and returns how many of them the driver did.
 size_t EthdevQueue::transmit(std::span<rte_mbuf*> frames) {
-  const size_t sent = rte_eth_tx_burst(device_.id(), index_, frames.data(), frames.size());
+  const size_t sent = device_.send(index_, frames);
   for (rte_mbuf* refused : frames.subspan(sent)) rte_pktmbuf_free(refused);
   if (socket_ != nullptr) socket_->note_send();
   return sent;

@@ -15,23 +15,30 @@ class EthdevQueue final : public Queue {
 
   EthdevQueue(Device& device, uint16_t index, ethernet::Station& station, MbufPool& pool);
 
-  size_t receive(std::span<Incoming> burst, Time now) override;
-  size_t send(std::span<Outgoing> burst) override;
+  size_t receive(std::span<Incoming> burst, Time now) override { return receive(burst, {}, now); }
+  size_t send(std::span<Outgoing> burst) override { return send_as(station_.identity(), burst); }
   int descriptor() const override { return socket_ == nullptr ? -1 : socket_->descriptor(); }
+
+  // Also says where each datagram was sent, unless `destinations` is empty.
+  size_t receive(std::span<Incoming> burst, std::span<Endpoint> destinations, Time now);
+  // From the UDP port and with the DSCP of `sender`.
+  size_t send_as(const ethernet::Identity& sender, std::span<Outgoing> burst);
+  // Sends what the station has due. The first queue's receive() does this too.
+  void tend_station(Time now);
 
   const QueueCounters& counters() const { return counters_; }
 
  private:
-  bool unwrap(rte_mbuf* mbuf, Incoming& datagram);
+  std::optional<Endpoint> unwrap(rte_mbuf* mbuf, Incoming& datagram);
   void send_scratch(size_t size);
 
   std::optional<Drop> fault_in(const Outgoing& datagram) const;
-  size_t send_run(std::span<Outgoing> run);
-  rte_mbuf* wrap(const Outgoing& datagram);
+  size_t send_run(const ethernet::Identity& sender, std::span<Outgoing> run);
+  rte_mbuf* wrap(const ethernet::Identity& sender, const Outgoing& datagram);
   size_t transmit(std::span<rte_mbuf*> frames);
   bool is_stalled() const;
 
-  const Device& device_;
+  Device& device_;
   uint16_t index_;
   ethernet::Station& station_;
   MbufPool& pool_;

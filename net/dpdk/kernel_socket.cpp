@@ -1,9 +1,13 @@
 #include "net/dpdk/kernel_socket.hpp"
 
+#include <fcntl.h>
 #include <linux/if_packet.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 
 #include "base/setup_error.hpp"
 #include "net/socket.hpp"
@@ -26,15 +30,23 @@ std::set<int> list_raw_sockets() {
   return sockets;
 }
 
+Descriptor hear_all_multicast(const Interface& interface) {
+  Descriptor holder(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));  // of no protocol: it is deaf
+  set_option(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP,
+             packet_mreq{.mr_ifindex = interface.index, .mr_type = PACKET_MR_ALLMULTI});
+  return holder;
+}
+
 KernelSocket::KernelSocket(int descriptor)
     : descriptor_(descriptor), is_packet_socket_(family_of(descriptor) == AF_PACKET) {
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   // Frames count against the send buffer until the link has taken them, and both drivers wait
   // when it is full.
   enlarge_buffers(descriptor);
   // Without busy polling, af_xdp's driver sleeps for up to a second on an empty ring.
   if (!is_packet_socket_ && get_option<int>(descriptor, SOL_SOCKET, SO_PREFER_BUSY_POLL) == 0) {
     throw SetupError(
-        "af_xdp cannot busy-poll: use Linux 5.11 or later with CAP_NET_ADMIN, or `driver: "
+        "af_xdp cannot busy-poll: use Linux 5.11 or later with CAP_NET_ADMIN, or use `driver: "
         "af_packet`");
   }
 }
@@ -50,6 +62,20 @@ void KernelSocket::tend(Time now) {
   if (now >= next_check_) {
     get_option<int>(descriptor_, SOL_SOCKET, SO_ERROR);
     next_check_ = now + 100ms;
+  }
+}
+
+void KernelSocket::keep_rings_from_children() const {
+  struct stat socket {};
+  fstat(descriptor_, &socket);
+  const std::string name = "socket:[" + std::to_string(socket.st_ino) + "]";
+  std::ifstream mappings("/proc/self/maps");
+  for (std::string line; std::getline(mappings, line);) {
+    void* start = nullptr;
+    void* end = nullptr;
+    if (line.ends_with(name) && std::sscanf(line.c_str(), "%p-%p", &start, &end) == 2) {
+      madvise(start, static_cast<char*>(end) - static_cast<char*>(start), MADV_DONTFORK);
+    }
   }
 }
 

@@ -4,12 +4,17 @@
 #include <set>
 
 #include "base/units.hpp"
+#include "net/descriptor.hpp"
+#include "net/interface.hpp"
 
 namespace sumbox::dpdk {
 
 // The descriptors of this process's AF_PACKET and AF_XDP sockets. Drivers do not tell theirs, so
 // they are found by comparing this before and after; a device's ascend with its queues.
 std::set<int> list_raw_sockets();
+
+// Keeps the NIC from filtering multicast, until the descriptor is closed.
+Descriptor hear_all_multicast(const Interface& interface);
 
 // The socket under one queue of an af_packet or af_xdp device, which the driver owns. Reaching
 // past the driver lets a core sleep on it, and mends what the driver leaves undone.
@@ -23,6 +28,9 @@ class KernelSocket {
   // The queue's thread calls these, after it sends and when it finds nothing to receive.
   void note_send() { may_hold_frames_ = is_packet_socket_; }
   void tend(Time now);
+
+  // A forked child that has the rings mapped keeps the socket open, even without its descriptor.
+  void keep_rings_from_children() const;
 
   // Frames that found af_packet's ring full, which its driver does not count. For any thread.
   uint64_t ring_drops() const;

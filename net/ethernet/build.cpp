@@ -7,6 +7,8 @@
 namespace sumbox::ethernet {
 namespace {
 
+constexpr std::array<uint8_t, 4> kRouterAlert = {0x94, 4, 0, 0};
+
 class FrameWriter {
  public:
   FrameWriter(const Identity& self, const Mac& to, uint16_t type, Out out)
@@ -121,7 +123,6 @@ size_t build_ping_reply(const Identity& self, const Peer& to, std::span<const st
 // A general query of version 3, which leaves hosts free to use any version.
 size_t build_igmp_query(const Identity& self, Out out) {
   constexpr Ipv4 kAllHosts{0xe0000001};
-  constexpr std::array<uint8_t, 4> kRouterAlert = {0x94, 4, 0, 0};
   // A Linux bridge floods multicast until the hosts have had this long to answer a new querier.
   constexpr uint8_t kResponseTenthsOfSecond = 1;
   constexpr uint8_t kRobustness = 2;
@@ -131,6 +132,17 @@ size_t build_igmp_query(const Identity& self, Out out) {
   frame.put_ipv4(kAllHosts, Ipv4Header::kIgmp, sizeof(MessageHeader) + kTail.size(), kRouterAlert);
   frame.put_message({.type = MessageHeader::kMembershipQuery, .code = kResponseTenthsOfSecond},
                     std::as_bytes(std::span(kTail)));
+  return frame.padded();
+}
+
+// Of version 2, which queriers and switches of both 2 and 3 understand.
+size_t build_igmp_report(const Identity& self, Ipv4 group, bool is_member, Out out) {
+  constexpr Ipv4 kAllRouters{0xe0000002};
+  const Ipv4 to = is_member ? group : kAllRouters;
+  FrameWriter frame(self, mac_of_group(to), kTypeIpv4, out);
+  frame.put_ipv4(to, Ipv4Header::kIgmp, sizeof(MessageHeader), kRouterAlert);
+  const uint8_t type = is_member ? MessageHeader::kMembershipReport : MessageHeader::kLeaveGroup;
+  frame.put_message({.type = type, .rest = group.value}, {});
   return frame.padded();
 }
 

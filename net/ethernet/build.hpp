@@ -24,5 +24,6 @@ size_t build_ping_reply(const Identity& self, const Peer& to, std::span<const st
 
 inline constexpr uint8_t kQueryIntervalSeconds = 60;
 size_t build_igmp_query(const Identity& self, Out out);
+size_t build_igmp_report(const Identity& self, Ipv4 group, bool is_member, Out out);
 
 }  // namespace sumbox::ethernet

@@ -92,6 +92,8 @@ struct MessageHeader {
   static constexpr uint8_t kEchoReply = 0;
   static constexpr uint8_t kEchoRequest = 8;
   static constexpr uint8_t kMembershipQuery = 0x11;
+  static constexpr uint8_t kMembershipReport = 0x16;
+  static constexpr uint8_t kLeaveGroup = 0x17;
 
   uint8_t type;
   uint8_t code;

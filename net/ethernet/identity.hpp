@@ -16,6 +16,7 @@ struct Identity {
   uint32_t link_mtu = 1500;  // the interface's own, which no packet from a real wire exceeds
   std::optional<uint16_t> vlan;
   uint8_t dscp = 0;
+  bool takes_multicast = false;  // UDP to any group and port, as a worker does
 };
 
 }  // namespace sumbox::ethernet

@@ -36,13 +36,14 @@ Frame parse_arp(const Identity& self, Bytes packet) {
                             arp->sender_mac != self.mac};
 }
 
-Frame parse_udp(const Identity& self, Peer from, Bytes datagram) {
+Frame parse_udp(const Identity& self, Peer from, Ipv4 to, Bytes datagram) {
   const auto udp = peek<UdpHeader>(datagram);
   if (!udp || udp->total_bytes != datagram.size()) return Drop::bad_udp_header;
   const uint16_t port = udp->destination_port;
-  if (port < self.udp_port || port >= self.udp_port + self.lanes) return Drop::other_udp_port;
+  const bool is_ours = port >= self.udp_port && port < self.udp_port + self.lanes;
+  if (!is_ours && !to.is_multicast()) return Drop::other_udp_port;
   from.endpoint.port = udp->source_port;
-  return Udp{from, datagram.subspan(sizeof(UdpHeader))};
+  return Udp{from, {to, port}, datagram.subspan(sizeof(UdpHeader))};
 }
 
 Frame parse_icmp(const Peer& from, Bytes message) {
@@ -57,7 +58,7 @@ Frame parse_igmp(Ipv4 from, Bytes message) {
   if (!igmp || igmp->type != MessageHeader::kMembershipQuery || checksum_of(message) != 0) {
     return Drop::other_protocol;
   }
-  return IgmpQuery{from};
+  return IgmpQuery{from, Ipv4{igmp->rest}};
 }
 
 Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes packet) {
@@ -73,9 +74,10 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
 
   const Ipv4 destination{ip->destination};
   const bool is_igmp = ip->protocol == Ipv4Header::kIgmp && destination.is_multicast();
-  if (!is_igmp && (destination != self.subnet.address || link.destination != self.mac)) {
-    return Drop::other_address;
-  }
+  const bool is_for_group =
+      self.takes_multicast && ip->protocol == Ipv4Header::kUdp && destination.is_multicast();
+  const bool is_for_us = destination == self.subnet.address && link.destination == self.mac;
+  if (!is_igmp && !is_for_group && !is_for_us) return Drop::other_address;
   // The driver may have cut these short, so they are judged by what the header claims.
   if (total_bytes > self.link_mtu) return Drop::unsegmented;
   if (total_bytes > self.mtu) return Drop::oversized;
@@ -86,7 +88,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   const Bytes body = packet.first(total_bytes).subspan(header_bytes);
   if (is_igmp) return parse_igmp(from.endpoint.address, body);
   if (!is_one_host(from)) return Drop::bad_ip_header;
-  if (ip->protocol == Ipv4Header::kUdp) return parse_udp(self, from, body);
+  if (ip->protocol == Ipv4Header::kUdp) return parse_udp(self, from, destination, body);
   if (ip->protocol == Ipv4Header::kIcmp) return parse_icmp(from, body);
   return Drop::other_protocol;
 }

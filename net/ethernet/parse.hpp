@@ -11,6 +11,7 @@ namespace sumbox::ethernet {
 
 struct Udp {
   Peer from;
+  Endpoint to;
   std::span<const std::byte> payload;
 };
 
@@ -26,6 +27,7 @@ struct Ping {
 
 struct IgmpQuery {
   Ipv4 from;
+  Ipv4 group;  // zeros for all
 };
 
 using Frame = std::variant<Drop, Udp, Arp, Ping, IgmpQuery>;

@@ -1,7 +1,5 @@
 #include "net/ethernet/station.hpp"
 
-#include <algorithm>
-
 namespace sumbox::ethernet {
 namespace {
 
@@ -22,10 +20,12 @@ size_t Station::answer(const Frame& frame, Time now, Out out) {
     if (arp->from.endpoint.address == gateway_) {
       gateway_mac_.store({arp->from.next_hop, 1}, std::memory_order_relaxed);
     }
+    neighbours_.learn(arp->from, now);
     if (arp->asks_for_us) return build_arp_reply(self_, arp->from, out);
   } else if (const auto* ping = std::get_if<Ping>(&frame)) {
     return build_ping_reply(self_, ping->from, ping->message, out);
   } else if (const auto* query = std::get_if<IgmpQuery>(&frame)) {
+    memberships_.ask(query->group);
     // IGMP's election: the lowest address queries, and the others fall silent.
     if (query->from < self_.subnet.address) {
       silent_until_.store(now + kOtherQuerierTimeout, std::memory_order_relaxed);
@@ -46,6 +46,10 @@ size_t Station::poll(Time now, Out out) {
       query_.fires(now, kSecondQuery, std::chrono::seconds(kQueryIntervalSeconds))) {
     return build_igmp_query(self_, out);
   }
+  if (const auto host = neighbours_.take_question()) return build_arp_request(self_, *host, out);
+  if (const auto report = memberships_.take_report(now)) {
+    return build_igmp_report(self_, report->group, report->is_member, out);
+  }
   return 0;
 }
 
@@ -53,18 +57,11 @@ std::optional<Mac> Station::next_hop(const Peer& peer) const {
   const Ipv4 address = peer.endpoint.address;
   if (address.is_multicast()) return mac_of_group(address);
   if (!self_.subnet.contains(address)) {
-    const Neighbour gateway = gateway_mac_.load(std::memory_order_relaxed);
+    const Gateway gateway = gateway_mac_.load(std::memory_order_relaxed);
     if (gateway.known != 0) return gateway.mac;
   }
   if (peer.next_hop == Mac{}) return std::nullopt;
   return peer.next_hop;
-}
-
-bool Station::Reminder::fires(Time now, Duration first_wait, Duration longest_wait) {
-  if (now < last_ + wait_) return false;
-  last_ = now;
-  wait_ = std::clamp(2 * wait_, first_wait, longest_wait);
-  return true;
 }
 
 }  // namespace sumbox::ethernet

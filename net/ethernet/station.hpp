@@ -4,11 +4,13 @@
 
 #include "base/units.hpp"
 #include "net/ethernet/build.hpp"
+#include "net/ethernet/memberships.hpp"
+#include "net/ethernet/neighbours.hpp"
 #include "net/ethernet/parse.hpp"
 
 namespace sumbox::ethernet {
 
-// What a kernel would do for a port: ARP, ping, the gateway and IGMP queries. All of a port's
+// What a kernel would do for a port: ARP, ping, the gateway and IGMP. All of a port's
 // queues share one, and any may call it at any time, but only one may call poll().
 class Station {
  public:
@@ -24,18 +26,14 @@ class Station {
   // Where to send frames for a peer, if that is known.
   std::optional<Mac> next_hop(const Peer& peer) const;
 
- private:
-  // Fires at once and then ever more rarely, since the link may not be up for the first few.
-  class Reminder {
-   public:
-    bool fires(Time now, Duration first_wait, Duration longest_wait);
+  // Only a worker speaks first and joins groups. A station that uses these is for one thread at a
+  // time.
+  Neighbours& neighbours() { return neighbours_; }
+  Memberships& memberships() { return memberships_; }
 
-   private:
-    Time last_ = Time::min();
-    Duration wait_{0};
-  };
+ private:
   // Eight bytes, so that it is atomic without a lock.
-  struct alignas(8) Neighbour {
+  struct alignas(8) Gateway {
     Mac mac;
     uint16_t known;
   };
@@ -43,11 +41,13 @@ class Station {
   Identity self_;
   std::optional<Ipv4> gateway_;
   bool querier_;
-  std::atomic<Neighbour> gateway_mac_{Neighbour{}};
+  std::atomic<Gateway> gateway_mac_{Gateway{}};
   std::atomic<Time> silent_until_{Time::min()};  // while another querier is at work
   Reminder announcement_;
   Reminder gateway_request_;
   Reminder query_;
+  Neighbours neighbours_;
+  Memberships memberships_;
 };
 
 }  // namespace sumbox::ethernet

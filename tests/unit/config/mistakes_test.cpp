@@ -88,6 +88,7 @@ TEST_CASE("values that contradict each other are refused") {
       {"pci, device: 3B:00.1", "af_xdp, device: eth1", "26: ports[1].device", "line 17"},
       {"198.18.1.200/24", "198.18.0.200/16", "26: ports[1].address", "\"p0\""},
       {"198.18.1.200/24", "127.0.0.2/8", "26: ports[1].address", "socket"},
+      {"198.18.1.200/24", "198.18.0.100/24", "26: ports[1].address", "use driver: af_xdp"},
       {"0.254", "1.254", "23: ports[0].gateway", "198.18.0.200/24"},
       {"0.254", "0.200", "23: ports[0].gateway", "another host"},
       {"af_packet", "af_xdp", "20: ports[0].mtu", "3000"},

@@ -9,7 +9,9 @@ endif()
 set(sources ethernet_test.cpp numa_test.cpp private_network.cpp socket_port_test.cpp)
 set(uses sumbox_ethernet sumbox_ports Threads::Threads)
 if(SUMBOX_DPDK)
-  list(APPEND sources dpdk_port_test.cpp memif_test.cpp)
-  list(APPEND uses sumbox_net_dpdk PkgConfig::DPDK)
+  list(APPEND sources dpdk_port_test.cpp memif_test.cpp offloads_test.cpp worker_nic_test.cpp
+       xdp_test.cpp)
+  list(APPEND uses sumbox_net_dpdk sumbox_xdp PkgConfig::DPDK PkgConfig::LIBBPF
+       -Wl,--wrap=rte_eth_dev_configure)
 endif()
 sumbox_test(ports SOURCES ${sources} USES ${uses})

@@ -1,5 +1,4 @@
 // Real DPDK ports on a veth, with the kernel's own stack as their peer.
-#include <linux/bpf.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -27,15 +26,6 @@ int usable_cores() {
 }
 
 const int kCoresAtStart = usable_cores();
-
-bool may_use_xdp() {
-  bpf_attr map{};
-  map.map_type = BPF_MAP_TYPE_XSKMAP;
-  map.key_size = map.value_size = map.max_entries = 4;
-  if (Descriptor(static_cast<int>(syscall(SYS_bpf, BPF_MAP_CREATE, &map, sizeof map)))) return true;
-  MESSAGE("skipped: af_xdp needs XDP sockets, and root outside any user namespace");
-  return false;
-}
 
 struct KernelWorker {
   explicit KernelWorker(const UdpOptions& options = {.local = {kHost}}) : queue(pool, options) {}
@@ -272,8 +262,6 @@ TEST_CASE("a DPDK port that cannot be opened names the fix") {
   refuses(Driver::pci, "FFFE:ff:1f.7", 1500, "there is no PCI device fffe:ff:1f.7");
   if (may_use_xdp()) {
     refuses(Driver::af_xdp, "box0", 1500, "ip link set box0 mtu 3498");
-    run("ip link set host0 mtu 1500");
-    refuses(Driver::af_xdp, "host0", 1500, "cut this host off");
   }
   const PortSettings port = box_port(Driver::af_packet, 1500);
   check_refusal([&] { open_ports({port, port}, 1, kMiB, 0); }, "a device of its own");

@@ -195,4 +195,72 @@ TEST_CASE("a station queries for IGMP except while a lower address does") {
   CHECK(seconds_of(without_multicast, own_query, 0, 100).empty());
 }
 
+TEST_CASE("only a station that takes multicast gets UDP for a group, and is told which") {
+  const Endpoint group{{0xefc00001}, 6000};
+  const Bytes frame = frame_to_box({.to = group.address}, udp_datagram(5000, 6000, pattern(64, 1)));
+  CHECK(verdict(frame) == "other_address");
+  ethernet::Identity worker = kSelf;
+  worker.takes_multicast = true;
+  CHECK(std::get<ethernet::Udp>(parse(worker, frame)).to == group);
+  CHECK(verdict(frame_to_box({}, udp_datagram(5000, 6000, {})), worker) == "other_udp_port");
+  CHECK(verdict(frame_to_box({.to = group.address, .protocol = 1}, echo_message(8, {})), worker) ==
+        "other_address");
+}
+
+TEST_CASE("a neighbour is asked for by ARP until it answers, and again once that is old") {
+  Station station(kSelf, std::nullopt, false);
+  const auto asks_at = [&](Duration when) {
+    station.neighbours().look_up(kHost, kStart + when);
+    return std::ranges::count(due_frames(station, kStart + when), request_from_box(kHost)) == 1;
+  };
+  const auto hear = [&](const Mac& mac, Ipv4 sender) {
+    answer_of(station,
+              ethernet_frame(kBoxMac, mac, 0x0806, arp_packet(2, mac, sender, kBoxMac, kBox)));
+  };
+  CHECK(asks_at(0ms));
+  CHECK(!asks_at(1ms));
+  CHECK(asks_at(5ms));
+  hear({2, 0, 0, 0, 0, 7}, Ipv4{kHost.value + 1});
+  CHECK(station.neighbours().look_up(kHost, kStart) == Mac{});
+  hear(kHostMac, kHost);
+  CHECK(!asks_at(9s));
+  CHECK(asks_at(10s));
+  CHECK(station.neighbours().look_up(kHost, kStart + 10s) == kHostMac);
+  hear({2, 0, 0, 0, 0, 8}, kHost);
+  CHECK(station.neighbours().look_up(kHost, kStart) == Mac{2, 0, 0, 0, 0, 8});
+}
+
+TEST_CASE("a member reports its group at once, when asked, and when its last listener leaves") {
+  const Ipv4 group{0xefc00001};
+  const auto igmp = [](const Mac& mac, Ipv4 to, uint64_t type, Ipv4 about) {
+    const IpFields ip{
+        .from = kBox, .to = to, .protocol = 2, .ttl = 1, .options = number(4, 0x94040000)};
+    const Bytes message = with_checksum(number(8, type << 56 | about.value), 2);
+    return padded(ethernet_frame(mac, kBoxMac, 0x0800, ip_packet(ip, message)));
+  };
+  const Bytes report = igmp({1, 0, 0x5e, 0x40, 0, 1}, group, 0x16, group);
+  const Bytes leave = igmp({1, 0, 0x5e, 0, 0, 2}, Ipv4{0xe0000002}, 0x17, group);
+  Station station(kSelf, std::nullopt, false);
+  station.memberships().join(group);
+  station.memberships().join(group);
+  const std::vector<int> unasked = seconds_of(station, report, 0, 200);
+  CHECK(unasked.front() == 0);
+  CHECK(unasked.back() - unasked[unasked.size() - 2] == 60);
+
+  int second = 199;
+  const auto sends_after = [&](const Bytes& heard, const Bytes& frame) {
+    answer_of(station, heard);
+    ++second;
+    return seconds_of(station, frame, second, second + 1).size() == 1;
+  };
+  CHECK(sends_after(query_from(kHostMac, kHost), report));
+  CHECK(sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, group), report));
+  CHECK(!sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, Ipv4{group.value + 1}), report));
+  CHECK(!station.memberships().leave(group));
+  CHECK(!sends_after({}, leave));
+  CHECK(station.memberships().leave(group));
+  CHECK(sends_after({}, leave));
+  CHECK(!sends_after(query_from(kHostMac, kHost), report));
+}
+
 }  // namespace sumbox::test

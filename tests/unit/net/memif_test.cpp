@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "memif_folder.hpp"
 #include "net/dpdk/device.hpp"
-#include "private_network.hpp"
 #include "served_port.hpp"
 
 namespace sumbox::test {
@@ -15,32 +15,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct MemifFolder {
-  MemifFolder() {
-    std::string name = fs::temp_directory_path() / "sumbox-memif-XXXXXX";
-    REQUIRE(mkdtemp(name.data()) != nullptr);
-    folder = name;
-    settings.device = folder / "socket";
-  }
-  ~MemifFolder() { fs::remove_all(folder); }
-
-  fs::path folder;
-  PortSettings settings = box_port(Driver::memif);
-};
-
 class MemifClient {
  public:
-  // The driver lets a process use a path for one end only, so this spells it differently.
-  explicit MemifClient(const fs::path& folder)
+  explicit MemifClient(const fs::path& path)
       : device_(box_port(Driver::memif),
-                {.arguments = "role=client,bsize=10240,rsize=6,socket-abstract=no,socket=" +
-                              (folder / "." / "socket").native(),
-                 .ring_frames = 64},
-                1, pool_.get()) {
-    REQUIRE(eventually([&] {
-      rte_eth_link link{};
-      return rte_eth_link_get_nowait(device_.id(), &link) == 0 && link.link_status != 0;
-    }));
+                {.arguments = "bsize=10240,rsize=6",
+                 .socket_path = path,
+                 .ring_frames = 64,
+                 .is_worker = true},
+                pool_.get()) {
+    REQUIRE(eventually([&] { return device_.has_link(); }));
     collect();  // which gives the server buffers to send in
   }
 
@@ -74,7 +58,7 @@ TEST_CASE_FIXTURE(MemifFolder, "a memif port exchanges jumbo frames, and waits f
     CHECK(box.port.rate().is_unlimited());
     CHECK(!box.port.statistics().link_up);
     box.take(0);
-    MemifClient client(folder);
+    MemifClient client(settings.device);
     CHECK(box.port.statistics().link_up);
 
     const auto saw = [&](const Bytes& frame) {

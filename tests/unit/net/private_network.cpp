@@ -1,10 +1,12 @@
 #include "private_network.hpp"
 
 #include <fmt/format.h>
+#include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include <cstdio>
 #include <cstring>
@@ -45,6 +47,15 @@ bool enter_private_network(uint32_t mtu) {
   REQUIRE(eventually(
       [] { return require_interface("host0").carrier && require_interface("box0").carrier; }));
   return true;
+}
+
+bool may_use_xdp() {
+  bpf_attr map{};
+  map.map_type = BPF_MAP_TYPE_XSKMAP;
+  map.key_size = map.value_size = map.max_entries = 4;
+  if (Descriptor(static_cast<int>(syscall(SYS_bpf, BPF_MAP_CREATE, &map, sizeof map)))) return true;
+  MESSAGE("skipped: af_xdp needs XDP sockets, and root outside any user namespace");
+  return false;
 }
 
 std::string run(const std::string& command) {

@@ -13,6 +13,9 @@ namespace sumbox::test {
 // host0, on which the kernel is kHost. Where that is not allowed, says why and returns false.
 bool enter_private_network(uint32_t mtu = 9000);
 
+// If not, says why.
+bool may_use_xdp();
+
 // Runs a shell command, which must succeed, and returns its output.
 std::string run(const std::string& command);
 

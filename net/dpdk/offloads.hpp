@@ -1,0 +1,32 @@
+// Work that a NIC may take over. The port works without any of it, so a refusal is no error.
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include <string>
+#include <vector>
+
+#include "base/port_settings.hpp"
+
+namespace sumbox::dpdk {
+
+class Offloads {
+ public:
+  // Configures the device with as much as it offers and then accepts. Returns DPDK's result.
+  int configure(uint16_t device, const rte_eth_dev_info& offered, const PortSettings& settings,
+                size_t queues);
+  // Asks a running device to bring each lane's UDP port to that lane's queue.
+  void steer_lanes(uint16_t device, uint16_t udp_port, size_t lanes, size_t queues);
+
+  bool sends_chains() const { return (send_ & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0; }
+  bool fills_udp_checksums() const { return (send_ & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0; }
+  std::vector<std::string> names() const;
+
+ private:
+  uint64_t send_ = 0;
+  uint64_t receive_ = 0;
+  uint64_t hashed_ = 0;
+  bool steers_ = false;
+};
+
+}  // namespace sumbox::dpdk

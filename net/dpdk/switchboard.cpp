@@ -1,0 +1,57 @@
+#include "net/dpdk/switchboard.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "base/setup_error.hpp"
+#include "net/socket.hpp"
+
+namespace sumbox::dpdk {
+
+Switchboard::Mailbox::Mailbox(Switchboard& board, Endpoint endpoint)
+    : board_(board), flag_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!flag_) throw SetupError("cannot open a channel (" + errno_text() + "): raise `ulimit -n`");
+  entry_ = board.mailboxes_.emplace(endpoint, this);
+}
+
+Switchboard::Mailbox::~Mailbox() {
+  board_.waiting_ -= letters_.size();
+  board_.mailboxes_.erase(entry_);
+}
+
+size_t Switchboard::Mailbox::take(std::span<Incoming> burst) {
+  const size_t count = std::min(burst.size(), letters_.size());
+  for (Incoming& datagram : burst.first(count)) {
+    datagram = std::move(letters_.front().datagram);
+    latest_arrival_ = letters_.front().arrived;
+    letters_.pop_front();
+  }
+  board_.waiting_ -= count;
+  show_flag(!letters_.empty());
+  return count;
+}
+
+void Switchboard::Mailbox::show_flag(bool raised) {
+  if (std::exchange(flag_is_raised_, raised) == raised) return;
+  eventfd_t count = 1;
+  raised ? eventfd_write(flag_.get(), count) : eventfd_read(flag_.get(), &count);
+}
+
+void Switchboard::deliver(Endpoint to, const Incoming& datagram, Time now, const Mailbox* reader) {
+  for (auto [entry, end] = mailboxes_.equal_range(to); entry != end; ++entry) {
+    Mailbox& mailbox = *entry->second;
+    if (waiting_ == kMostWaiting) make_room();
+    mailbox.letters_.push_back({{datagram.from, datagram.bytes.share()}, now});
+    ++waiting_;
+    if (&mailbox != reader) mailbox.show_flag(true);
+  }
+}
+
+void Switchboard::make_room() {
+  const auto waiting_in = [](const auto& entry) { return entry.second->letters_.size(); };
+  std::ranges::max_element(mailboxes_, {}, waiting_in)->second->letters_.pop_front();
+  --waiting_;
+}
+
+}  // namespace sumbox::dpdk

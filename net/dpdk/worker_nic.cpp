@@ -1,0 +1,218 @@
+#include "net/dpdk/worker_nic.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "base/setup_error.hpp"
+#include "net/dpdk/backend.hpp"
+
+namespace sumbox::dpdk {
+namespace {
+
+constexpr Duration kShortestNap = 20us;
+constexpr Duration kLongestNap = 5ms;
+constexpr Duration kStationInterval = 100ms;  // for its timers, where frames wake the watcher
+constexpr Duration kMemifHandshake = 5s;
+
+Time time_now() { return std::chrono::steady_clock::now(); }
+
+PortSettings on_worker_ports(PortSettings settings) {
+  settings.udp_port = WorkerNic::kFirstUdpPort;
+  return settings;
+}
+
+}  // namespace
+
+class WorkerNic::OpenChannel final : public Channel {
+ public:
+  // The caller holds the NIC's lock.
+  OpenChannel(WorkerNic& nic, Endpoint local)
+      : nic_(nic),
+        local_(local),
+        sender_(nic.port_.station().identity()),
+        mailbox_(std::in_place, nic.switchboard_, local) {
+    sender_.udp_port = local.port;
+    if (local.address.is_multicast()) nic.set_membership(local.address, true);
+  }
+  ~OpenChannel() override {
+    const std::lock_guard lock(nic_.mutex_);
+    mailbox_.reset();
+    if (local_.address.is_multicast()) nic_.set_membership(local_.address, false);
+  }
+
+  size_t receive(std::span<Incoming> burst, Time /*now*/) override {
+    const std::lock_guard lock(nic_.mutex_);
+    if (mailbox_->empty()) nic_.read_device(time_now(), &*mailbox_);
+    return mailbox_->take(burst);
+  }
+  size_t send(std::span<Outgoing> burst) override {
+    const std::lock_guard lock(nic_.mutex_);
+    return nic_.send(sender_, burst);
+  }
+  int descriptor() const override { return mailbox_->descriptor(); }
+
+  void set_dscp(uint8_t dscp) override { sender_.dscp = dscp; }
+  void set_batching(bool /*on*/) override {}  // a burst is one call to the driver already
+  size_t backlog_packets(size_t /*datagram_bytes*/) const override {
+    return std::min(nic_.port_.backlog_packets(), Switchboard::kMostWaiting);
+  }
+  Time latest_arrival() const override { return mailbox_->latest_arrival(); }
+
+ private:
+  WorkerNic& nic_;
+  Endpoint local_;
+  ethernet::Identity sender_;
+  std::optional<Switchboard::Mailbox> mailbox_;
+};
+
+void WorkerNic::check(const PortSettings& settings) { plan_worker_device(settings, kUdpPorts); }
+
+WorkerNic::WorkerNic(PortSettings settings, std::span<const PortSettings> all)
+    : settings_(on_worker_ports(std::move(settings))),
+      plan_(plan_worker_device(settings_, kUdpPorts)),
+      pool_(open_pool(all, 1,
+                      Switchboard::kMostWaiting + EthdevQueue::kBuffersInHand + plan_.ring_buffers,
+                      settings_.mtu - kIpAndUdpBytes)),
+      port_(settings_, plan_, dynamic_cast<MbufPool&>(*pool_)),
+      identity_{.name = settings_.name, .address = settings_.address.address, .rate = port_.rate()},
+      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!alarm_) throw SetupError("cannot open a descriptor: raise `ulimit -n`");
+  for (size_t i = 0; i < port_.queue_count(); ++i) {
+    if (const KernelSocket* socket = port_.device().socket(i)) socket->keep_rings_from_children();
+  }
+  watcher_ = std::thread([this] { watch(); });
+}
+
+WorkerNic::~WorkerNic() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_closing_ = true;
+  }
+  eventfd_write(alarm_.get(), 1);
+  watcher_.join();
+}
+
+void WorkerNic::connect() {
+  Device& device = port_.device();
+  const MemifRelay* relay = device.relay();
+  if (relay == nullptr) return;
+  if (relay->endings() == connections_) {
+    const std::lock_guard lock(mutex_);
+    device.restart();
+    ++connections_;
+  }
+  for (const Time until = time_now() + kMemifHandshake; !device.has_link();) {
+    if (relay->endings() == connections_ || time_now() > until) {
+      throw SetupError(
+          "the box did not accept this memif: check that it is running, that this user may write "
+          "to the socket, and that no other process is on that port");
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+void WorkerNic::disown() {
+  Device& device = port_.device();
+  if (device.relay() != nullptr) close(device.relay()->peer_descriptor());
+  if (device.program() != nullptr) close(device.program()->link_descriptor());
+  for (size_t i = 0; i < port_.queue_count(); ++i) close(port_.queue(i).descriptor());
+}
+
+std::optional<Nic::Route> WorkerNic::route_to(Ipv4 address) const {
+  const bool is_near = settings_.address.contains(address);
+  if (!is_near && !settings_.gateway) return std::nullopt;
+  return Route{.mtu = settings_.mtu, .has_gateway = !is_near};
+}
+
+// Ports are taken in turn, so that a closed group's late datagrams find no channel.
+std::unique_ptr<Channel> WorkerNic::open(BufferPool& /*pool*/) {
+  const std::lock_guard lock(mutex_);
+  for (size_t tried = 0; tried < kUdpPorts; ++tried) {
+    const auto udp_port = static_cast<uint16_t>(kFirstUdpPort + ports_opened_++ % kUdpPorts);
+    const Endpoint local{identity_.address, udp_port};
+    if (!switchboard_.has_mailbox(local)) return std::make_unique<OpenChannel>(*this, local);
+  }
+  throw SetupError(fmt::format("all {} UDP ports of {} are in use: close some groups", kUdpPorts,
+                               identity_.name));
+}
+
+std::unique_ptr<Channel> WorkerNic::listen(BufferPool& /*pool*/, Endpoint group) {
+  const std::lock_guard lock(mutex_);
+  return std::make_unique<OpenChannel>(*this, group);
+}
+
+void WorkerNic::read_device(Time now, const Switchboard::Mailbox* reader) {
+  std::array<Endpoint, Queue::kBurst> destinations;
+  for (size_t queue = 0; queue < port_.queue_count(); ++queue) {
+    const size_t count = port_.queue(queue).receive(burst_, destinations, now);
+    for (size_t i = 0; i < count; ++i) {
+      switchboard_.deliver(destinations[i], std::exchange(burst_[i], {}), now, reader);
+    }
+    if (count > 0) last_traffic_ = now;
+  }
+}
+
+// A datagram for a host that has not answered ARP yet is dropped. The protocol sends it again.
+size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> burst) {
+  const Time now = last_traffic_ = time_now();
+  for (Outgoing& datagram : burst) {
+    const Ipv4 to = datagram.to.endpoint.address;
+    const std::optional<Ipv4> hop = settings_.address.contains(to) ? to : settings_.gateway;
+    datagram.to.next_hop = hop ? port_.station().neighbours().look_up(*hop, now) : Mac{};
+    datagram.lane = 0;
+  }
+  port_.queue(0).tend_station(now);
+  const size_t taken = port_.queue(0).send_as(sender, burst);
+  if (nap_ends_ > now + 2 * kShortestNap) {  // an answer is coming
+    nap_ends_ = {};
+    eventfd_write(alarm_.get(), 1);
+  }
+  return taken;
+}
+
+void WorkerNic::set_membership(Ipv4 group, bool is_member) {
+  ethernet::Memberships& memberships = port_.station().memberships();
+  xdp::Program* program = port_.device().program();
+  if (is_member) {
+    if (program != nullptr) program->join(group);
+    memberships.join(group);
+  } else if (memberships.leave(group) && program != nullptr) {
+    program->leave(group);
+  }
+  port_.queue(0).tend_station(time_now());
+}
+
+// Where it must poll, it naps for an eighth of the time since the last datagram in or out.
+void WorkerNic::watch() {
+  pthread_setname_np(pthread_self(), "sumbox-nic");
+  prctl(PR_SET_TIMERSLACK, 1000UL);  // the usual 50 µs would dwarf the shortest nap
+  const bool must_poll = port_.queue(0).descriptor() < 0;
+  std::vector<pollfd> watched = {{alarm_.get(), POLLIN}};
+  for (size_t i = 0; i < port_.queue_count(); ++i) {
+    watched.push_back({port_.queue(i).descriptor(), POLLIN});
+  }
+  if (const xdp::Program* program = port_.device().program()) {
+    watched.push_back({program->overheard_descriptor(), POLLIN});
+  }
+
+  for (;;) {
+    Duration nap = kStationInterval;
+    {
+      const std::lock_guard lock(mutex_);
+      if (is_closing_) return;
+      const Time now = time_now();
+      read_device(now, nullptr);
+      if (must_poll) {
+        nap = std::clamp((now - last_traffic_) / 8, kShortestNap, kLongestNap);
+        nap_ends_ = now + nap;
+      }
+    }
+    const timespec timeout{.tv_nsec = nap.count()};
+    ppoll(watched.data(), watched.size(), &timeout, nullptr);
+    if (eventfd_t rings = 0; watched[0].revents != 0) eventfd_read(alarm_.get(), &rings);
+  }
+}
+
+}  // namespace sumbox::dpdk
