@@ -2,12 +2,13 @@ find_package(Threads REQUIRED)
 include(CMakePackageConfigHelpers)
 
 sumbox_layer(worker
-  collectives.cpp control_link.cpp error.cpp fork_guard.cpp group.cpp poller.cpp
+  collectives.cpp control_link.cpp dpdk_nics.cpp error.cpp fork_guard.cpp group.cpp poller.cpp
   progress_thread.cpp request.cpp settings.cpp udp_transport.cpp
   local/blocks.cpp local/join.cpp local/local_group.cpp local/mailbox.cpp local/pipeline.cpp
   local/schedule.cpp local/shared_ring.cpp)
 target_include_directories(sumbox_worker PUBLIC include)
-target_link_libraries(sumbox_worker PUBLIC sumbox_protocol sumbox_net Threads::Threads)
+target_link_libraries(sumbox_worker PUBLIC sumbox_protocol sumbox_net Threads::Threads
+                      ${CMAKE_DL_LIBS})
 
 add_library(sumbox SHARED api.cpp)
 target_link_libraries(sumbox PRIVATE sumbox_worker)
@@ -29,3 +30,6 @@ configure_file(sumbox.pc.in sumbox.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sumbox.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 add_subdirectory(mpi)
+if(SUMBOX_DPDK)
+  add_subdirectory(dpdk)
+endif()
