@@ -123,6 +123,7 @@ class Host:
         self.scope = scope
         self.name = name
         self.entry: list[str] = []  # the words that make a command run here
+        self.settings: dict[str, str] = {}  # in the environment of all that starts here
 
     def start(
         self, command: Command, env: Mapping[str, str] | None = None, piped: bool = False
@@ -135,7 +136,8 @@ class Host:
             if not name.startswith("SUMBOX_") or name in ("SUMBOX_BUILD", "SUMBOX_DEBUG")
         }
         label = f"`{shlex.join(words)}` on {self.name}"
-        return Process(self.scope, self.entry + words, {**inherited, **(env or {})}, label, piped)
+        whole = {**inherited, **self.settings, **(env or {})}
+        return Process(self.scope, self.entry + words, whole, label, piped)
 
     def shell(self, *lines: str) -> str:
         """Runs shell commands, stopping at the first that fails, and returns their output."""

@@ -37,6 +37,8 @@ def main(scope: Scope) -> int:
     add("--jitter-ms", type=float, default=0, help="either side of the delay")
     add("--vlan", type=int, help="tag the DPDK ports' cables")
     add("--raw-veth", action="store_true", help="leave veth's offloads on towards DPDK ports")
+    add("--one-nic", action="store_true", help="with af_xdp: the port shares the box's eth0")
+    add("--xdp-workers", type=int, default=0, metavar="N", help="these use DPDK's af_xdp")
     add("--no-box", action="store_true", help="write $LAB_TOPOLOGY, but do not start sumboxd")
     add("mode", choices=["run", "shell"], help="run: on every worker, as ranks; shell: once, here")
     add("command", nargs="...", help="for shell, by default $SHELL")

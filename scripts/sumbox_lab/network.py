@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, wait_until
+from sumbox_lab.memif import cable_memifs
 from sumbox_lab.privilege import why_no_namespaces
 from sumbox_lab.site import Json, Site
 
-Driver = Literal["af_packet", "af_xdp", "socket"]
+Driver = Literal["af_packet", "af_xdp", "memif", "socket"]
 
 NEAR = "198.18.0"  # the box's subnet, from the range reserved for benchmarks
 FAR = "198.19.0"  # the workers' subnet, where there is a router
@@ -22,7 +23,7 @@ _NO_OFFLOADS = "tx off tso off gso off tx-udp-segmentation off txvlan off"
 class Layout:
     workers: int = 4
     driver: Driver = "af_packet"
-    ports: int = 1
+    ports: int = 1  # with memif, for each worker
     rate: int | None = None  # bit/s of each worker's link, each way; the box's are unshaped
     mtu: int | None = None  # by default the largest that the driver takes
     switch_mtu: int | None = None  # on the workers' switch ports; by default the same
@@ -31,10 +32,12 @@ class Layout:
     jitter_ms: float = 0  # either side of the delay, for each frame alone, so frames overtake
     vlan: int | None = None  # the switch wants this tag on the DPDK ports' cables
     raw_veth: bool = False  # DPDK ports get veth's oversized frames and unfinished checksums
+    one_nic: bool = False  # an af_xdp port shares the box's only interface, and its address
+    xdp_workers: int = 0  # the first so many drive their interface with DPDK
 
     @property
     def host_mtu(self) -> int:
-        return self.mtu or (3000 if self.driver == "af_xdp" else 9000)
+        return self.mtu or (3000 if self.driver == "af_xdp" or self.xdp_workers else 9000)
 
 
 class Network:
@@ -45,8 +48,12 @@ class Network:
             raise LabError(f"{reason}; run as root, or allow unprivileged user namespaces")
         if not (1 <= layout.workers <= MAX_WORKERS and 1 <= layout.ports <= MAX_PORTS):
             raise LabError(f"a lab has 1 to {MAX_WORKERS} workers and 1 to {MAX_PORTS} box ports")
-        if layout.vlan and layout.driver == "socket":
-            raise LabError("a VLAN needs a DPDK port: use the driver af_packet or af_xdp")
+        if layout.vlan and layout.driver in ("memif", "socket"):
+            raise LabError(
+                "a VLAN needs a DPDK port on the switch: use the driver af_packet or af_xdp"
+            )
+        if layout.one_nic and (layout.driver, layout.ports, layout.vlan) != ("af_xdp", 1, None):
+            raise LabError("a box with one NIC has one port, with the driver af_xdp and no VLAN")
         self.layout = layout
         self.hosts: dict[str, IsolatedHost] = {}
         self._scope = scope
@@ -57,10 +64,17 @@ class Network:
         self.switch.sysctl("net/bridge/bridge-nf-call-iptables", 0)
         self._add_bridge("near")
         box = self._add_box()
-        ports = [self._add_port(box, index) for index in range(layout.ports)]
+        cabled = 0 if layout.driver == "memif" else layout.ports
+        ports = [self._add_port(box, index) for index in range(cabled)]
         if layout.router:
             self._add_router(box)
         workers = [self._add_worker(index) for index in range(layout.workers)]
+        for worker in workers[: layout.xdp_workers]:
+            self.switch.shell(f"ethtool -K {worker.name} {_NO_OFFLOADS}")
+            gateway = f" gateway={FAR}.254" if layout.router else ""
+            worker.settings["SUMBOX_DPDK"] = f"af_xdp:eth0{gateway}"
+        if layout.driver == "memif":
+            ports = cable_memifs(scope.folder, workers, layout.ports, layout.host_mtu)
         self.site = Site(box, workers, f"{CONTROL_ADDRESS}:7400", ports, self._servers)
 
         if layout.switch_mtu:
@@ -122,6 +136,10 @@ class Network:
         port["device"] = device
         if layout.router:
             port["gateway"] = f"{NEAR}.254"
+        if layout.one_nic:
+            self.switch.shell(f"ethtool -K control {_NO_OFFLOADS}")
+            self._splice_relay("control")
+            return port | {"device": "eth0", "address": f"{CONTROL_ADDRESS}/24"}
         if layout.vlan:
             port["vlan"] = layout.vlan
         self._plug(box, device, name)

@@ -39,9 +39,10 @@ class Lab:
     def network(self, driver="af_packet", workers=3, **layout):
         if reason := why_no_namespaces():
             pytest.skip(reason)
-        if driver != "socket" and build.option("SUMBOX_DPDK") == "OFF":
+        uses_xdp = driver == "af_xdp" or layout.get("xdp_workers")
+        if (driver != "socket" or uses_xdp) and build.option("SUMBOX_DPDK") == "OFF":
             pytest.skip("this build has no DPDK")
-        if driver == "af_xdp" and Path("/proc/self/uid_map").read_text().split()[2] == "1":
+        if uses_xdp and Path("/proc/self/uid_map").read_text().split()[2] == "1":
             pytest.skip("only real root may load an XDP program")
         if (layout.get("vlan") or layout.get("delay_ms")) and not Path("/dev/net/tun").exists():
             pytest.skip("there is no /dev/net/tun")
