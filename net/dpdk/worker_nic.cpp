@@ -34,6 +34,7 @@ class WorkerNic::OpenChannel final : public Channel {
         sender_(nic.port_.station().identity()),
         mailbox_(std::in_place, nic.switchboard_, local) {
     sender_.udp_port = local.port;
+    sender_.lanes = 1;
     if (local.address.is_multicast()) nic.set_membership(local.address, true);
   }
   ~OpenChannel() override {
@@ -161,7 +162,6 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
     const Ipv4 to = datagram.to.endpoint.address;
     const std::optional<Ipv4> hop = settings_.address.contains(to) ? to : settings_.gateway;
     datagram.to.next_hop = hop ? port_.station().neighbours().look_up(*hop, now) : Mac{};
-    datagram.lane = 0;
   }
   port_.queue(0).tend_station(now);
   const size_t taken = port_.queue(0).send_as(sender, burst);
