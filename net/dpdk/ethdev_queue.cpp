@@ -148,8 +148,9 @@ rte_mbuf* EthdevQueue::wrap(const ethernet::Identity& sender, const Outgoing& da
   rte_mbuf* frame = rte_pktmbuf_alloc(frame_pool_);
   if (frame == nullptr) return nullptr;
   const Peer to{datagram.to.endpoint, *station_.next_hop(datagram.to)};
+  const uint8_t lane = sender.lanes > 1 ? datagram.lane : 0;
   const size_t headers_bytes = ethernet::build_udp_headers(
-      sender, to, datagram.lane, datagram.size(), {start_of(frame), rte_pktmbuf_tailroom(frame)});
+      sender, to, lane, datagram.size(), {start_of(frame), rte_pktmbuf_tailroom(frame)});
   frame->pkt_len = frame->data_len = headers_bytes;
   if (device_.offloads().fills_udp_checksums()) offload_udp_checksum(frame, headers_bytes);
   append(frame, datagram.header);

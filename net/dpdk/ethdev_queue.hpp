@@ -21,7 +21,7 @@ class EthdevQueue final : public Queue {
 
   // Also says where each datagram was sent, unless `destinations` is empty.
   size_t receive(std::span<Incoming> burst, std::span<Endpoint> destinations, Time now);
-  // From the UDP port and with the DSCP of `sender`.
+  // From the UDP ports and with the DSCP of `sender`. One with a single port ignores lanes.
   size_t send_as(const ethernet::Identity& sender, std::span<Outgoing> burst);
   // Sends what the station has due. The first queue's receive() does this too.
   void tend_station(Time now);
