@@ -19,7 +19,7 @@ class Site:
     servers: list[Json]  # and its `servers`
 
 
-def _free_port() -> int:
+def free_port() -> int:
     # Below the range that the kernel hands out, so that no worker's socket takes it meanwhile.
     for port in random.sample(range(20000, 32000, 64), 50):
         with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
@@ -36,4 +36,4 @@ def loopback(scope: Scope, workers: int) -> Site:
     """A site that needs no privilege: one socket port, and everything on this host."""
     here = Host(scope, socket.gethostname())
     port = {"name": "p0", "driver": "socket", "address": "127.0.0.1/8", "mtu": 9000}
-    return Site(here, [here] * workers, f"127.0.0.1:{_free_port()}", [port], [])
+    return Site(here, [here] * workers, f"127.0.0.1:{free_port()}", [port], [])
