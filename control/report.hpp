@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/engine_report.hpp"
 #include "base/units.hpp"
 
 namespace sumbox {
@@ -37,7 +38,9 @@ struct StatusReport {
   uint64_t buffers_in_use = 0;  // those, and any on their way through a port or an engine
   std::map<std::string, uint64_t> counters;
   std::map<std::string, uint64_t> drops;
-  std::vector<CoreReport> cores;  // nearest to the NICs first
+  std::vector<CoreReport> cores;       // nearest to the NICs first
+  double engine_bytes_per_second = 0;  // of input: what the model predicts for all at full load
+  std::vector<EngineReport> engines;
 };
 
 // One of a rank's NICs, to one port. Its bytes are counted as on the link.

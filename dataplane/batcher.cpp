@@ -14,6 +14,7 @@ Batcher::Batcher(Engine& engine, BufferPool& pool) : engine_(engine), pool_(pool
     batch.origins.reserve(Engine::kMaxBatchJobs);
     free_.push_back(free_.size());
   }
+  to_redo_.reserve(batches_.size());
 }
 
 bool Batcher::take_from(LaneGroup& group) {
@@ -36,10 +37,9 @@ bool Batcher::take_from(LaneGroup& group) {
 bool Batcher::add(LaneGroup& group, Slot& slot) {
   if (free_.empty()) return false;
   Batch& batch = batches_[free_.back()];
-  if (batch.jobs.size() == Engine::kMaxBatchJobs ||
-      batch.inputs.size() + slot.inputs.size() > Engine::kMaxBatchInputs) {
-    return false;
-  }
+  batch.is_full |= batch.jobs.size() == Engine::kMaxBatchJobs ||
+                   batch.inputs.size() + slot.inputs.size() > Engine::kMaxBatchInputs;
+  if (batch.is_full) return false;
   Buffer output = pool_.allocate();
   if (!output) return false;
 
@@ -52,37 +52,68 @@ bool Batcher::add(LaneGroup& group, Slot& slot) {
                         .elements = elements});
   for (const Buffer& input : slot.inputs) batch.inputs.push_back(input.data());
   batch.origins.push_back({&group, &slot, std::move(output)});
+  batch.bytes += input_bytes(batch.jobs.back());
   ++group.jobs_in_engine;
   return true;
 }
 
 void Batcher::submit() {
-  if (free_.empty() || batches_[free_.back()].jobs.empty()) return;
-  engine_.submit(free_.back(), batches_[free_.back()].jobs);
+  if (free_.empty()) return;
+  const Batch& batch = batches_[free_.back()];
+  if (batch.jobs.empty()) return;
+  if (is_waiting_for_engine() && !batch.is_full && batch.bytes < engine_.worthwhile_bytes()) return;
+  engine_.submit(free_.back(), batch.jobs);
   free_.pop_back();
 }
 
 bool Batcher::collect() {
-  bool collected = false;
+  const size_t free_before = free_.size();
   while (is_waiting_for_engine()) {
     const std::optional<Engine::Completion> completion = engine_.poll();
     if (!completion) break;
-    Batch& batch = batches_[completion->batch];
-    if (!completion->succeeded) {
+    if (completion->succeeded) {
+      finish(completion->batch);
+    } else {
       failed_batches_.add();
-      for (const FoldJob& job : batch.jobs) fold(job);
+      batches_[completion->batch].abandoned = completion->abandoned;
+      to_redo_.push_back(completion->batch);
     }
-    for (Origin& origin : batch.origins) {
-      origin.group->aggregator->reduced(*origin.slot, std::move(origin.output));
-      --origin.group->jobs_in_engine;
-    }
-    batch.jobs.clear();
-    batch.inputs.clear();
-    batch.origins.clear();
-    free_.push_back(completion->batch);
-    collected = true;
   }
-  return collected;
+  while (!to_redo_.empty() && redo(batches_[to_redo_.back()])) {
+    finish(to_redo_.back());
+    to_redo_.pop_back();
+  }
+  return free_.size() > free_before;
+}
+
+bool Batcher::redo(Batch& batch) {
+  for (size_t job = 0; job < batch.jobs.size(); ++job) {
+    if (!batch.abandoned[job]) continue;
+    Buffer fresh = pool_.allocate();
+    if (!fresh) return false;
+    Buffer& output = batch.origins[job].output;
+    fresh.truncate(output.size());
+    batch.jobs[job].output = fresh.data();
+    abandoned_.push_back(std::exchange(output, std::move(fresh)));
+    batch.abandoned.reset(job);
+  }
+  for (const FoldJob& job : batch.jobs) fold(job);
+  return true;
+}
+
+void Batcher::finish(uint32_t number) {
+  Batch& batch = batches_[number];
+  for (Origin& origin : batch.origins) {
+    origin.group->aggregator->reduced(*origin.slot, std::move(origin.output));
+    --origin.group->jobs_in_engine;
+  }
+  batch.jobs.clear();
+  batch.inputs.clear();
+  batch.origins.clear();
+  batch.bytes = 0;
+  batch.is_full = false;
+  const bool one_is_filling = !free_.empty() && !batches_[free_.back()].jobs.empty();
+  free_.insert(free_.end() - (one_is_filling ? 1 : 0), number);
 }
 
 }  // namespace sumbox

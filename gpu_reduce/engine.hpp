@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -9,7 +10,18 @@
 
 namespace sumbox {
 
-// Reduces batches of jobs for one core. It knows nothing of the protocol, and no call blocks.
+inline uint64_t input_bytes(const FoldJob& job) {
+  return job.input_count * job.elements * size_of(job.reduction.input);
+}
+
+inline uint64_t input_bytes(std::span<const FoldJob> jobs) {
+  uint64_t bytes = 0;
+  for (const FoldJob& job : jobs) bytes += input_bytes(job);
+  return bytes;
+}
+
+// Reduces batches of jobs for one lane. It knows nothing of the protocol, and no call blocks. Any
+// thread may call it, but one at a time.
 class Engine {
  public:
   static constexpr size_t kMaxBatchJobs = 256;
@@ -19,6 +31,11 @@ class Engine {
   struct Completion {
     uint32_t batch;
     bool succeeded;  // if not, the inputs are untouched and the outputs are undefined
+    // Why, if the engine will never work again. The text lives as long as the process.
+    const char* fault = nullptr;
+    // The jobs of a failed batch that were left on a GPU that does not answer. It may yet write to
+    // their outputs at any time, so those buffers must never be used again.
+    std::bitset<kMaxBatchJobs> abandoned;
   };
 
   virtual ~Engine() = default;
@@ -29,6 +46,9 @@ class Engine {
 
   // A batch that has ended, in any order.
   virtual std::optional<Completion> poll() = 0;
+
+  // While a batch is in flight, the next had better wait until it has this many bytes of input.
+  virtual uint64_t worthwhile_bytes() const { return 0; }
 };
 
 }  // namespace sumbox

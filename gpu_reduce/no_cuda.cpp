@@ -1,10 +1,19 @@
-#include "gpu_reduce/cuda_engines.hpp"
+#include "gpu_reduce/gpus.hpp"
 
 namespace sumbox {
+namespace {
 
-Engines make_cuda_engines(size_t /*cores*/, const std::vector<std::span<std::byte>>& /*regions*/) {
+[[noreturn]] void fail_without_cuda() {
   throw CudaUnavailable("this build has no CUDA engine",
                         "install the CUDA Toolkit and rebuild with -DSUMBOX_CUDA=ON");
+}
+
+}  // namespace
+
+std::vector<FoundGpu> find_gpus(const std::vector<int>& /*numbers*/) { fail_without_cuda(); }
+
+std::vector<OpenGpu> open_gpus(const EngineSettings& /*settings*/, const Regions& /*regions*/) {
+  fail_without_cuda();
 }
 
 }  // namespace sumbox

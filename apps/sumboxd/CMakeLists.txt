@@ -5,3 +5,7 @@ add_executable(sumboxd box.cpp main.cpp service.cpp)
 target_link_libraries(sumboxd PRIVATE sumbox_admin sumbox_config sumbox_control sumbox_dataplane
                       sumbox_line_server CLI11::CLI11 spdlog::spdlog)
 install(TARGETS sumboxd)
+
+if(SUMBOX_TESTS AND COMMAND sumbox_emulated_copy)  # where CUDA is built
+  sumbox_emulated_copy(sumboxd)
+endif()

@@ -10,6 +10,10 @@ EngineKind kind_of(EngineChoice choice) {
   return choice == EngineChoice::cpu ? EngineKind::cpu : EngineKind::cuda;
 }
 
+EngineSettings engine_settings(const Config& config) {
+  return {.kind = kind_of(config.engine), .lanes = lanes_of(config)};
+}
+
 // Before anything is allocated, since memory lands on the node of the thread that touches it first.
 Locality move_near_ports(const Config& config) {
   const Numa numa;
@@ -40,16 +44,17 @@ std::vector<CoreReport> report_on(const Cores& cores, std::span<const unsigned> 
 Box::Box(const Config& config)
     : locality_(move_near_ports(config)),
       ports_(open_ports(config.ports, lanes_of(config), config.memory,
-                        Cores::spare_buffers(lanes_of(config), config.ports.size()))),
-      engines_(make_engines(kind_of(config.engine), lanes_of(config), ports_.pool->regions())),
-      dataplane_(engines_.per_core, ports_.ports.size(), *ports_.pool),
+                        Cores::spare_buffers(lanes_of(config), config.ports.size()) +
+                            spare_buffers_for(engine_settings(config)))),
+      engines_(make_engines(engine_settings(config), ports_.pool->regions())),
+      dataplane_(engines_.per_lane, ports_.ports.size(), *ports_.pool),
       cores_(std::in_place, dataplane_, ports_.ports,
              CoreSettings{.cpus = locality_.cpus, .polling = config.polling}) {}
 
 // An engine may still be writing into the groups' buffers, so it must stop before they go.
 Box::~Box() {
   cores_.reset();
-  engines_.per_core.clear();
+  engines_.per_lane.clear();
 }
 
 Controller::Resources Box::resources() const {
@@ -74,6 +79,8 @@ void Box::complete(Report& report) const {
   StatusReport& status = report.status;
   status.engine = engines_.name;
   status.engine_reason = engines_.reason;
+  status.engine_bytes_per_second = engine_capacity();
+  status.engines = engines_.model->report();
   status.buffers = ports_.pool->capacity();
   status.buffers_held = dataplane_.buffers_held();
   status.buffers_in_use = ports_.pool->in_use();
@@ -95,6 +102,7 @@ void Box::complete(Report& report) const {
 
 std::vector<std::string> Box::advice() const {
   std::vector<std::string> lines = locality_.warnings;
+  std::ranges::move(engines_.model->faults(), std::back_inserter(lines));
   for (const auto& port : ports_.ports)
     std::ranges::move(port->statistics().advice, std::back_inserter(lines));
   return lines;

@@ -16,6 +16,8 @@ class Box {
 
   Controller::Resources resources() const;
   const Engines& engines() const { return engines_; }
+  // The bytes of input per second that the engines can fold together, as now modelled.
+  double engine_capacity() const { return engines_.model->capacity(); }
 
   void apply(const Plan& plan);
   std::optional<Event> poll_event() { return dataplane_.poll_event(); }

@@ -32,6 +32,50 @@ inline Grid grid_for(std::span<const FoldJob> jobs) {
           static_cast<uint32_t>(jobs.size())};
 }
 
+template <class T, size_t kCount>
+struct alignas(sizeof(T) * kCount < kPieceBytes ? sizeof(T) * kCount : kPieceBytes) Pack {
+  T lane[kCount];
+};
+// Moved as aligned words, a piece is one access, which matters over PCIe.
+template <size_t kBytes>
+using Words = Pack<uint32_t, kBytes / sizeof(uint32_t)>;
+
+// A load takes a round trip over the bus, so a thread has those of several ranks in flight at once.
+inline constexpr uint32_t kRunRanks = 8;
+using Run = Pack<Words<kPieceBytes>, kRunRanks>;
+
+// One copy serves every type and op.
+#ifdef __CUDACC__
+#define SUMBOX_ONE_COPY __host__ __device__ __noinline__ inline
+#else
+#define SUMBOX_ONE_COPY inline __attribute__((noinline))
+#endif
+
+// Loads `bytes` at `offset` from each of the first kRunRanks of `count` inputs.
+SUMBOX_ONE_COPY void load_run(const std::byte* const* inputs, uint32_t count, size_t offset,
+                              size_t bytes, Run& run) {
+  if (bytes < kPieceBytes) {
+    run = {};
+    for (uint32_t rank = 0; rank < count && rank < kRunRanks; ++rank) {
+      if (inputs[rank] != nullptr) memcpy(&run.lane[rank], inputs[rank] + offset, bytes);
+    }
+    return;
+  }
+  // Each loop is unrolled, and nothing uses a piece before the last has been asked for.
+  const std::byte* from[kRunRanks];
+  for (uint32_t rank = 0; rank < kRunRanks; ++rank)
+    from[rank] = rank < count ? inputs[rank] : nullptr;
+  Run loaded{};
+  for (uint32_t rank = 0; rank < kRunRanks; ++rank) {
+    if (from[rank] == nullptr) continue;
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(from[rank]));
+#endif
+    loaded.lane[rank] = *reinterpret_cast<const Words<kPieceBytes>*>(from[rank] + offset);
+  }
+  run = loaded;
+}
+
 class PieceFolder {
  public:
   SUMBOX_PORTABLE PieceFolder(const FoldJob& job, size_t piece) : job_(job), piece_(piece) {}
@@ -51,10 +95,13 @@ class PieceFolder {
     Values waiting[std::bit_width(kMaxRanks)];
     uint32_t depth = 0;
     Values values{};
+    Run run;
     for (uint32_t rank = 0; rank < job_.input_count; ++rank) {
-      const auto input =
-          __builtin_bit_cast(Pack<Input, kLanes>,
-                             load(job_.inputs[rank], piece_ * kPieceBytes, lanes * sizeof(Input)));
+      if (rank % kRunRanks == 0) {
+        load_run(job_.inputs + rank, job_.input_count - rank, piece_ * kPieceBytes,
+                 lanes * sizeof(Input), run);
+      }
+      const auto input = __builtin_bit_cast(Pack<Input, kLanes>, run.lane[rank % kRunRanks]);
       for (size_t i = 0; i < kLanes; ++i) values.lane[i] = widen<kInput>(input.lane[i]);
 
       uint32_t carries = rank + 1 == job_.input_count ? ~0U : rank;
@@ -82,23 +129,6 @@ class PieceFolder {
     using Of = T;
   };
   using Math = Arithmetic<OneLane>;
-
-  template <class T, size_t kCount>
-  struct alignas(sizeof(T) * kCount < kPieceBytes ? sizeof(T) * kCount : kPieceBytes) Pack {
-    T lane[kCount];
-  };
-  // Moved as aligned words, a piece is one access, which matters over PCIe.
-  template <size_t kBytes>
-  using Words = Pack<uint32_t, kBytes / sizeof(uint32_t)>;
-
-  static SUMBOX_PORTABLE Words<kPieceBytes> load(const std::byte* input, size_t offset,
-                                                 size_t bytes) {
-    if (input == nullptr) return {};
-    if (bytes == kPieceBytes) return *reinterpret_cast<const Words<kPieceBytes>*>(input + offset);
-    Words<kPieceBytes> tail{};
-    memcpy(&tail, input + offset, bytes);
-    return tail;
-  }
 
   template <class Piece>
   static SUMBOX_PORTABLE void store(Piece piece, std::byte* to, size_t bytes) {

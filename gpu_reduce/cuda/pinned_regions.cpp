@@ -16,7 +16,7 @@ struct PageRange {
 };
 
 // CUDA pins whole pages and refuses to pin one twice, so ranges that touch are joined.
-std::vector<PageRange> pages_of(const std::vector<std::span<std::byte>>& regions) {
+std::vector<PageRange> pages_of(const Regions& regions) {
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   std::vector<PageRange> ranges;
   for (const std::span<std::byte> region : regions) {
@@ -38,12 +38,16 @@ std::vector<PageRange> pages_of(const std::vector<std::span<std::byte>>& regions
 
 }  // namespace
 
-PinnedRegions::PinnedRegions(const std::vector<std::span<std::byte>>& regions) {
+PinnedRegions::PinnedRegions(int gpu, const Regions& regions) : gpu_(use_gpu(gpu)) {
   for (const PageRange range : pages_of(regions)) {
     const auto bytes = static_cast<size_t>(range.end - range.begin);
-    require(cudaHostRegister(range.begin, bytes, cudaHostRegisterMapped),
-            "cannot pin " + size_to_string(bytes) + " of packet buffers for the GPU",
-            "give the box less packet memory, or the host more free memory");
+    const cudaError_t status =
+        cudaHostRegister(range.begin, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
+    if (status != cudaSuccess) {
+      throw CannotPin("cannot pin " + size_to_string(bytes) + " of packet buffers for the GPU (" +
+                          cudaGetErrorString(status) + ")",
+                      "lower dataplane.memory, give the host more free memory");
+    }
     pinned_.push_back({decltype(Pinned::host)(range.begin), bytes, nullptr});
     require(cudaHostGetDevicePointer(&pinned_.back().device, range.begin, 0),
             "the GPU cannot map the host's memory", "use a GPU that can");

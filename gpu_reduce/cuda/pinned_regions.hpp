@@ -8,13 +8,15 @@
 
 namespace sumbox::cuda {
 
-// Host memory that the GPU may read and write in place, for as long as this lives.
+// Host memory that every GPU may read and write in place, for as long as this lives.
 class PinnedRegions {
  public:
-  // The regions may come in any order, and share pages. Throws CudaUnavailable.
-  explicit PinnedRegions(const std::vector<std::span<std::byte>>& regions);
+  // The regions may come in any order, and share pages. They are pinned through
+  // `gpu`. Throws CudaUnavailable.
+  PinnedRegions(int gpu, const Regions& regions);
+  ~PinnedRegions() { cudaSetDevice(gpu_); }
 
-  // The GPU's address for these bytes, or null unless all of them are pinned.
+  // The GPUs' address for these bytes, or null unless all of them are pinned.
   std::byte* on_device(const std::byte* host, size_t bytes) const;
 
  private:
@@ -24,6 +26,7 @@ class PinnedRegions {
     void* device;
   };
 
+  int gpu_;
   std::vector<Pinned> pinned_;  // by host address
 };
 

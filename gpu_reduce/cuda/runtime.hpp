@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "gpu_reduce/cuda_engines.hpp"
+#include "gpu_reduce/gpus.hpp"
 
 namespace sumbox::cuda {
 
@@ -15,6 +15,12 @@ inline void require(cudaError_t status, const std::string& failure,
   if (status != cudaSuccess) {
     throw CudaUnavailable(failure + " (" + cudaGetErrorString(status) + ")", fix);
   }
+}
+
+// Makes this GPU the calling thread's current one.
+inline int use_gpu(int number) {
+  require(cudaSetDevice(number), "cannot use GPU " + std::to_string(number));
+  return number;
 }
 
 template <cudaError_t (*kRelease)(void*)>
@@ -28,9 +34,9 @@ template <class T>
 using HostMemory = std::unique_ptr<T, Release<cudaFreeHost>>;
 
 template <class T>
-DeviceMemory<T> allocate_on_device() {
+DeviceMemory<T> allocate_on_device(size_t count = 1) {
   void* memory = nullptr;
-  require(cudaMalloc(&memory, sizeof(T)), "cannot allocate GPU memory");
+  require(cudaMalloc(&memory, count * sizeof(T)), "cannot allocate GPU memory");
   return DeviceMemory<T>(static_cast<T*>(memory));
 }
 
@@ -43,13 +49,10 @@ HostMemory<T> allocate_on_host() {
   return HostMemory<T>(static_cast<T*>(memory));
 }
 
-struct FinishStream {
-  void operator()(cudaStream_t stream) const {
-    cudaStreamSynchronize(stream);  // destroying alone would let a kernel outlive its buffers
-    cudaStreamDestroy(stream);
-  }
+struct DestroyStream {
+  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
 };
-using Stream = std::unique_ptr<CUstream_st, FinishStream>;
+using Stream = std::unique_ptr<CUstream_st, DestroyStream>;
 
 inline Stream make_stream() {
   cudaStream_t stream = nullptr;

@@ -25,11 +25,6 @@ struct Case {
   Simd level = best_simd();
 };
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
-}
-
 template <class Work>
 double speed_over(const Packets& packets, Work work) {
   return gigabytes_per_second(packets.input_bytes(), kRoundTime, [&] {

@@ -1,5 +1,7 @@
 #include "tests/benchmarks/packets.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
@@ -25,7 +27,15 @@ std::vector<std::byte> ordinary_packet(Type type, std::mt19937_64& random) {
 
 }  // namespace
 
-Packets::Packets(size_t jobs) : memory_((jobs * (kRanks + 1) + 1) * kBufferBytes), jobs_(jobs) {
+Packets::Packets(size_t jobs, Pages pages) : jobs_(jobs) {
+  const size_t bytes = (jobs * (kRanks + 1) + 1) * kBufferBytes;
+  memory_.reserve(bytes);
+  if (pages == Pages::huge) {
+    const size_t to_page = -reinterpret_cast<uintptr_t>(memory_.data()) % (4 * kKiB);
+    madvise(memory_.data() + to_page, bytes - to_page, MADV_HUGEPAGE);
+  }
+  memory_.resize(bytes);
+
   std::byte* const first =
       memory_.data() + -reinterpret_cast<uintptr_t>(memory_.data()) % kBufferAlignment;
   std::vector<std::byte*> buffers(jobs * (kRanks + 1));

@@ -1,6 +1,7 @@
 // The load that the fold and engine benchmarks share.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <span>
 #include <vector>
@@ -17,7 +18,10 @@ inline constexpr size_t kPacketBytes = 8 * kKiB;
 // pool that has been in use for a while.
 class Packets {
  public:
-  explicit Packets(size_t jobs);
+  // A box asks for huge pages, which spare a GPU misses in its page tables too.
+  enum class Pages { small, huge };
+
+  explicit Packets(size_t jobs, Pages pages = Pages::small);
 
   // Fills the inputs with ordinary values, and sets every job to this reduction.
   void prepare(const Reduction& reduction);
@@ -47,6 +51,11 @@ double gigabytes_per_second(size_t bytes, Duration at_least, Work work) {
     total += static_cast<double>(bytes);
   }
   return total / 1e9 / seconds(elapsed);
+}
+
+inline double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
 }
 
 }  // namespace sumbox::benchmark

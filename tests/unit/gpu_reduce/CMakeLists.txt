@@ -2,21 +2,37 @@ if(NOT SUMBOX_BOX)
   return()
 endif()
 
-add_library(test_batches STATIC batches.cpp host_grid.cpp)
-target_link_libraries(test_batches PUBLIC sumbox_base sumbox_gpu_reduce test_main test_oracle)
+add_library(test_host_grid STATIC host_grid.cpp)
+target_include_directories(test_host_grid PUBLIC ${PROJECT_SOURCE_DIR})
 
-sumbox_test(gpu_reduce SOURCES engines_test.cpp kernel_body_test.cpp USES test_batches)
+add_library(test_batches STATIC batches.cpp)
+target_link_libraries(test_batches PUBLIC sumbox_gpu_reduce test_main test_oracle)
 
-get_target_property(ptx sumbox_gpu_reduce KERNEL_PTX)
-if(NOT ptx)
+sumbox_test(gpu_reduce SOURCES engines_test.cpp kernel_body_test.cpp split_test.cpp virtual_box.cpp
+            USES test_batches test_host_grid)
+
+get_target_property(has_cuda sumbox_gpu_reduce HAS_CUDA)
+if(NOT has_cuda)
   return()
 endif()
 find_package(CUDAToolkit REQUIRED QUIET)
 
 # The fake defines all that the engine calls, so the linker leaves out the real runtime and kernel.
-sumbox_test(cuda_emulated SOURCES cuda_engine_test.cpp fake_cuda.cpp ptx_test.cpp
-            USES test_batches CUDA::toolkit)
-target_compile_definitions(test_cuda_emulated PRIVATE SUMBOX_KERNEL_PTX="${ptx}")
+add_library(fake_cuda OBJECT fake_cuda.cpp)
+target_link_libraries(fake_cuda PUBLIC sumbox_base test_host_grid CUDA::toolkit)
+
+sumbox_test(cuda_emulated SOURCES cuda_engine_test.cpp USES fake_cuda test_batches)
+
+# It fails for a file of kernels that the build leaves out.
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/gpu_reduce/*.cu
+     ${PROJECT_SOURCE_DIR}/tests/*.cu)
+list(JOIN kernels "|" kernels)
+sumbox_test(ptx SOURCES ptx_test.cpp)
+target_compile_definitions(test_ptx PRIVATE "SUMBOX_CUDA_SOURCES=\"${kernels}\""
+                           SUMBOX_PTX_FOLDER="${PROJECT_BINARY_DIR}/nvcc")
+add_dependencies(test_ptx sumbox_gpu_reduce benchmark_kernels)
 
 sumbox_test(cuda_device SOURCES device_test.cpp USES test_batches CUDA::cudart_static)
 set_tests_properties(cuda_device PROPERTIES SKIP_RETURN_CODE 77)
+
+sumbox_emulated_copy(test_cuda_device)

@@ -90,7 +90,7 @@ Engine::Completion wait_for(Engine& engine) {
   throw std::runtime_error("no batch ended");
 }
 
-void check_engine_contract(EngineKind kind) {
+std::shared_ptr<const Roofline> check_engine_contract(EngineKind kind) {
   std::mt19937_64 random(1);
   std::vector<TestBatch> batches;
   batches.push_back(every_reduction(1, 77));
@@ -101,14 +101,15 @@ void check_engine_contract(EngineKind kind) {
   batches.push_back(mixed_batch(Engine::kMaxBatchInputs / kMaxRanks, kMaxRanks, 40, random));
   batches.push_back(mixed_batch(20, 5, 9000, random));
   batches.emplace_back();
+  for (const size_t elements : {1, 3, 15, 17}) batches.push_back(every_reduction(9, elements));
 
   Regions regions;
   for (const TestBatch& batch : batches) {
     regions.insert(regions.end(), batch.regions().begin(), batch.regions().end());
   }
   const size_t cores = batches.size() / Engine::kMaxBatches;
-  const Engines engines = make_engines(kind, cores, regions);
-  REQUIRE(engines.per_core.size() == cores);
+  const Engines engines = make_engines({.kind = kind, .lanes = cores, .gpu_timeout = 30s}, regions);
+  REQUIRE(engines.per_lane.size() == cores);
 
   // All batches are in flight at once. Each round moves them to other batch numbers.
   for (size_t round = 0; round < 2; ++round) {
@@ -118,21 +119,22 @@ void check_engine_contract(EngineKind kind) {
     for (size_t core = 0; core < cores; ++core) {
       for (uint32_t number = 0; number < Engine::kMaxBatches; ++number) {
         batch_at(core, number).scramble_outputs();
-        engines.per_core[core]->submit(number, batch_at(core, number).jobs());
+        engines.per_lane[core]->submit(number, batch_at(core, number).jobs());
       }
     }
     for (size_t core = 0; core < cores; ++core) {
       std::set<uint32_t> ended;
       while (ended.size() < Engine::kMaxBatches) {
-        const Engine::Completion completion = wait_for(*engines.per_core[core]);
+        const Engine::Completion completion = wait_for(*engines.per_lane[core]);
         REQUIRE(completion.batch < Engine::kMaxBatches);
         REQUIRE(ended.insert(completion.batch).second);
         CHECK(completion.succeeded);
         CHECK(batch_at(core, completion.batch).first_wrong_job() == std::string());
       }
-      CHECK_FALSE(engines.per_core[core]->poll().has_value());
+      CHECK_FALSE(engines.per_lane[core]->poll().has_value());
     }
   }
+  return engines.model;
 }
 
 }  // namespace sumbox::testing

@@ -10,8 +10,6 @@
 
 namespace sumbox::testing {
 
-using Regions = std::vector<std::span<std::byte>>;
-
 // Each buffer is an allocation of its own, of the exact size, so ASan sees any access beyond it.
 class TestBatch {
  public:
@@ -44,7 +42,8 @@ TestBatch every_reduction(uint16_t ranks, size_t elements);
 // Polls until a batch ends. Fails the test if none does.
 Engine::Completion wait_for(Engine& engine);
 
-// Holds engines of this kind, which must be able to start, to the oracle and to engine.hpp.
-void check_engine_contract(EngineKind kind);
+// Holds engines of this kind, which must be able to start, to the oracle and to engine.hpp. Returns
+// their model, which tells who did the work.
+std::shared_ptr<const Roofline> check_engine_contract(EngineKind kind);
 
 }  // namespace sumbox::testing

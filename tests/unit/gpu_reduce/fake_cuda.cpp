@@ -1,28 +1,43 @@
 #include "tests/unit/gpu_reduce/fake_cuda.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
-#include <functional>
+#include <mutex>
+#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "base/invariant.hpp"
 #include "gpu_reduce/cuda/kernel.hpp"
 #include "tests/unit/gpu_reduce/host_grid.hpp"
 
-using sumbox::ensure;
-using sumbox::testing::fake_gpu;
-
-struct CUstream_st {
-  std::vector<std::function<void()>> queued;
-};
-
+namespace sumbox::testing {
 namespace {
 
 constexpr uintptr_t kPageBytes = 4096;
 constexpr uintptr_t kDeviceBit = uintptr_t{1} << 55;  // makes an address unusable on the host
 
+// Memory and streams are made and freed by one thread, while no other uses them. This guards the
+// GPUs' states.
+std::mutex gpu_mutex;
 std::vector<cudaStream_t> streams;
+thread_local int current_device = 0;
+
+FakeMachine machine_from_environment() {
+  FakeMachine machine;
+  if (const char* count = std::getenv("FAKE_GPUS")) machine.gpus.resize(std::atoi(count));
+  if (const char* fault = std::getenv("FAKE_GPU_FAULT")) {
+    const bool hangs = std::string_view(fault).starts_with("hang:");
+    const char* const file = std::strchr(fault, ':') + 1;
+    machine.gpus.at(0).after_launch = [=](FakeGpu& gpu) {
+      if (access(file, F_OK) != 0) return;
+      gpu.busy = hangs;
+      gpu.fault = hangs ? cudaSuccess : cudaErrorIllegalAddress;
+    };
+  }
+  return machine;
+}
 
 uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
@@ -31,36 +46,75 @@ std::byte* in_other_space(const void* pointer) {
   return reinterpret_cast<std::byte*>(address_of(pointer) ^ kDeviceBit);
 }
 
-std::byte* on_host(const std::byte* device, size_t bytes) {
-  if (device == nullptr) return nullptr;
-  std::byte* const host = in_other_space(device);
-  auto range = fake_gpu.pinned.upper_bound(address_of(host));
-  ensure(range != fake_gpu.pinned.begin(), "a kernel's buffers are pinned");
-  --range;
-  ensure(address_of(host) + bytes <= range->first + range->second, "a kernel's buffers are pinned");
-  return host;
+bool holds(const std::map<uintptr_t, size_t>& ranges, const void* pointer, size_t bytes) {
+  auto range = ranges.upper_bound(address_of(pointer));
+  if (range-- == ranges.begin()) return false;
+  return address_of(pointer) + bytes <= range->first + range->second;
 }
 
-void run_kernel(const sumbox::FoldJob* device_jobs, sumbox::cuda::Grid grid) {
-  std::vector<sumbox::FoldJob> jobs(device_jobs, device_jobs + grid.jobs);
+FakeGpu& gpu_of(cudaStream_t stream) { return fake_machine.gpus[stream->device]; }
+
+cudaError_t run_queued(cudaStream_t stream) {
+  const auto fault = [&] {
+    const std::lock_guard lock(gpu_mutex);
+    return gpu_of(stream).fault;
+  };
+  for (const auto& work : std::exchange(stream->queued, {})) {
+    if (fault() == cudaSuccess) work();
+  }
+  return fault();
+}
+
+}  // namespace
+
+FakeMachine fake_machine = machine_from_environment();
+
+bool run_fake_kernel(const FoldJob* jobs, cuda::Grid grid) {
+  bool is_legal = holds(fake_machine.allocated, jobs, grid.jobs * sizeof(FoldJob));
+  if (!is_legal) return false;
+  const auto on_host = [&](const std::byte* device, size_t bytes) {
+    if (device == nullptr || holds(fake_machine.allocated, device, bytes)) {
+      return const_cast<std::byte*>(device);
+    }
+    is_legal &= holds(fake_machine.pinned, in_other_space(device), bytes);
+    return in_other_space(device);
+  };
+
+  std::vector<FoldJob> host_jobs(jobs, jobs + grid.jobs);
   std::vector<std::vector<const std::byte*>> inputs;
-  for (sumbox::FoldJob& job : jobs) {
+  for (FoldJob& job : host_jobs) {
+    if (!holds(fake_machine.allocated, job.inputs, job.input_count * sizeof(void*))) return false;
     for (const std::byte*& input : inputs.emplace_back(job.inputs, job.inputs + job.input_count)) {
       input = on_host(input, job.elements * size_of(job.reduction.input));
     }
     job.inputs = inputs.back().data();
     job.output = on_host(job.output, job.elements * size_of(job.reduction.output));
   }
-  if (fake_gpu.writes_results) sumbox::testing::run_grid_on_host(jobs.data(), grid);
+  if (is_legal) run_grid_on_host(host_jobs.data(), grid);
+  return is_legal;
 }
 
-}  // namespace
+void finish_fake_work() {
+  for (cudaStream_t stream : streams) run_queued(stream);
+}
+
+}  // namespace sumbox::testing
+
+using namespace sumbox::testing;
 
 cudaError_t sumbox::cuda::launch_kernel(const FoldJob* jobs, Grid grid, cudaStream_t stream) {
   if (grid.jobs == 0 || grid.blocks_per_job == 0) return cudaErrorInvalidConfiguration;
-  if (fake_gpu.launch_error != cudaSuccess) return fake_gpu.launch_error;
-  ++fake_gpu.launches;
-  stream->queued.emplace_back([=] { run_kernel(jobs, grid); });
+  if (stream->device != current_device) return cudaErrorInvalidResourceHandle;
+  const std::lock_guard lock(gpu_mutex);
+  FakeGpu& gpu = gpu_of(stream);
+  if (gpu.launch_error != cudaSuccess) return gpu.launch_error;
+  ++gpu.launches;
+  stream->queued.emplace_back([jobs, grid, &gpu] {
+    if (!gpu.writes_results || run_fake_kernel(jobs, grid)) return;
+    const std::lock_guard fault_lock(gpu_mutex);
+    gpu.fault = cudaErrorIllegalAddress;
+  });
+  if (gpu.after_launch) gpu.after_launch(gpu);
   return cudaSuccess;
 }
 
@@ -74,24 +128,33 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = static_cast<int>(fake_machine.gpus.size());
+  return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (static_cast<size_t>(device) >= fake_machine.gpus.size()) return cudaErrorInvalidDevice;
+  current_device = device;
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {.name = "Fake GPU"};
-  properties->major = fake_gpu.compute_capability;
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  *properties = {.name = "Emulated GPU"};
+  properties->major = fake_machine.gpus.at(device).compute_capability;
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  ++fake_gpu.allocations;
-  *memory = std::malloc(bytes);
+  if (posix_memalign(memory, kPageBytes, bytes) != 0) return cudaErrorMemoryAllocation;
+  fake_machine.allocated[address_of(*memory)] = bytes;
   return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* memory) {
-  --fake_gpu.allocations;
+  for (cudaStream_t stream : streams) {
+    sumbox::ensure(stream->queued.empty(), "nothing is freed under a kernel, which would block");
+  }
+  sumbox::ensure(fake_machine.allocated.erase(address_of(memory)) == 1, "what is freed was held");
   std::free(memory);
   return cudaSuccess;
 }
@@ -105,19 +168,19 @@ cudaError_t cudaHostRegister(void* host, size_t bytes, unsigned /*flags*/) {
     return cudaErrorInvalidValue;
   }
   size_t total = bytes;
-  for (const auto& [other, other_bytes] : fake_gpu.pinned) {
+  for (const auto& [other, other_bytes] : fake_machine.pinned) {
     if (begin < other + other_bytes && other < begin + bytes) {
       return cudaErrorHostMemoryAlreadyRegistered;
     }
     total += other_bytes;
   }
-  if (total > fake_gpu.pinnable_bytes) return cudaErrorMemoryAllocation;
-  fake_gpu.pinned[begin] = bytes;
+  if (total > fake_machine.pinnable_bytes) return cudaErrorMemoryAllocation;
+  fake_machine.pinned[begin] = bytes;
   return cudaSuccess;
 }
 
 cudaError_t cudaHostUnregister(void* host) {
-  ensure(fake_gpu.pinned.erase(address_of(host)) == 1, "only pinned memory is unpinned");
+  sumbox::ensure(fake_machine.pinned.erase(address_of(host)) == 1, "what is unpinned was pinned");
   return cudaSuccess;
 }
 
@@ -127,14 +190,14 @@ cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned /*flags
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  ++fake_gpu.allocations;
-  *stream = streams.emplace_back(new CUstream_st);
+  ++fake_machine.streams;
+  *stream = streams.emplace_back(new CUstream_st{current_device});
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  ensure(stream->queued.empty(), "no kernel outlives its engine");
-  --fake_gpu.allocations;
+  sumbox::ensure(stream->queued.empty(), "no kernel outlives its engine");
+  --fake_machine.streams;
   std::erase(streams, stream);
   delete stream;
   return cudaSuccess;
@@ -142,24 +205,16 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
+  if (!holds(fake_machine.allocated, to, bytes)) return cudaErrorInvalidValue;
   stream->queued.emplace_back([=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  for (const auto& work : std::exchange(stream->queued, {})) {
-    if (fake_gpu.fault == cudaSuccess) work();
-  }
-  return fake_gpu.fault;
-}
-
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return fake_gpu.busy ? cudaErrorNotReady : cudaStreamSynchronize(stream);
-}
-
-cudaError_t cudaDeviceSynchronize() {
-  for (cudaStream_t stream : streams) cudaStreamSynchronize(stream);
-  return fake_gpu.fault;
+  if (const std::lock_guard lock(gpu_mutex); gpu_of(stream).busy && !stream->queued.empty()) {
+    return cudaErrorNotReady;
+  }
+  return run_queued(stream);
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

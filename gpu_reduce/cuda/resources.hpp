@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+
+#include "gpu_reduce/cuda/job_table.hpp"
+#include "gpu_reduce/trial.hpp"
+
+namespace sumbox::cuda {
+
+// What one batch in flight needs on one GPU. The GPU is made current first.
+struct Channel {
+  explicit Channel(int gpu) : device(use_gpu(gpu)) {}
+  ~Channel() { cudaSetDevice(device); }
+
+  int device;
+  HostMemory<JobTable> table = allocate_on_host<JobTable>();
+  DeviceMemory<JobTable> device_table = allocate_on_device<JobTable>();
+  Stream stream = make_stream();
+};
+
+// All that the box holds of CUDA. Freeing any of it waits for every kernel on its GPU, so it goes
+// as one, with the last engine, and not at all if a GPU has hung.
+class Resources {
+ public:
+  // Pins the regions for all GPUs, through the first. Throws CudaUnavailable.
+  static std::shared_ptr<Resources> make(int first_gpu, size_t gpus, const Regions& regions,
+                                         Duration gpu_timeout);
+
+  Channel& add_channel(int gpu) { return channels_.emplace_back(gpu); }
+  const PinnedRegions& pinned() const { return pinned_; }
+  std::span<std::byte> scratch(size_t index) { return scratch_[index].bytes; }
+
+ private:
+  Resources(int first_gpu, size_t gpus, Regions regions);
+  bool kernels_end_within(Duration timeout) const;
+
+  std::vector<TrialScratch> scratch_;
+  PinnedRegions pinned_;
+  std::deque<Channel> channels_;
+};
+
+}  // namespace sumbox::cuda
