@@ -67,6 +67,30 @@ std::string lateness_note(const Json& job) {
                      fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
+std::string bandwidth_text(double bytes_per_second) {
+  return fmt::format("{:.1f} GB/s", bytes_per_second / 1e9);
+}
+
+std::string engines_table(const Json& engines) {
+  const auto percent = [](double share) { return fmt::format("{:.0f}%", 100 * share); };
+  std::vector<Row> rows = {
+      {"ENGINE", "HARDWARE", "BANDWIDTH", "AT START", "FIXED", "PREDICTED", "ACTUAL", "FOLDED"}};
+  std::vector<std::string> notes;
+  for (const Json& engine : engines) {
+    const std::string name = engine.at("name");
+    const std::string times = engine.at("count") == 1 ? "" : count_text(engine.at("count")) + " x ";
+    const bool is_out = !engine.at("fault").is_null();
+    rows.push_back({name, engine.at("hardware"),
+                    is_out ? "out" : times + bandwidth_text(engine.at("bytes_per_second")),
+                    times + bandwidth_text(engine.at("start_bytes_per_second")),
+                    fmt::format("{:.1f} us", 1e6 * engine.at("fixed_seconds").get<double>()),
+                    percent(engine.at("predicted_share")), percent(engine.at("actual_share")),
+                    size_text(engine.at("bytes"))});
+    if (is_out) notes.push_back(name + " is out: " + engine.at("fault").get<std::string>());
+  }
+  return with_notes(std::move(rows), notes);
+}
+
 std::string cores_table(const Json& cores) {
   std::vector<Row> rows = {{"CPU", "NODE", "LANES", "LOAD", "BUSY", "MOVES"}};
   for (const Json& core : cores) {
@@ -93,6 +117,7 @@ std::string status_view(const Json& status) {
              {"uptime", time_text(status.at("uptime_seconds"))},
              {"listen", status.at("listen")},
              {"engine", engine},
+             {"capacity", bandwidth_text(status.at("engine_bytes_per_second")) + " of input"},
              {"lanes", count_text(status.at("lanes"))},
              {"connections", count_text(status.at("connections"))},
              {"groups", count_text(status.at("groups"))},
@@ -105,7 +130,7 @@ std::string status_view(const Json& status) {
                           count_text(status.at("buffers_held")))},
              {"drops", drops.empty() ? "none" : drops},
          }) +
-         '\n' + cores_table(status.at("cores"));
+         '\n' + cores_table(status.at("cores")) + '\n' + engines_table(status.at("engines"));
 }
 
 std::string jobs_view(const Json& jobs) {

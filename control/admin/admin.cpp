@@ -23,6 +23,21 @@ static void to_json(Json& json, const CoreReport& core) {
   json["moves"] = core.moves;
 }
 
+static void to_json(Json& json, const EngineReport& engine) {
+  json["name"] = engine.name;
+  json["hardware"] = engine.hardware;
+  json["count"] = engine.count;
+  json["fault"] = engine.fault ? Json(*engine.fault) : Json();
+  json["bytes_per_second"] = engine.bytes_per_second;
+  json["fixed_seconds"] = engine.fixed_seconds;
+  json["start_bytes_per_second"] = engine.start_bytes_per_second;
+  json["start_fixed_seconds"] = engine.start_fixed_seconds;
+  json["predicted_share"] = engine.predicted_share;
+  json["actual_share"] = engine.actual_share;
+  json["bytes"] = engine.bytes;
+  json["batches"] = engine.batches;
+}
+
 static void to_json(Json& json, const StatusReport& status) {
   json["version"] = status.version;
   json["uptime_seconds"] = status.uptime_seconds;
@@ -40,6 +55,8 @@ static void to_json(Json& json, const StatusReport& status) {
   json["counters"] = status.counters;
   json["drops"] = status.drops;
   json["cores"] = status.cores;
+  json["engine_bytes_per_second"] = status.engine_bytes_per_second;
+  json["engines"] = status.engines;
 }
 
 static void to_json(Json& json, const RankReport& rank) {

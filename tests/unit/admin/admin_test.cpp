@@ -25,14 +25,23 @@ std::string table(const std::string& command, const Report& report = sample_repo
 }  // namespace
 
 TEST_CASE("replies have the documented fields") {
-  CHECK(answer("status") ==
-        R"({"version":1,"status":{"version":"0.1.0","uptime_seconds":3725.5,)"
-        R"("listen":"198.18.0.100:7400","engine":"cpu","engine_reason":"no GPU found","lanes":2,)"
-        R"("connections":3,"groups":1,"memory_bytes":536870912,"memory_reserved_bytes":25165824,)"
-        R"("buffers":9000,"buffers_held":40,"buffers_in_use":2088,"counters":{"chunks":77},)"
-        R"("drops":{"bad_cookie":0,"too_short":5},"cores":[)"
-        R"({"cpu":2,"numa_node":1,"lanes":[0,1],"busy_seconds":90.5,"load":0.25,"moves":4},)"
-        R"({"cpu":null,"numa_node":null,"lanes":[],"busy_seconds":0.0,"load":0.0,"moves":0}]}})");
+  CHECK(
+      answer("status") ==
+      R"({"version":1,"status":{"version":"0.1.0","uptime_seconds":3725.5,)"
+      R"("listen":"198.18.0.100:7400","engine":"cpu","engine_reason":"no GPU found","lanes":2,)"
+      R"("connections":3,"groups":1,"memory_bytes":536870912,"memory_reserved_bytes":25165824,)"
+      R"("buffers":9000,"buffers_held":40,"buffers_in_use":2088,"counters":{"chunks":77},)"
+      R"("drops":{"bad_cookie":0,"too_short":5},"cores":[)"
+      R"({"cpu":2,"numa_node":1,"lanes":[0,1],"busy_seconds":90.5,"load":0.25,"moves":4},)"
+      R"({"cpu":null,"numa_node":null,"lanes":[],"busy_seconds":0.0,"load":0.0,"moves":0}],)"
+      R"("engine_bytes_per_second":25000000000.0,"engines":[)"
+      R"({"name":"cpu","hardware":"AVX2","count":2,"fault":null,"bytes_per_second":12500000000.0,)"
+      R"("fixed_seconds":2.5e-07,"start_bytes_per_second":9000000000.0,"start_fixed_seconds":5e-07,)"
+      R"("predicted_share":1.0,"actual_share":0.25,"bytes":1073741824,"batches":6},)"
+      R"({"name":"gpu1","hardware":"Some GPU","count":1,"fault":"it broke",)"
+      R"("bytes_per_second":50000000000.0,"fixed_seconds":2e-05,)"
+      R"("start_bytes_per_second":40000000000.0,"start_fixed_seconds":3e-05,)"
+      R"("predicted_share":0.0,"actual_share":0.75,"bytes":3221225472,"batches":7}]}})");
   CHECK(answer("jobs") ==
         R"({"version":1,"jobs":[{"group":7,"tenant":"vision","job":"resnet","key":"k1",)"
         R"("state":"running","size":3,"age_seconds":75.0,"chunk_bytes":8192,"window":256,)"
@@ -95,6 +104,7 @@ TEST_CASE("tables show the drops that happened, the advice and who is late") {
 uptime       1h02m
 listen       198.18.0.100:7400
 engine       cpu (no GPU found)
+capacity     25.0 GB/s of input
 lanes        2
 connections  3
 groups       1
@@ -105,6 +115,12 @@ drops        too_short 5
 CPU  NODE  LANES   LOAD  BUSY   MOVES
 2    1     0,1     25%   1m30s  4
 any  -     asleep  0%    0.0s   0
+
+ENGINE  HARDWARE  BANDWIDTH      AT START      FIXED    PREDICTED  ACTUAL  FOLDED
+cpu     AVX2      2 x 12.5 GB/s  2 x 9.0 GB/s  0.2 us   100%       25%     1 GiB
+gpu1    Some GPU  out            40.0 GB/s     20.0 us  0%         75%     3 GiB
+
+gpu1 is out: it broke
 )");
   CHECK(table("jobs") ==
         R"(GROUP  TENANT  JOB     STATE    RANKS  AGE    MEMORY  RECEIVED  LOST  RESENT
