@@ -90,6 +90,14 @@ struct ScratchFolder {
 
 }  // namespace
 
+TEST_CASE("cores poll only where the topology asks for it") {
+  CHECK(!read(kTopology).polling);
+  CHECK(!read(changed("memory: 1GiB", "scheduling: adaptive")).polling);
+  CHECK(read(changed("memory: 1GiB", "scheduling: polling")).polling);
+  check_contains(refusal_of(changed("memory: 1GiB", "scheduling: poling")),
+                 "did you mean polling?");
+}
+
 TEST_CASE("every key is read") { check_means_the_topology(std::string(kTopology)); }
 
 TEST_CASE("line ends and encodings change nothing") {
