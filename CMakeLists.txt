@@ -7,6 +7,7 @@ option(SUMBOX_DPDK "Build the DPDK ports, and the workers' DPDK module" ${SUMBOX
 option(SUMBOX_CUDA "Build the CUDA engine where the CUDA Toolkit is found" ON)
 option(SUMBOX_TESTS "Build the tests and benchmarks" OFF)
 option(SUMBOX_WERROR "Treat compiler warnings as errors" OFF)
+option(SUMBOX_QUICK_BUILD "Compile in less time, for checks and not for use" OFF)
 set(SUMBOX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -32,4 +33,8 @@ endif()
 if(SUMBOX_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(SUMBOX_QUICK_BUILD)
+  include(cmake/quick_build.cmake)
 endif()

@@ -1,0 +1,24 @@
+# SUMBOX_QUICK_BUILD is for builds that are checked once and thrown away. Each target is one unit, so
+# its headers are parsed once, and only the targets whose speed the tests feel are optimised.
+set(optimised_targets sumbox_numeric sumbox_protocol sumbox_lanes simulator test_oracle)
+if(NOT SUMBOX_SANITIZE)
+  # All that a packet passes through is tested with the flags that it ships with.
+  list(APPEND optimised_targets sumbox sumbox_base sumbox_net sumbox_ethernet sumbox_net_dpdk
+       sumbox_ports sumbox_worker sumbox_gpu_reduce sumbox_dataplane)
+endif()
+
+function(sumbox_build_quickly folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    if(NOT target IN_LIST optimised_targets)
+      set_property(TARGET ${target} APPEND PROPERTY COMPILE_OPTIONS -O0)
+    endif()
+  endforeach()
+  get_directory_property(subfolders DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(subfolder IN LISTS subfolders)
+    sumbox_build_quickly(${subfolder})
+  endforeach()
+endfunction()
+
+sumbox_build_quickly(${PROJECT_SOURCE_DIR})
