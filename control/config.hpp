@@ -62,6 +62,7 @@ struct Config {
 
   // reduce
   EngineChoice engine = EngineChoice::automatic;
+  std::vector<int> gpus;  // CUDA's device numbers; empty means all that can run the kernel
 
   std::vector<PortSettings> ports;
   std::vector<Server> servers;

@@ -17,6 +17,7 @@ def new_tenant(name: str, **limits: object) -> Json:
 class Box:
     """Change `topology` before start() for anything but the defaults."""
 
+    daemon = "sumboxd"  # or "emulated/sumboxd", whose GPUs are the tests' fake ones
     process: Process
 
     def __init__(self, site: Site) -> None:
@@ -39,7 +40,7 @@ class Box:
 
     def launch(self, prefix: Command = ()) -> Process:
         self.write_topology()
-        command = [*prefix, program("sumboxd"), "--config", self.file]
+        command = [*prefix, program(self.daemon), "--config", self.file]
         self.process = self.site.box_host.start(command)
         return self.process
 

@@ -84,6 +84,10 @@ TEST_CASE("values that contradict each other are refused") {
   check_refused({
       {"127.0.0.1:7401", "0.0.0.0:7400", "5: control.metrics", "control.listen"},
       {"[2, 3]", "[2, 2.0]", "10: dataplane.cores[1]", "cores[0] on line 10"},
+      {"engine: cpu", "devices: [1, 1]", "13: reduce.devices[1]", "devices[0] on line 13"},
+      {"engine: cpu", "devices: [256]", "13: reduce.devices[0]", "0 to 255"},
+      {"engine: cpu", "devices: []", "13: reduce.devices", "name a GPU"},
+      {"engine: cpu", "{engine: cpu, devices: [0]}", "13: reduce.devices", "engine is cpu"},
       {"name: p1", "name: p0", "26: ports[1].name", "line 15"},
       {"pci, device: 3B:00.1", "af_xdp, device: eth1", "26: ports[1].device", "line 17"},
       {"198.18.1.200/24", "198.18.0.200/16", "26: ports[1].address", "\"p0\""},

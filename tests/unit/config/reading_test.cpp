@@ -136,6 +136,8 @@ TEST_CASE("a loopback box needs no token and takes jumbo frames") {
   CHECK(config.admin_socket == "/run/sumbox/admin.sock");
   CHECK(config.cores.empty());
   CHECK(config.engine == EngineChoice::automatic);
+  CHECK(config.gpus.empty());
+  CHECK(read(changed("engine: cpu", "devices: [2, 0]")).gpus == std::vector{2, 0});
   CHECK(config.ports.at(0).mtu == 9000);
   CHECK(config.ports.at(0).udp_port == 7400);
   CHECK(config.ports.at(0).multicast);
