@@ -99,7 +99,8 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
   bool is_overlong_ = false;
 };
 
-LineServer::LineServer(asio::io_context& io, Endpoint listen, Handlers handlers)
+LineServer::LineServer(asio::io_context& io, std::string_view setting, Endpoint listen,
+                       Handlers handlers)
     : acceptor_(io), accept_pause_(io), handlers_(std::move(handlers)) {
   const asio::error_code error =
       listen_on(asio::ip::tcp::endpoint(asio::ip::address_v4(listen.address.value), listen.port));
@@ -108,7 +109,7 @@ LineServer::LineServer(asio::io_context& io, Endpoint listen, Handlers handlers)
   if (error == asio::error::address_in_use)
     fix = "stop what has the port (see `ss -ltnp`), or use another";
   if (error == asio::error::access_denied) fix = "use a port from 1024 up, or run as root";
-  throw SetupError(fmt::format("control.listen: cannot listen on {}: {}: {}", to_string(listen),
+  throw SetupError(fmt::format("{}: cannot listen on {}: {}: {}", setting, to_string(listen),
                                error.message(), fix));
 }
 

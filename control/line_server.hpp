@@ -26,8 +26,9 @@ class LineServer {
     std::function<void(ConnectionId)> disconnected = [](ConnectionId) {};
   };
 
-  // Both throw SetupError. A unix socket is for its owner and group, and goes with the server.
-  LineServer(asio::io_context& io, Endpoint listen, Handlers handlers);
+  // Both throw a SetupError, which names the topology's key. A unix socket is for its owner and
+  // group, and goes with the server.
+  LineServer(asio::io_context& io, std::string_view setting, Endpoint listen, Handlers handlers);
   LineServer(asio::io_context& io, const std::filesystem::path& socket, Handlers handlers);
   ~LineServer();
 

@@ -1,8 +1,15 @@
-sumbox_layer(ctl client.cpp command.cpp commands.cpp table.cpp views.cpp)
-target_link_libraries(sumbox_ctl PUBLIC sumbox_admin PRIVATE sumbox_net)
+sumbox_layer(ctl client.cpp command.cpp commands.cpp complete.cpp load_view.cpp measuring.cpp
+             plan.cpp screen.cpp table.cpp views.cpp)
+target_link_libraries(sumbox_ctl PUBLIC sumbox_explain PRIVATE sumbox_config sumbox_net)
 
 add_executable(sumboxctl main.cpp)
 target_link_libraries(sumboxctl PRIVATE sumbox_ctl CLI11::CLI11)
 install(TARGETS sumboxctl)
-# Reading a command line needs no speed, and CLI11 takes long to optimise.
+# It needs no speed, and CLI11 and the JSON library take long to optimise.
+target_compile_options(sumbox_ctl PRIVATE -O0)
 target_compile_options(sumboxctl PRIVATE -O0)
+
+set(share ${CMAKE_INSTALL_DATADIR})
+install(FILES completion/sumboxctl.bash DESTINATION ${share}/bash-completion/completions)
+install(FILES completion/_sumboxctl DESTINATION ${share}/zsh/site-functions)
+install(FILES completion/sumboxctl.fish DESTINATION ${share}/fish/vendor_completions.d)

@@ -3,12 +3,18 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "apps/sumboxctl/views.hpp"
 
 namespace sumbox {
+
+// A mistake on the command line, for which sumboxctl exits with 2.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 struct Parameter {
   // "job" is positional and required, and "--weight" an option. Its argument has no dashes.
@@ -41,6 +47,11 @@ Command box_command(std::string name, std::string summary, std::vector<Parameter
                     View view = message_view);
 
 void print_out(std::string_view text);  // to standard output, at once
+
+Command ports_command();
+Command top_command();
+Command why_command();
+Command plan_command();
 
 std::vector<Command> all_commands();  // in the order of the help
 

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "apps/sumboxctl/command.hpp"
+#include "apps/sumboxctl/complete.hpp"
 #include "base/text.hpp"
 #include "control/config.hpp"
 
@@ -33,11 +34,26 @@ CLI::App& add_command(CLI::App& app, const Command& command, Arguments& argument
   return parser;
 }
 
-CLI::ParseError no_command(CLI::App& app) {
+UsageError no_command(CLI::App& app) {
   CLI::App& typed = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
   std::vector<std::string> words;
   for (const CLI::App* next : typed.get_subcommands(nullptr)) words.push_back(next->get_name());
-  return CLI::ValidationError(fmt::format("give one of {}", fmt::join(words, ", ")));
+  return UsageError{fmt::format("give one of {}", fmt::join(words, ", "))};
+}
+
+std::vector<Parameter> options_of(const CLI::App& app) {
+  std::vector<Parameter> options;
+  for (const CLI::Option* option : app.get_options()) {
+    options.push_back({option->get_name(),
+                       option->get_expected() > 0 ? option->get_type_name() : "",
+                       option->get_description()});
+  }
+  return options;
+}
+
+int refuse_usage(const std::exception& error) {
+  fmt::print(stderr, "sumboxctl: {}; see sumboxctl --help\n", printable(error.what()));
+  return 2;
 }
 
 }  // namespace
@@ -64,6 +80,11 @@ int main(int argc, char** argv) {
   }
 
   try {
+    if (argc > 1 && std::string_view(argv[1]) == "--complete") {
+      const std::vector<std::string> words(argv + 2, argv + argc);
+      print_out(complete(words, commands, options_of(app), invocation.socket_path));
+      return 0;
+    }
     app.parse(argc, argv);
     if (chosen == nullptr) throw no_command(app);
     const bool timeout_is_sane = timeout_seconds > 0 && timeout_seconds <= 86400;  // NaN is not
@@ -78,8 +99,9 @@ int main(int argc, char** argv) {
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
-    fmt::print(stderr, "sumboxctl: {}; see sumboxctl --help\n", printable(error.what()));
-    return 2;
+    return refuse_usage(error);
+  } catch (const UsageError& error) {
+    return refuse_usage(error);
   } catch (const std::exception& error) {
     fmt::print(stderr, "sumboxctl: {}\n", printable(error.what()));
     return 1;

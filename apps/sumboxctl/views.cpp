@@ -162,6 +162,12 @@ std::string ports_view(const Json& ports) {
     if (const std::string drops = drops_text(port.at("drops")); !drops.empty()) {
       notes.push_back(fmt::format("{} dropped: {}", name, drops));
     }
+    if (const std::string frames = drops_text(port.at("xdp")); !frames.empty()) {
+      notes.push_back(fmt::format("{} XDP program: {}", name, frames));
+    }
+    if (const std::vector<std::string> offloads = port.at("offloads"); !offloads.empty()) {
+      notes.push_back(fmt::format("{} offloads: {}", name, fmt::join(offloads, ", ")));
+    }
     for (const Json& advice : port.at("advice")) {
       notes.push_back(fmt::format("{}: {}", name, advice.get<std::string>()));
     }
@@ -188,20 +194,40 @@ std::string message_view(const Json& action) {
   return text;
 }
 
-std::string present_reply(const std::string& command, std::string_view reply, View view,
-                          Style style) {
+namespace {
+
+// Passes a good reply to `read`, which may also find that it is none.
+template <class Read>
+auto read_reply(std::string_view reply, const Read& read) {
   try {
     const Json json = Json::parse(reply);
     if (json.contains("error")) throw SetupError(json.at("error").get<std::string>());
     if (json.at("version") != kAdminVersion) {
       throw SetupError("the box speaks another admin API; use the sumboxctl that came with it");
     }
-    const Json& body = json.at(command);
-    if (style == Style::table) return view(body);
-    return json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+    return read(json);
   } catch (const Json::exception&) {
     throw SetupError("the answer is not a sumbox's; give its control.admin_socket with --socket");
   }
+}
+
+}  // namespace
+
+std::string present_reply(const std::string& command, std::string_view reply, View view,
+                          Style style) {
+  return read_reply(reply, [&](const Json& json) {
+    const Json& body = json.at(command);
+    return style == Style::table ? view(body) : json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+  });
+}
+
+std::vector<std::string> names_in_reply(const std::string& command, std::string_view reply,
+                                        const std::string& field) {
+  return read_reply(reply, [&](const Json& json) {
+    std::vector<std::string> names;
+    for (const Json& entry : json.at(command)) names.push_back(entry.at(field));
+    return names;
+  });
 }
 
 }  // namespace sumbox

@@ -17,6 +17,10 @@ using View = std::string (*)(const Json& body);
 std::string present_reply(const std::string& command, std::string_view reply, View view,
                           Style style);
 
+// The text `field` of each entry of the reply's list. Throws as present_reply() does.
+std::vector<std::string> names_in_reply(const std::string& command, std::string_view reply,
+                                        const std::string& field);
+
 std::string status_view(const Json& status);
 std::string jobs_view(const Json& jobs);
 std::string ports_view(const Json& ports);

@@ -97,6 +97,8 @@ void Box::complete(Report& report) const {
     port.sent_bytes = statistics.sent_bytes;
     port.drops = std::move(statistics.drops);
     port.advice = std::move(statistics.advice);
+    port.xdp = std::move(statistics.xdp);
+    port.offloads = std::move(statistics.offloads);
   }
 }
 

@@ -12,6 +12,7 @@
 #include "box.hpp"
 #include "control/admin/admin.hpp"
 #include "control/line_server.hpp"
+#include "observer.hpp"
 
 namespace sumbox {
 namespace {
@@ -31,8 +32,8 @@ void warn_of_unused_settings(const Config& config) {
   const bool has_policy = std::ranges::any_of(config.tenants, [](const Tenant& tenant) {
     return tenant.weight != 1 || tenant.min != Rate{} || !tenant.max.is_unlimited();
   });
-  if (has_policy || !config.servers.empty() || config.metrics || config.state_dir) {
-    spdlog::warn("this version does not act on weight, min, max, servers, metrics or state_dir");
+  if (has_policy || !config.servers.empty() || config.state_dir) {
+    spdlog::warn("this version does not act on weight, min, max, servers or state_dir");
   }
 }
 
@@ -50,8 +51,9 @@ class Service {
   // The sockets come first, so that a second box is refused before it touches the first one's
   // ports.
   explicit Service(const Config& config)
-      : workers_(io_, config.listen, worker_handlers()),
+      : workers_(io_, "control.listen", config.listen, worker_handlers()),
         admin_(io_, config.admin_socket, admin_handlers()),
+        observer_(io_, config.metrics, [this] { return report(); }),
         box_(config),
         controller_(config, box_.resources(), system_entropy) {
     signals_.async_wait([this](auto, int) { stop(); });
@@ -91,10 +93,15 @@ class Service {
 
   LineServer::Handlers admin_handlers() {
     return {.line = [this](ConnectionId id, std::string_view line) {
+      const auto reply = [this, id](const std::string& answer) {
+        admin_.send(id, std::make_shared<std::string>(answer + '\n'));
+        admin_.hang_up(id);
+      };
+      std::vector<AdminCommand> commands = observer_.commands(reply);
+      std::ranges::move(admin_commands(), std::back_inserter(commands));
       const std::string answer = answer_admin_request(
-          line, [this] { return report(); }, admin_commands());
-      admin_.send(id, std::make_shared<std::string>(answer + '\n'));
-      admin_.hang_up(id);
+          line, [this] { return report(); }, commands);
+      if (!answer.empty()) reply(answer);
     }};
   }
 
@@ -155,6 +162,7 @@ class Service {
   void stop() {
     workers_.stop_listening();
     admin_.stop_listening();
+    observer_.stop();
     controller_.shut_down();
     carry_out_actions();
     advice_timer_.cancel();
@@ -170,6 +178,7 @@ class Service {
   std::set<std::string> advice_given_;
   LineServer workers_;
   LineServer admin_;
+  Observer observer_;
   Box box_;
   Controller controller_;
 };

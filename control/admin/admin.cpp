@@ -9,9 +9,7 @@
 
 namespace sumbox {
 
-static Json bits_or_null(Rate rate) {
-  return rate.is_unlimited() ? Json() : Json(rate.bits_per_second);
-}
+Json bits_or_null(Rate rate) { return rate.is_unlimited() ? Json() : Json(rate.bits_per_second); }
 
 // nlohmann::json looks for these in the reports' own namespace.
 static void to_json(Json& json, const CoreReport& core) {
@@ -59,12 +57,30 @@ static void to_json(Json& json, const StatusReport& status) {
   json["engines"] = status.engines;
 }
 
+static void to_json(Json& json, const RailReport& rail) {
+  json["nic"] = rail.nic;
+  json["address"] = rail.address;
+  json["port"] = rail.port;
+  json["up"] = rail.up;
+  json["rate_bits_per_second"] = bits_or_null(rail.rate);
+  json["received_packets"] = rail.received_packets;
+  json["received_bytes"] = rail.received_bytes;
+  json["sent_bytes"] = rail.sent_bytes;
+  json["lost_contributions"] = rail.lost_contributions;
+  json["resent_results"] = rail.resent_results;
+  json["round_trip_seconds"] = rail.round_trip_seconds;
+  json["queue_seconds"] = rail.queue_seconds;
+}
+
 static void to_json(Json& json, const RankReport& rank) {
   json["rank"] = rank.rank;
   json["host"] = rank.host;
   json["pid"] = rank.pid;
   json["port"] = rank.port;
   json["multicast"] = rank.multicast;
+  json["waited_for_seconds"] = rank.waited_for_seconds;
+  json["late_start_seconds"] = rank.late_start_seconds;
+  json["rails"] = rank.rails;
 }
 
 static void to_json(Json& json, const JobReport& job) {
@@ -85,6 +101,8 @@ static void to_json(Json& json, const JobReport& job) {
   json["resent_results"] = job.resent_results;
   json["late_ranks"] = job.late_ranks;
   json["late_seconds"] = job.late_seconds;
+  json["collectives"] = job.collectives;
+  json["streaming_seconds"] = job.streaming_seconds;
   json["ranks"] = job.ranks;
 }
 
@@ -103,6 +121,8 @@ static void to_json(Json& json, const PortReport& port) {
   json["sent_bytes"] = port.sent_bytes;
   json["drops"] = port.drops;
   json["advice"] = port.advice;
+  json["xdp"] = port.xdp;
+  json["offloads"] = port.offloads;
 }
 
 static void to_json(Json& json, const RateReport& rate) {
@@ -118,13 +138,6 @@ namespace {
 std::string one_line(const Json& json) {
   // Workers choose their names, which need be neither UTF-8 nor safe for a terminal.
   return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-}
-
-std::string reply(const std::string& key, Json value) {
-  Json json;
-  json["version"] = kAdminVersion;
-  json[key] = std::move(value);
-  return one_line(json);
 }
 
 Json parse_request(std::string_view line) {
@@ -177,6 +190,24 @@ AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
           }};
 }
 
+AdminCommand admin_measurement(std::string name, std::vector<std::string> parameters,
+                               std::function<void(const Arguments&)> begin) {
+  return {std::move(name), std::move(parameters),
+          [begin = std::move(begin)](const Arguments& arguments) {
+            begin(arguments);
+            return Json();
+          }};
+}
+
+std::string admin_reply(const std::string& command, Json body) {
+  Json json;
+  json["version"] = kAdminVersion;
+  json[command] = std::move(body);
+  return one_line(json);
+}
+
+std::string admin_error(const std::string& text) { return admin_reply("error", text); }
+
 std::string answer_admin_request(std::string_view line, const std::function<Report()>& report,
                                  const std::vector<AdminCommand>& commands) {
   std::vector<AdminCommand> all = {
@@ -190,13 +221,14 @@ std::string answer_admin_request(std::string_view line, const std::function<Repo
     std::vector<std::string> names;
     for (const AdminCommand& command : all) {
       if (request["command"] == command.name) {
-        return reply(command.name, command.answer(arguments_for(command, request["arguments"])));
+        Json body = command.answer(arguments_for(command, request["arguments"]));
+        return body.is_null() ? "" : admin_reply(command.name, std::move(body));
       }
       names.push_back(command.name);
     }
     throw SetupError(fmt::format("unknown command; choose from {}", fmt::join(names, ", ")));
   } catch (const SetupError& error) {
-    return reply("error", error.what());
+    return admin_error(error.what());
   }
 }
 

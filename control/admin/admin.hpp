@@ -38,8 +38,16 @@ struct AdminCommand {
 AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
                           std::function<std::string(const Arguments&)> act);
 
+// A command that replies later, by itself, with admin_reply() or admin_error().
+AdminCommand admin_measurement(std::string name, std::vector<std::string> parameters,
+                               std::function<void(const Arguments&)> begin);
+std::string admin_reply(const std::string& command, Json body);
+std::string admin_error(const std::string& text);
+Json bits_or_null(Rate rate);  // as every reply gives a rate
+
 // The reply, in ASCII and without a line end, from one of `commands` or from a part of the report.
-// A bad request gets an error reply, and nothing is done or gathered for it.
+// A bad request gets an error reply, and nothing is done or gathered for it. A measurement
+// leaves the reply empty.
 std::string answer_admin_request(std::string_view line, const std::function<Report()>& report,
                                  const std::vector<AdminCommand>& commands = {});
 

@@ -47,14 +47,22 @@ TEST_CASE("replies have the documented fields") {
         R"("state":"running","size":3,"age_seconds":75.0,"chunk_bytes":8192,"window":256,)"
         R"("in_flight_limit":64,"memory_bytes":25165824,"chunks":77,"received_bytes":3221225472,)"
         R"("lost_contributions":4,"resent_results":6,"late_ranks":[2],"late_seconds":12.5,)"
-        R"("ranks":[{"rank":0,"host":"gpu01","pid":100,"port":"p0","multicast":true},)"
-        R"({"rank":1,"host":"gpu02","pid":101,"port":"p0","multicast":true},)"
-        R"({"rank":2,"host":"gpu03","pid":102,"port":"p0","multicast":false}]}]})");
+        R"("collectives":19,"streaming_seconds":8.5,)"
+        R"("ranks":[{"rank":0,"host":"gpu01","pid":100,"port":"p0","multicast":true,)"
+        R"("waited_for_seconds":1.5,"late_start_seconds":0.75,"rails":[{"nic":"eth0",)"
+        R"("address":"198.18.0.1","port":"p0","up":true,"rate_bits_per_second":5000,)"
+        R"("received_packets":21,"received_bytes":22,"sent_bytes":23,"lost_contributions":24,)"
+        R"("resent_results":25,"round_trip_seconds":0.5,"queue_seconds":0.25}]},)"
+        R"({"rank":1,"host":"gpu02","pid":101,"port":"p0","multicast":true,)"
+        R"("waited_for_seconds":0.0,"late_start_seconds":0.0,"rails":[]},)"
+        R"({"rank":2,"host":"gpu03","pid":102,"port":"p0","multicast":false,)"
+        R"("waited_for_seconds":0.0,"late_start_seconds":0.0,"rails":[]}]}]})");
   CHECK(answer("ports").starts_with(
       R"({"version":1,"ports":[{"name":"p0","driver":"af_packet","device":"eth1",)"
       R"("address":"198.18.0.200/24","mtu":9000,"rate_bits_per_second":10000000000,"link_up":true,)"
       R"("ranks":3,"received_packets":11,"received_bytes":3221225472,"sent_packets":13,)"
-      R"("sent_bytes":1073741824,"drops":{"no_buffer":0,"oversized":9},"advice":["turn off tso"]})"));
+      R"("sent_bytes":1073741824,"drops":{"no_buffer":0,"oversized":9},"advice":["turn off tso"],)"
+      R"("xdp":{"to_port":17},"offloads":["rss","flow_rules"]})"));
   CHECK(answer("rates") ==
         R"({"version":1,"rates":[{"group":7,"tenant":"vision","job":"resnet",)"
         R"("allocated_bits_per_second":null,"achieved_bits_per_second":2500000000}]})");
@@ -134,6 +142,8 @@ p0    af_packet  eth1    198.18.0.200/24  9000  10 Gbit/s  up    3      3 GiB   
 lo    socket     -       127.0.0.1/32     1500  unlimited  down  0      0 B       0 B
 
 p0 dropped: oversized 9
+p0 XDP program: to_port 17
+p0 offloads: rss, flow_rules
 p0: turn off tso
 )");
   CHECK(table("rates") == R"(GROUP  TENANT  JOB     ALLOCATED  ACHIEVED

@@ -1,0 +1,100 @@
+#include "apps/sumboxctl/complete.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "apps/sumboxctl/client.hpp"
+#include "base/setup_error.hpp"
+#include "base/text.hpp"
+
+namespace sumbox {
+namespace {
+
+constexpr Duration kPatienceOfAShell = 1s;
+
+using Offers = std::map<std::string, std::string>;  // the help for each word
+
+// What the words before the cursor have settled.
+struct Typed {
+  std::string name;  // of the command so far, with a space after each word
+  const Command* command = nullptr;
+  std::vector<Parameter> options;
+  std::vector<Parameter> positionals;  // those still to come
+  std::optional<Parameter> awaited;    // an option that lacks its value
+  std::string socket_path;
+
+  void add(const std::string& word, const std::vector<Command>& commands) {
+    if (awaited && word == "=") return;  // bash splits --socket=PATH in three
+    if (const auto option = std::exchange(awaited, std::nullopt)) {
+      if (option->name == "--socket") socket_path = word;
+    } else if (word.starts_with('-')) {
+      const size_t equals = word.find('=');
+      const auto found = std::ranges::find(options, word.substr(0, equals), &Parameter::name);
+      if (found != options.end() && !found->value.empty()) awaited = *found;
+      if (awaited && equals != std::string::npos) add(word.substr(equals + 1), commands);
+    } else if (command == nullptr) {
+      const auto found = std::ranges::find(commands, name + word, &Command::name);
+      name += word + ' ';
+      if (found != commands.end()) choose(*found);
+    } else if (!positionals.empty()) {
+      positionals.erase(positionals.begin());
+    }
+  }
+
+  void choose(const Command& chosen) {
+    command = &chosen;
+    for (const Parameter& parameter : chosen.parameters) {
+      (parameter.is_option() ? options : positionals).push_back(parameter);
+    }
+  }
+};
+
+Offers values_for(const Parameter& parameter, const std::string& socket_path) {
+  Offers offers;
+  if (parameter.value != "JOB" && parameter.value != "TENANT") return offers;
+  const auto [report, field] =
+      parameter.value == "JOB" ? std::pair("jobs", "job") : std::pair("jobs", "tenant");
+  try {
+    const std::string reply = ask_box(socket_path, admin_request(report, {}), kPatienceOfAShell);
+    for (const std::string& name : names_in_reply(report, reply, field)) {
+      if (!name.empty() && printable(name) == name) offers[name];  // workers choose these
+    }
+  } catch (const SetupError&) {  // with no box there is nothing to offer, and no place to say so
+  }
+  return offers;
+}
+
+Offers offers_after(const Typed& typed, const std::string& last,
+                    const std::vector<Command>& commands) {
+  if (typed.awaited) return values_for(*typed.awaited, typed.socket_path);
+  Offers offers;
+  if (last.starts_with('-') || (typed.command != nullptr && typed.positionals.empty())) {
+    for (const Parameter& option : typed.options) offers[option.name] = option.help;
+    return offers;
+  }
+  if (typed.command != nullptr) return values_for(typed.positionals.front(), typed.socket_path);
+  for (const Command& command : commands) {
+    if (!command.name.starts_with(typed.name)) continue;
+    const std::string rest = command.name.substr(typed.name.size());
+    const size_t space = rest.find(' ');
+    offers[rest.substr(0, space)] = space == std::string::npos ? command.summary : "";
+  }
+  return offers;
+}
+
+}  // namespace
+
+std::string complete(std::span<const std::string> words, const std::vector<Command>& commands,
+                     const std::vector<Parameter>& options, std::string socket_path) {
+  if (words.empty()) return "";
+  Typed typed{.options = options, .socket_path = std::move(socket_path)};
+  for (const std::string& word : words.first(words.size() - 1)) typed.add(word, commands);
+  std::string lines;
+  for (const auto& [word, help] : offers_after(typed, words.back(), commands)) {
+    if (word.starts_with(words.back())) lines.append(word).append("\t").append(help).append("\n");
+  }
+  return lines;
+}
+
+}  // namespace sumbox

@@ -1,0 +1,119 @@
+#include "apps/sumboxctl/load_view.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "control/explain/evidence.hpp"
+
+namespace sumbox {
+namespace {
+
+using Table = std::vector<Row>;
+
+std::string share_cell(const Json& share) { return share.is_null() ? "" : percent_text(share); }
+std::string in_cell(const Json& row) { return rate_text(row.at("received_bits_per_second")); }
+std::string out_cell(const Json& row) { return rate_text(row.at("sent_bits_per_second")); }
+
+std::string delay_cell(const Json& seconds) { return seconds == 0 ? "" : delay_text(seconds); }
+
+std::string rate_cell(const Json& row, const char* up) {
+  const Json& rate = row.at("rate_bits_per_second");
+  if (!row.at(up).get<bool>()) return "down";
+  return rate.is_null() ? "" : rate_text(rate);
+}
+
+Table tenant_table(const Json& top) {
+  Table rows = {{"TENANT", "JOBS", "WEIGHT", "MIN", "MAX", "ALLOCATED", "ACHIEVED"}};
+  for (const Json& tenant : top.at("tenants")) {
+    const auto rate = [&](std::string name) {
+      return rate_text(tenant.at(name += "_bits_per_second"));
+    };
+    rows.push_back({tenant.at("name"), count_text(tenant.at("jobs")),
+                    fmt::format("{:g}", tenant.at("weight").get<double>()), rate("min"),
+                    rate("max"), rate("allocated"), rate("achieved")});
+  }
+  return rows;
+}
+
+Table job_table(const Json& top) {
+  Table rows = {{"JOB", "TENANT", "RANKS", "IN", "OUT", "STREAMING", "WAITING", "LOSS"}};
+  for (const Json& job : top.at("jobs")) {
+    rows.push_back({job.at("job"), job.at("tenant"), count_text(job.at("ranks")), in_cell(job),
+                    out_cell(job), share_cell(job.at("streaming")), share_cell(job.at("waiting")),
+                    share_cell(job.at("loss"))});
+  }
+  return rows;
+}
+
+Table port_table(const Json& top) {
+  Table rows = {{"PORT", "RATE", "IN", "OUT", "LOAD", "DROPS"}};
+  for (const Json& port : top.at("ports")) {
+    rows.push_back({port.at("name"), rate_cell(port, "link_up"), in_cell(port), out_cell(port),
+                    share_cell(port.at("load")), count_text(port.at("drops"))});
+  }
+  return rows;
+}
+
+Table rail_table(const Json& top) {
+  Table rows = {{"HOST", "NIC", "PORT", "RATE", "IN", "OUT", "LOAD", "LOSS", "QUEUE"}};
+  for (const Json& rail : top.at("rails")) {
+    rows.push_back({rail.at("host"), rail.at("nic"), rail.at("port"), rate_cell(rail, "up"),
+                    in_cell(rail), out_cell(rail), share_cell(rail.at("load")),
+                    share_cell(rail.at("loss")), delay_cell(rail.at("queue_seconds"))});
+  }
+  return rows;
+}
+
+Table core_table(const Json& top) {
+  Table rows = {{"CPU", "LANES", "LOAD"}};
+  for (const Json& core : top.at("cores")) {
+    const std::vector<uint32_t> lanes = core.at("lanes");
+    rows.push_back({core.at("cpu").is_null() ? "any" : count_text(core.at("cpu")),
+                    lanes.empty() ? "asleep" : fmt::to_string(fmt::join(lanes, ",")),
+                    share_cell(core.at("load"))});
+  }
+  return rows;
+}
+
+// Each table that has a row, after an empty line. The longest are cut alike, down to their first.
+std::string stacked(std::vector<Table> tables, size_t lines) {
+  std::erase_if(tables, [](const Table& table) { return table.size() == 1; });
+  size_t most = 0;
+  for (const Table& table : tables) most = std::max(most, table.size());
+  const auto height = [&] {
+    size_t sum = 0;
+    for (const Table& table : tables) sum += 1 + std::min(table.size(), most);
+    return sum;
+  };
+  while (most > 3 && height() > lines) --most;
+
+  std::string text;
+  for (Table& table : tables) {
+    const size_t hidden = table.size() > most ? table.size() - most + 1 : 0;
+    table.resize(table.size() - hidden);
+    text += '\n' + format_table(std::move(table));
+    if (hidden > 0) text += fmt::format("and {} more\n", hidden);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string top_view(const Json& top, size_t lines) {
+  return fmt::format(
+             "sumbox at {}, up {}, with {} of {} reserved\n",
+             printable(top.at("listen").get<std::string>()), time_text(top.at("uptime_seconds")),
+             size_text(top.at("memory_reserved_bytes")), size_text(top.at("memory_bytes"))) +
+         stacked(
+             {tenant_table(top), job_table(top), port_table(top), core_table(top), rail_table(top)},
+             lines - 1);
+}
+
+std::string link_load_view(const Json& top) {
+  return stacked({port_table(top), core_table(top), rail_table(top)}, SIZE_MAX);
+}
+
+}  // namespace sumbox

@@ -1,0 +1,6 @@
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+sumbox_test(explain SOURCES diagnosis_test.cpp serving_test.cpp USES sumbox_explain)
+target_compile_options(test_explain PRIVATE -O0)
