@@ -11,7 +11,7 @@
 namespace sumbox {
 namespace {
 
-constexpr Duration kPatienceOfAShell = 1s;
+constexpr Duration kPatienceOfAShell = 2s;
 
 using Offers = std::map<std::string, std::string>;  // the help for each word
 
@@ -53,11 +53,12 @@ struct Typed {
 Offers values_for(const Parameter& parameter, const std::string& socket_path) {
   Offers offers;
   if (parameter.value != "JOB" && parameter.value != "TENANT") return offers;
-  const auto [report, field] =
-      parameter.value == "JOB" ? std::pair("jobs", "job") : std::pair("jobs", "tenant");
+  const auto [list, field] =
+      parameter.value == "JOB" ? std::pair("jobs", "job") : std::pair("tenants", "name");
   try {
-    const std::string reply = ask_box(socket_path, admin_request(report, {}), kPatienceOfAShell);
-    for (const std::string& name : names_in_reply(report, reply, field)) {
+    const std::string request = admin_request("top", {{{"seconds", "0.1"}}});
+    const std::string reply = ask_box(socket_path, request, kPatienceOfAShell);
+    for (const std::string& name : names_in_top(reply, list, field)) {
       if (!name.empty() && printable(name) == name) offers[name];  // workers choose these
     }
   } catch (const SetupError&) {  // with no box there is nothing to offer, and no place to say so

@@ -221,11 +221,10 @@ std::string present_reply(const std::string& command, std::string_view reply, Vi
   });
 }
 
-std::vector<std::string> names_in_reply(const std::string& command, std::string_view reply,
-                                        const std::string& field) {
+std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field) {
   return read_reply(reply, [&](const Json& json) {
     std::vector<std::string> names;
-    for (const Json& entry : json.at(command)) names.push_back(entry.at(field));
+    for (const Json& entry : json.at("top").at(list)) names.push_back(entry.at(field));
     return names;
   });
 }

@@ -17,9 +17,8 @@ using View = std::string (*)(const Json& body);
 std::string present_reply(const std::string& command, std::string_view reply, View view,
                           Style style);
 
-// The text `field` of each entry of the reply's list. Throws as present_reply() does.
-std::vector<std::string> names_in_reply(const std::string& command, std::string_view reply,
-                                        const std::string& field);
+// The text `field` of each entry of a list in the reply to `top`. Throws as present_reply() does.
+std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field);
 
 std::string status_view(const Json& status);
 std::string jobs_view(const Json& jobs);

@@ -120,6 +120,9 @@ Sizing size_box(const Cluster& cluster) {
       sizing.copies * job.carriers() * in_flight_bits / seconds(cluster.round_trip)};
   const auto* least = std::ranges::min_element(limits);
   sizing.limit = static_cast<Sizing::Limit>(least - limits.begin());
+  if (sizing.limit == Sizing::Limit::ports && sizing.ports >= sizing.ports_needed && port >= link) {
+    sizing.limit = Sizing::Limit::links;  // but for the little of each port that is kept free
+  }
   sizing.speed = {static_cast<uint64_t>(*least / sizing.copies)};
   sizing.ring_speed = {static_cast<uint64_t>(links * servers_in_job / (2 * (servers_in_job - 1)))};
   return sizing;

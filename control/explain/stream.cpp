@@ -209,9 +209,9 @@ std::optional<Finding> Stream::loss_above(double share) const {
     found.evidence.push_back(
         fmt::format("{} of the job's {} rails lose half as much or more", count, rails_.size()));
   }
-  const PortReport& port = *std::ranges::find(evidence_.box.ports, worst.port, &PortReport::name);
-  const auto overflow = port.drops.find("receive_overflow");
-  if (overflow != port.drops.end() && overflow->second > 0) {
+  for (const PortReport& port : evidence_.box.ports) {
+    const auto overflow = port.drops.find("receive_overflow");
+    if (port.name != worst.port || overflow == port.drops.end() || overflow->second == 0) continue;
     found.evidence.push_back(fmt::format("port {} dropped {} that the box's cores took too late",
                                          port.name, overflow->second));
   }
