@@ -37,7 +37,7 @@ struct Incoming {
 // The header is kept apart, so that many datagrams can share one payload.
 struct Outgoing {
   Peer to;
-  uint8_t lane = 0;  // a box port sends from its first UDP port plus this
+  uint8_t lane = 0;  // a box port sends from its first UDP port plus this, and a rank by this path
   std::array<std::byte, kHeaderBytes> header;
   Buffer payload;  // may be empty
 

@@ -25,6 +25,7 @@ class Outbox {
   void drop_front(size_t count) {
     datagrams_.erase(datagrams_.begin(), datagrams_.begin() + count);
   }
+  void keep_front(size_t count) { datagrams_.resize(count); }
   void clear() { datagrams_.clear(); }
 
  private:

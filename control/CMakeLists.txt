@@ -3,8 +3,8 @@ add_subdirectory(admin)
 add_subdirectory(policy)
 
 # The controller has no I/O, so the simulator runs it as it is.
-sumbox_layer(control admission.cpp allocate.cpp controller.cpp gate.cpp group_record.cpp
-             port_choice.cpp roster.cpp)
+sumbox_layer(control admission.cpp allocate.cpp controller.cpp controller_rails.cpp gate.cpp group_record.cpp
+             port_balance.cpp rail_map.cpp roster.cpp)
 target_link_libraries(sumbox_control PUBLIC sumbox_protocol)
 # GCC 12 warns of a moved variant's other alternatives.
 target_compile_options(sumbox_control PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

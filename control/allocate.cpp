@@ -12,7 +12,7 @@ constexpr double kUsableShare = 0.98;
 
 struct PortLoad {
   uint64_t groups = 0;
-  uint64_t ranks = 0;
+  double ranks = 0;
 };
 
 Pace pace_for(const Demand& demand, std::span<const PortCapacity> ports,
@@ -21,7 +21,7 @@ Pace pace_for(const Demand& demand, std::span<const PortCapacity> ports,
   std::optional<double> bits_per_second;
   uint64_t in_flight = std::min(demand.max_in_flight, shape.max_in_flight());
   for (size_t port = 0; port < ports.size(); ++port) {
-    const uint32_t ranks = demand.ranks_on_port[port];
+    const double ranks = demand.ranks_on_port[port];
     if (ranks == 0) continue;
     PortLoad load = loads[port];
     if (!demand.is_active) load = {load.groups + 1, load.ranks + ranks};

@@ -14,8 +14,8 @@ struct PortCapacity {
 
 struct Demand {
   Shape shape;
-  std::vector<uint32_t> ranks_on_port;
-  uint32_t max_in_flight = 1;  // that its ranks' sockets can hold
+  std::vector<double> ranks_on_port;  // a rank with several rails counts in part on each
+  uint32_t max_in_flight = 1;         // that its ranks' sockets can hold
   bool is_active = false;
 };
 

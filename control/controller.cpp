@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "control/port_choice.hpp"
-
 namespace sumbox {
 namespace {
 
@@ -38,6 +36,7 @@ void Controller::receive(ConnectionId id, const std::optional<Message>& message,
   if (message && !seat && std::holds_alternative<message::Join>(*message)) {
     return on_join(id, std::get<message::Join>(*message), now);
   }
+  if (seat) groups_.at(seat->group).roster.set_on_notes(seat->rank, false);
   if (message && seat && on_member_message(groups_.at(seat->group), seat->rank, *message)) return;
 
   ++counters_["bad_messages"];
@@ -49,6 +48,12 @@ void Controller::receive(ConnectionId id, const std::optional<Message>& message,
 }
 
 void Controller::disconnected(ConnectionId id) {
+  // The kernel ends a connection that has long been cut, which then says nothing about the rank.
+  if (const Gate::Connection* connection = gate_.find(id);
+      connection != nullptr && connection->seat) {
+    const auto [group, rank] = *connection->seat;
+    if (groups_.at(group).roster.member(rank)->is_on_notes) return;
+  }
   remove_member(id, "died, or exited without closing the group");
 }
 
@@ -63,16 +68,16 @@ void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
   }
 
   GroupRecord& group = *std::get<GroupRecord*>(found);
-  std::vector<uint8_t> ports =
-      rank_ports(gate_.find(id)->address, config_.ports, resources_.ports, ranks_on_ports());
   message::Welcome welcome{group.keys.group, group.keys.epoch, group.keys.cookies[join.rank],
                            resources_.lanes};
-  for (const uint8_t index : ports) {
+  for (size_t index = 0; index < config_.ports.size(); ++index) {
     const PortSettings& port = config_.ports[index];
+    const Rate rate = resources_.ports[index].rate;
     welcome.ports.push_back({port.address.address, port.udp_port, port.mtu,
-                             group.keys.multicast[index].address, port.dscp});
+                             group.keys.multicast[index].address, port.dscp,
+                             rate.is_unlimited() ? 0 : rate.bits_per_second});
   }
-  group.roster.add(join, id, std::move(ports), now);
+  group.roster.add(join, id, now);
   gate_.seat(id, {group.keys.group, join.rank});
   actions_.emplace_back(action::Send{{id}, std::move(welcome)});
   ++counters_["joins"];
@@ -124,7 +129,8 @@ GroupRecord& Controller::open_group(GroupName name, const Admission::Grant& gran
   }
   actions_.emplace_back(Plan(keys));
   names_[name] = last_id_;
-  GroupRecord group{std::move(name), std::move(keys), grant, Roster(grant.ranks), now};
+  GroupRecord group{std::move(name),     std::move(keys),      grant,
+                    Roster(grant.ranks), RailMap(grant.ranks), now};
   if (auto earlier = failed_joins_.extract(group.name);
       earlier && now - earlier.mapped().at < kFailedJoinMemory) {
     group.roster.follow(std::move(earlier.mapped()), now);
@@ -135,7 +141,8 @@ GroupRecord& Controller::open_group(GroupName name, const Admission::Grant& gran
 // At random, so that a group's own address says nothing of its neighbours', here or on another box.
 Ipv4 Controller::take_multicast_address() {
   for (;;) {
-    const Ipv4 address = multicast_address(entropy_());
+    // One of 239.192.0.0/14, the range for use within an organisation.
+    const Ipv4 address{0xefc00000 | static_cast<uint32_t>(entropy_() & 0x3ffff)};
     if (multicast_addresses_.insert(address).second) return address;
   }
 }
@@ -145,8 +152,11 @@ bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Mess
     group.roster.on_heartbeat(rank, heartbeat->completed, actions_);
     return true;
   }
+  if (const auto* rail = std::get_if<message::Rail>(&message)) return on_rail(group, rank, *rail);
   if (const auto* ready = std::get_if<message::Ready>(&message)) {
-    if (!group.roster.on_ready(rank, *ready)) return false;
+    const auto is_up = [](const RailMap::Rail& each) { return each.state.up; };
+    if (std::ranges::none_of(group.rails.of(rank), is_up) || !group.roster.on_ready(rank, *ready))
+      return false;
     if (group.roster.is_all_ready()) start(group);
     return true;
   }
@@ -167,9 +177,12 @@ bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Mess
 
 void Controller::start(GroupRecord& group) {
   group.start(config_.ports, resources_.lanes, admission_);
+  group.demand.ranks_on_port = group.rails.share_out(port_rates());
+  has_rails_changed_ = true;
   reallocate();
   const Shape& shape = group.demand.shape;
-  actions_.emplace_back(Plan(plan::Start{group.keys.group, shape, group.pace}));
+  actions_.emplace_back(
+      Plan(plan::Start{group.keys.group, shape, group.pace, group.rails.paths_by_rank()}));
   actions_.emplace_back(action::Send{group.roster.connections(), group.start_message()});
   actions_.emplace_back(
       action::Log{false, fmt::format("{} started: {} ranks, chunks of {} bytes, a window of {}",
@@ -195,6 +208,11 @@ void Controller::remove_member(ConnectionId id, const std::string& how) {
 
 void Controller::end(GroupRecord& group, const std::optional<Failure>& failure) {
   gate_.dismiss(group.roster.connections(), failure);
+  if (failure && group.state == GroupRecord::State::running) {
+    // A rank's connection may have been cut without either end knowing yet.
+    for (uint32_t rank = 0; rank < group.roster.size(); ++rank) send_note(group, rank, *failure);
+  }
+  has_rails_changed_ = true;
   forget_name(group);
   if (failure && failure->status != Status::timeout && group.state == GroupRecord::State::joining &&
       failed_joins_.size() < kMaxGroups) {
@@ -225,6 +243,7 @@ void Controller::refuse(ConnectionId id, const Failure& failure, Time now) {
 }
 
 void Controller::receive(const Event& event) {
+  if (const auto* note = std::get_if<Note>(&event)) return on_note(*note);
   if (const auto* retired = std::get_if<event::Retired>(&event)) {
     const GroupRecord& group = groups_.at(retired->group);
     admission_.release_memory(group.grant);
@@ -252,7 +271,7 @@ void Controller::tick(Time now, const UsageOf& usage_of) {
                                   "process is stopped",
                                   kSilenceLimit / 1s));
   }
-  bool demand_changed = false;
+  bool demand_changed = follow_rails(now);
   for (auto& [id, group] : groups_) {
     if (group.state == GroupRecord::State::running) {
       demand_changed |= group.meter(usage_of(id).received_bytes, now);
@@ -294,7 +313,10 @@ std::vector<uint64_t> Controller::ranks_on_ports() const {
   for (const auto& [id, group] : groups_) {
     if (group.state == GroupRecord::State::ending) continue;
     for (uint32_t rank = 0; rank < group.roster.size(); ++rank) {
-      if (const auto& member = group.roster.member(rank)) ++counts[member->port()];
+      std::set<uint8_t> ports;
+      for (const RailMap::Rail& rail : group.rails.of(rank)) {
+        if (rail.state.up && ports.insert(rail.state.port).second) ++counts[rail.state.port];
+      }
     }
   }
   return counts;

@@ -32,6 +32,8 @@ class Controller {
   void receive(ConnectionId id, const std::optional<Message>& message, Time now);
   void disconnected(ConnectionId id);
   void receive(const Event& event);
+  // What a port's own driver says of its link. Rails are moved off a port that is down.
+  void set_link(size_t port, bool is_up);
   void tick(Time now, const UsageOf& usage_of);
   // Tells every rank that the box is stopping.
   void shut_down();
@@ -56,6 +58,14 @@ class Controller {
   void reallocate();
   std::vector<uint64_t> ranks_on_ports() const;
 
+  // In controller_rails.cpp.
+  bool on_rail(GroupRecord& group, uint32_t rank, const message::Rail& rail);
+  std::vector<double> port_rates() const;
+  // Balances the ports if rails or groups have changed, and says whether they had.
+  bool follow_rails(Time now);
+  void on_note(const Note& note);
+  void send_note(const GroupRecord& group, uint32_t rank, const Message& message);
+
   const Config& config_;
   Resources resources_;
   Entropy entropy_;
@@ -69,6 +79,9 @@ class Controller {
   std::set<Ipv4> multicast_addresses_;
   GroupId last_id_ = 0;
   size_t ending_groups_ = 0;
+  uint32_t ports_down_ = 0;  // a bit for each
+  bool has_rails_changed_ = false;
+  Time next_balance_{};
   Time now_{};  // to within a tick
   Time last_tick_{};
   Time next_refusal_log_{};

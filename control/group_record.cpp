@@ -18,15 +18,19 @@ constexpr Duration kRatePeriod = 500ms;
 
 void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission) {
   Shape& shape = demand.shape;
-  shape = {.ranks = roster.size(), .chunk_bytes = UINT32_MAX, .lanes = lanes};
-  demand.ranks_on_port.resize(ports.size());
+  shape = {.ranks = roster.size(),
+           .chunk_bytes = chunk_bytes_for(std::ranges::max(ports, {}, &PortSettings::mtu).mtu),
+           .lanes = lanes};
   demand.max_in_flight = UINT32_MAX;
   for (uint32_t rank = 0; rank < shape.ranks; ++rank) {
     const Roster::Member& member = *roster.member(rank);
-    shape.chunk_bytes = std::min(
-        {shape.chunk_bytes, member.ready->chunk_bytes, chunk_bytes_for(ports[member.port()].mtu)});
+    shape.chunk_bytes = std::min(shape.chunk_bytes, member.ready->chunk_bytes);
+    for (const RailMap::Rail& rail : rails.of(rank)) {
+      if (rail.state.up)
+        shape.chunk_bytes =
+            std::min(shape.chunk_bytes, chunk_bytes_for(ports[rail.state.port].mtu));
+    }
     demand.max_in_flight = std::min(demand.max_in_flight, member.ready->max_in_flight);
-    ++demand.ranks_on_port[member.port()];
   }
   admission.widen(grant, shape.chunk_bytes);
   shape.window = grant.window;
@@ -94,9 +98,16 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
   for (uint32_t rank = 0; rank < roster.size(); ++rank) {
     const std::optional<Roster::Member>& member = roster.member(rank);
     if (!member) continue;
-    job.ranks.push_back({rank, member->host, member->pid,
-                         member->ready ? ports[member->port()].name : "",
-                         usage.multicast_ranks.contains(rank)});
+    const RankUsage used = usage.of_rank ? usage.of_rank(rank) : RankUsage();
+    RankReport& report =
+        job.ranks.emplace_back(RankReport{.rank = rank,
+                                          .host = member->host,
+                                          .pid = member->pid,
+                                          .multicast = usage.multicast_ranks.contains(rank),
+                                          .rails = rails.report(rank, used.paths, ports),
+                                          .waited_for_seconds = seconds(used.waited_for)});
+    const auto up = std::ranges::find_if(report.rails, &RailReport::up);
+    if (up != report.rails.end()) report.port = up->port;
   }
   return job;
 }

@@ -6,6 +6,7 @@
 
 #include "control/admission.hpp"
 #include "control/allocate.hpp"
+#include "control/rail_map.hpp"
 #include "control/report.hpp"
 #include "control/roster.hpp"
 
@@ -30,6 +31,7 @@ struct GroupRecord {
   plan::Open keys;
   Admission::Grant grant;
   Roster roster;
+  RailMap rails;
   Time created;
   State state = State::joining;
 

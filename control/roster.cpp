@@ -39,9 +39,8 @@ std::vector<uint32_t> Roster::absent_ranks() const {
   return absent;
 }
 
-void Roster::add(const message::Join& join, ConnectionId connection,
-                 std::vector<uint8_t> offered_ports, Time now) {
-  members_[join.rank] = Member{connection, join.host, join.pid, std::move(offered_ports)};
+void Roster::add(const message::Join& join, ConnectionId connection, Time now) {
+  members_[join.rank] = Member{connection, join.host, join.pid};
   if (followed_ && followed_->present.contains(join.rank)) followed_.reset();
   const Duration timeout = std::min<uint64_t>(join.timeout_ms, kMaxJoinTimeout / 1ms) * 1ms;
   if (now + timeout < join_deadline_) {
@@ -52,8 +51,8 @@ void Roster::add(const message::Join& join, ConnectionId connection,
 
 bool Roster::on_ready(uint32_t rank, const message::Ready& ready) {
   Member& member = *members_[rank];
-  if (member.ready || ready.port >= member.offered_ports.size() ||
-      ready.chunk_bytes < Shape::kChunkStep || ready.chunk_bytes % Shape::kChunkStep != 0) {
+  if (member.ready || ready.chunk_bytes < Shape::kChunkStep ||
+      ready.chunk_bytes % Shape::kChunkStep != 0) {
     return false;
   }
   member.ready = ready;
@@ -62,11 +61,12 @@ bool Roster::on_ready(uint32_t rank, const message::Ready& ready) {
 }
 
 bool Roster::on_leave(uint32_t rank, uint64_t posted, Actions& actions) {
-  if (!is_all_ready() || members_[rank]->posted) return false;
+  if (!is_all_ready()) return false;
+  if (members_[rank]->posted) return members_[rank]->posted == posted;  // notes repeat it
   members_[rank]->posted = posted;
-  if (!fewest_posted_ || posted < *fewest_posted_) {
-    fewest_posted_ = posted;
-    actions.emplace_back(action::Send{connections(), message::Leave{rank, posted}});
+  if (!first_to_leave_ || posted < first_to_leave_->posted) {
+    first_to_leave_ = {rank, posted};
+    actions.emplace_back(action::Send{connections(), *first_to_leave_});
   }
   release_leavers(actions);
   return true;
@@ -91,6 +91,11 @@ void Roster::release_leavers(Actions& actions) {
       actions.emplace_back(action::Send{{*member->connection}, message::Closed{}});
     }
   }
+}
+
+Message Roster::news_for(uint32_t rank) const {
+  if (members_[rank]->is_released) return message::Closed{};
+  return first_to_leave_ ? Message(*first_to_leave_) : message::Heartbeat{};
 }
 
 bool Roster::on_gone(uint32_t rank) {

@@ -15,13 +15,11 @@ class Roster {
     std::optional<ConnectionId> connection;  // until it hangs up
     std::string host;
     uint32_t pid = 0;
-    std::vector<uint8_t> offered_ports;
     std::optional<message::Ready> ready;
     uint64_t completed = 0;
     std::optional<uint64_t> posted;  // once it is leaving
     bool is_released = false;
-
-    uint8_t port() const { return offered_ports[ready ? ready->port : 0]; }
+    bool is_on_notes = false;  // it was last heard over its rails, and not its connection
   };
 
   // How an attempt to form a group ended before all ranks had come.
@@ -40,14 +38,16 @@ class Roster {
   std::vector<ConnectionId> connections() const;
   std::vector<uint32_t> absent_ranks() const;
   bool is_all_ready() const { return ready_count_ == size(); }
-  bool is_closing() const { return fewest_posted_.has_value(); }
+  bool is_closing() const { return first_to_leave_.has_value(); }
 
-  void add(const message::Join& join, ConnectionId connection, std::vector<uint8_t> offered_ports,
-           Time now);
+  void add(const message::Join& join, ConnectionId connection, Time now);
+  void set_on_notes(uint32_t rank, bool is_on_notes) { members_[rank]->is_on_notes = is_on_notes; }
   // Each is false if the message makes no sense from that rank now.
   bool on_ready(uint32_t rank, const message::Ready& ready);
   bool on_leave(uint32_t rank, uint64_t posted, Actions& actions);
   void on_heartbeat(uint32_t rank, uint64_t completed, Actions& actions);
+  // What matters most of all that the rank has been sent since the start.
+  Message news_for(uint32_t rank) const;
   // False if the others still needed it.
   bool on_gone(uint32_t rank);
 
@@ -67,7 +67,7 @@ class Roster {
   Time join_deadline_ = kNever;
   Duration join_timeout_{};
   std::optional<FailedJoin> followed_;
-  std::optional<uint64_t> fewest_posted_;
+  std::optional<message::Leave> first_to_leave_;  // the one that posted fewest
 };
 
 }  // namespace sumbox

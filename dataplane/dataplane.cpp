@@ -24,7 +24,7 @@ void Dataplane::carry_out(const plan::Open& plan) {
   Group& group = groups_[plan.group];
   ensure(group.parts.empty(), "a group's id is reused only after it has retired");
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-    group.parts.push_back(std::make_unique<LaneGroup>(plan, lane, group.pacer));
+    group.parts.push_back(std::make_unique<LaneGroup>(plan, lane, group));
   }
   command_all(Lane::Command::Verb::open, group);
 }
@@ -47,6 +47,10 @@ void Dataplane::carry_out(const plan::Retire& plan) {
   command_all(Lane::Command::Verb::retire, groups_.at(plan.group));
 }
 
+void Dataplane::carry_out(const Note& note) {
+  lanes_.front()->notes().post(note, groups_.at(note.group).parts.front()->epoch);
+}
+
 void Dataplane::command_all(Lane::Command::Verb verb, const Group& group) {
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     lanes_[lane]->command({verb, group.parts[lane].get()});
@@ -54,9 +58,10 @@ void Dataplane::command_all(Lane::Command::Verb verb, const Group& group) {
 }
 
 std::optional<Event> Dataplane::poll_event() {
+  if (std::optional<Note> note = lanes_.front()->notes().take()) return std::move(*note);
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     while (lane->events().front() != nullptr) {
-      const Event event = lane->events().pop();
+      Event event = lane->events().pop();
       const auto* retired = std::get_if<event::Retired>(&event);
       if (retired == nullptr) return event;
       if (++groups_.at(retired->group).lanes_retired < lanes_.size()) continue;
@@ -86,6 +91,18 @@ GroupUsage Dataplane::usage(GroupId id, Time now) const {
       usage.late_for = late_for;
       usage.late_ranks = part->late_ranks.get();
     }
+  }
+  if (group.parts.front()->aggregator) {
+    usage.of_rank = [&group](uint32_t rank) { return usage_of_rank(group, rank); };
+  }
+  return usage;
+}
+
+RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
+  RankUsage usage;
+  for (const std::unique_ptr<LaneGroup>& part : group.parts) {
+    part->aggregator->ledger().add_usage(rank, usage.paths);
+    usage.waited_for += Duration(part->waited_for_ns[rank].get());
   }
   return usage;
 }

@@ -29,8 +29,7 @@ class Dataplane {
   Lane& lane(size_t index) { return *lanes_[index]; }
 
  private:
-  struct Group {
-    Pacer pacer;
+  struct Group : SharedGroup {
     std::vector<std::unique_ptr<LaneGroup>> parts;  // by lane
     size_t lanes_retired = 0;
   };
@@ -39,6 +38,8 @@ class Dataplane {
   void carry_out(const plan::Start& plan);
   void carry_out(const plan::SetPace& plan);
   void carry_out(const plan::Retire& plan);
+  void carry_out(const Note& note);
+  static RankUsage usage_of_rank(const Group& group, uint32_t rank);
   void command_all(Lane::Command::Verb verb, const Group& group);
 
   BufferPool& pool_;

@@ -10,38 +10,31 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
   const PathTable& paths = group.paths;
   if (aggregator.ready().empty()) return 0;
   for (size_t port = 0; port < outboxes.size(); ++port) {
-    if (paths.has_ranks_on(port) && outboxes[port].size() >= kShallowOutbox) return 0;
+    if (paths.has_paths_on(port) && outboxes[port].size() >= kShallowOutbox) return 0;
   }
 
   const size_t most = std::min<size_t>(kMaxRanks / aggregator.shape().ranks, kMaxResultsAtOnce);
-  std::array<const Result*, kMaxResultsAtOnce> released;
+  std::array<Slot*, kMaxResultsAtOnce> released;
   size_t count = 0;
   while (count < most && !aggregator.ready().empty() && group.pacer.due() <= now) {
     group.pacer.charge(aggregator.ready().front()->bytes_on_link, now);
     released[count++] = &aggregator.release(now);
   }
   if (count == 0) return 0;
-  const std::span results(released.data(), count);
+  const std::span slots(released.data(), count);
 
   for (size_t port = 0; port < outboxes.size(); ++port) {
     const std::optional<Peer> listeners = paths.multicast_on(port);
     if (!listeners) continue;
-    for (const Result* result : results) {
-      if (result->chunk.is_for_one_rank()) continue;
-      const Header header = aggregator.result_header(*result, kEveryRank, now);
-      outboxes[port].push(seal(header, *listeners, result->payload));
+    for (const Slot* slot : slots) {
+      if (slot->previous->chunk.is_for_one_rank()) continue;
+      outboxes[port].push(aggregator.multicast(*slot->previous, *listeners, now));
     }
   }
   // Rank by rank, so that a socket port can hand each rank's share to the kernel in one piece.
   for (uint32_t rank = 0; rank < aggregator.shape().ranks; ++rank) {
-    const PathTable::Path& path = paths.paths()[rank];
-    if (!path.confirmed) continue;
-    const bool is_served = paths.is_served_by_multicast(path);
-    group.multicast_ranks.set(rank, is_served);
-    for (const Result* result : results) {
-      if (is_served && !result->chunk.is_for_one_rank()) continue;
-      outboxes[path.port].push(aggregator.unicast(*result, rank, 0, now));
-    }
+    group.multicast_ranks.set(rank, paths.is_served_by_multicast(rank));
+    for (Slot* slot : slots) aggregator.deliver(*slot, rank, outboxes, now);
   }
   return count;
 }

@@ -14,7 +14,8 @@ Lane::Lane(uint8_t index, size_t ports, Engine& engine, BufferPool& pool)
       commands_(3 * kMaxGroups),
       events_(2 * kMaxGroups),
       groups_(kMaxGroups),
-      batcher_(engine, pool) {
+      batcher_(engine, pool),
+      notes_(index, pool) {
   busy_.reserve(kMaxGroups);
   outboxes_.reserve(ports);
   for (size_t port = 0; port < ports; ++port) outboxes_.emplace_back(kOutboxCapacity);
@@ -30,6 +31,7 @@ void Lane::report(const Event& event) {
 
 void Lane::take_commands() {
   while (commands_.front() != nullptr) {
+    notes_.send(groups_, outboxes_);  // a group's last words come before its retirement
     const auto [verb, group] = commands_.pop();
     if (verb == Command::Verb::open) {
       groups_[group->id] = group;
@@ -61,7 +63,7 @@ void Lane::receive(uint8_t port, Incoming datagram, Time now) {
 Verdict Lane::classify(std::span<const std::byte> datagram, Header& header) const {
   if (const Verdict verdict = unseal(datagram, header); verdict != Verdict::accepted)
     return verdict;
-  if (header.lane != index_ || header.rail != 0) return Verdict::bad_lane;
+  if (header.lane != index_) return Verdict::bad_lane;
   const LaneGroup* group = header.group < kMaxGroups ? groups_[header.group] : nullptr;
   if (group == nullptr) return Verdict::unknown_group;
   if (header.epoch != group->epoch) return Verdict::bad_epoch;
@@ -76,8 +78,10 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
     return Verdict::accepted;
   }
   if (!group.started) return Verdict::not_started;
+  if (arrival.header.type == PacketType::note) return notes_.receive(group, arrival, now);
 
   Aggregator& aggregator = *group.aggregator;
+  const uint16_t rank = arrival.header.rank;
   const size_t payload_bytes = arrival.payload.size();
   const bool had_disagreed = aggregator.disagreement().has_value();
 
@@ -90,6 +94,14 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
   const uint64_t wasted_bytes = (outcome.verdict != Verdict::accepted ? payload_bytes : 0) +
                                 uint64_t{outcome.resent_results} * aggregator.shape().chunk_bytes;
   if (wasted_bytes > 0) group.pacer.charge(wasted_bytes, now);
+  account(group, rank, outcome, now);
+  if (!had_disagreed && aggregator.disagreement()) report(*aggregator.disagreement());
+  if (!aggregator.full().empty()) mark_busy(group);
+  return outcome.verdict;
+}
+
+void Lane::account(LaneGroup& group, uint16_t rank, const Aggregator::Outcome& outcome, Time now) {
+  const Aggregator& aggregator = *group.aggregator;
   group.buffers_held.set(aggregator.slots().buffers_held());
   group.lost_contributions.add(outcome.was_lost_before);
   group.resent_results.add(outcome.resent_results);
@@ -103,9 +115,11 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
     group.late_slot = nullptr;
     group.late_told.store(Time{}, std::memory_order_relaxed);
   }
-  if (!had_disagreed && aggregator.disagreement()) report(*aggregator.disagreement());
-  if (!aggregator.full().empty()) mark_busy(group);
-  return outcome.verdict;
+  if (outcome.filled != nullptr) {
+    const Time since = std::max(outcome.filled->first_arrival,
+                                group.blamed_until.exchange(now, std::memory_order_relaxed));
+    if (now > since) group.waited_for_ns[rank].add((now - since).count());
+  }
 }
 
 void Lane::mark_busy(LaneGroup& group) {
@@ -114,9 +128,9 @@ void Lane::mark_busy(LaneGroup& group) {
 
 bool Lane::advance(Time now) {
   take_commands();
-  if (busy_.empty()) return false;
+  bool worked = notes_.send(groups_, outboxes_);
+  if (busy_.empty()) return worked;
 
-  bool worked = false;
   for (LaneGroup* group : busy_) worked |= !group->retiring && batcher_.take_from(*group);
   batcher_.submit();
   worked |= batcher_.collect();

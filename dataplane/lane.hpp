@@ -25,6 +25,7 @@ class Lane {
   // For the control thread. A rank that hears of a command after this finds it carried out.
   void command(Command command);
   Ring<Event>& events() { return events_; }
+  NoteCarrier& notes() { return notes_; }
   uint64_t drops(Verdict cause) const { return drops_[static_cast<size_t>(cause)].get(); }
   uint64_t failed_batches() const { return batcher_.failed_batches(); }
 
@@ -45,6 +46,8 @@ class Lane {
   void take_commands();
   Verdict classify(std::span<const std::byte> datagram, Header& header) const;
   Verdict deliver(LaneGroup& group, Arrival arrival, Time now);
+  static void account(LaneGroup& group, uint16_t rank, const Aggregator::Outcome& outcome,
+                      Time now);
   void mark_busy(LaneGroup& group);
   // Says whether the group can leave the busy list, and if it is retiring lets go of it.
   bool settle(LaneGroup& group);
@@ -57,6 +60,7 @@ class Lane {
   size_t group_count_ = 0;
   std::vector<LaneGroup*> busy_;  // those with slots to reduce or to release, or on their way out
   Batcher batcher_;
+  NoteCarrier notes_;
   std::vector<Outbox> outboxes_;  // by port
   std::array<Counter, kVerdictNames.size()> drops_;
 };

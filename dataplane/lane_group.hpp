@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/counter.hpp"
+#include "dataplane/note_carrier.hpp"
 #include "dataplane/pacer.hpp"
 #include "protocol/box/aggregator.hpp"
 
@@ -29,20 +30,30 @@ class SharedRankSet {
   std::array<Counter, kMaxRanks / 64> words_;
 };
 
+// What a group's lanes have in common.
+struct SharedGroup {
+  Pacer pacer;
+  // Waits overlap, within a lane and between lanes, and each moment is blamed on one rank only.
+  alignas(64) std::atomic<Time> blamed_until{Time{}};
+};
+
 // One lane's part of a group. The control thread makes and frees it; in between it is the lane's.
 struct LaneGroup {
-  LaneGroup(const plan::Open& plan, uint8_t lane, Pacer& shared_pacer)
+  LaneGroup(const plan::Open& plan, uint8_t lane, SharedGroup& shared)
       : id(plan.group),
         epoch(plan.epoch),
         cookies(plan.cookies),
         paths(plan, lane),
-        pacer(shared_pacer) {}
+        pacer(shared.pacer),
+        blamed_until(shared.blamed_until),
+        waited_for_ns(plan.cookies.size()) {}
 
   const GroupId id;
   const uint32_t epoch;
   const std::vector<uint64_t> cookies;
   PathTable paths;
   Pacer& pacer;
+  std::atomic<Time>& blamed_until;
   std::optional<Aggregator> aggregator;  // the lane must not touch it until `started`
 
   bool started = false;
@@ -51,6 +62,8 @@ struct LaneGroup {
   uint32_t jobs_in_engine = 0;
   const Slot* late_slot = nullptr;  // the one that `late_ranks` is about
 
+  NoteAllowance notes;
+
   // For the control thread to read.
   Counter chunks;
   Counter received_bytes;
@@ -58,6 +71,7 @@ struct LaneGroup {
   Counter resent_results;
   Counter in_flight_limit;
   Counter buffers_held;
+  std::vector<Counter> waited_for_ns;  // by the rank that came last
   SharedRankSet multicast_ranks;
   SharedRankSet late_ranks;  // as last told to a rank that waits
   std::atomic<Time> late_since{Time{}};

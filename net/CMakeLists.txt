@@ -1,4 +1,4 @@
-sumbox_layer(net heap_pool.cpp interface.cpp region.cpp route.cpp socket.cpp udp_queue.cpp
+sumbox_layer(net heap_pool.cpp interface.cpp kernel_nic.cpp region.cpp route.cpp socket.cpp udp_queue.cpp
              udp_receiver.cpp udp_sender.cpp)
 target_link_libraries(sumbox_net PUBLIC sumbox_base)
 

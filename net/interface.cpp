@@ -80,6 +80,18 @@ bool is_host_address(Ipv4 address) {
   return false;
 }
 
+std::vector<InterfaceAddress> list_ipv4_addresses() {
+  std::vector<InterfaceAddress> addresses;
+  const AddressList list = list_addresses();
+  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    const std::string label = entry->ifa_name;  // such as eth0:1
+    addresses.push_back({label.substr(0, label.find(':')), ipv4_of(entry->ifa_addr),
+                         (entry->ifa_flags & IFF_MASTER) != 0});
+  }
+  return addresses;
+}
+
 Interface require_interface(const std::string& name) {
   if (auto interface = find_interface(name)) return *interface;
   std::set<std::string> names;

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/address.hpp"
 #include "base/units.hpp"
@@ -22,6 +23,13 @@ struct Interface {
 std::optional<Interface> find_interface(const std::string& name);
 
 bool is_host_address(Ipv4 address);  // on any interface
+
+struct InterfaceAddress {
+  std::string interface;
+  Ipv4 address;
+  bool is_bond = false;
+};
+std::vector<InterfaceAddress> list_ipv4_addresses();
 
 // These throw a SetupError that lists the interfaces or addresses that there are.
 Interface require_interface(const std::string& name);

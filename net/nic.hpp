@@ -25,7 +25,7 @@ class Channel : public Queue {
 // each holds at most kSpareBuffers between calls. Opening one may throw a SetupError.
 class Nic {
  public:
-  static constexpr size_t kSpareBuffers = 64;
+  static constexpr size_t kSpareBuffers = 128;
 
   struct Identity {
     std::string name;

@@ -1,19 +1,18 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "base/address.hpp"
 
 namespace sumbox {
 
-struct Route {
-  Ipv4 source;
-  uint32_t mtu = 0;  // as far as this host knows; on loopback, far above kMaxMtu
+struct KernelRoute {
+  uint32_t mtu = 0;  // 0 unless the route has one of its own
+  bool has_gateway = false;
 };
 
-// How the kernel would reach `destination`, through the interface `ifname` unless that is empty.
-// Sends nothing. A missing interface is a SetupError.
-std::optional<Route> route_to(Ipv4 destination, const std::string& ifname);
+// The route from one of this host's addresses through its interface, if the kernel's tables have
+// one. An address of this host is reached only from itself. Sends nothing.
+std::optional<KernelRoute> find_route(Ipv4 to, Ipv4 from, uint32_t interface_index);
 
 }  // namespace sumbox

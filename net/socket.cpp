@@ -6,23 +6,14 @@
 #include <system_error>
 
 #include "base/setup_error.hpp"
-#include "base/text.hpp"
 #include "base/units.hpp"
-#include "net/interface.hpp"
 
 namespace sumbox {
 
-Descriptor open_udp_socket(const std::string& ifname) {
+Descriptor open_udp_socket() {
   Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) {
     throw SetupError(fmt::format("cannot open a UDP socket ({}): check `ulimit -n`", errno_text()));
-  }
-  if (ifname.empty()) return socket;
-  require_interface(ifname);
-  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, ifname.data(), ifname.size()) != 0) {
-    throw SetupError(fmt::format(
-        "cannot bind to interface {1} ({0}): use Linux 5.7 or later, or name no interface",
-        errno_text(), printable(ifname)));
   }
   return socket;
 }

@@ -36,8 +36,8 @@ Value get_option(int socket, int level, int name) {
   return value;
 }
 
-// Non-blocking, closed on exec, and confined to the interface `ifname` unless that is empty.
-Descriptor open_udp_socket(const std::string& ifname = {});
+// Non-blocking, and closed on exec.
+Descriptor open_udp_socket();
 // As large as this process may make them.
 void enlarge_buffers(int socket);
 Endpoint local_endpoint(const Descriptor& socket);

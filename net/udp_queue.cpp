@@ -50,7 +50,9 @@ void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
 }  // namespace
 
 UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
-    : socket_(open_udp_socket(options.ifname)), receiver_(pool, counters_), sender_(counters_) {
+    : socket_(open_udp_socket()),
+      receiver_(pool, options.spare_buffers, counters_),
+      sender_(counters_) {
   enlarge_buffers(socket_.get());
   // Don't-fragment, whatever path MTU the kernel has cached: the protocol probes each path itself.
   set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);

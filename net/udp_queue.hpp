@@ -11,19 +11,20 @@
 namespace sumbox {
 
 struct UdpOptions {
-  Endpoint local;      // zeros leave the choice to the kernel
-  std::string ifname;  // empty: the routes decide
+  Endpoint local;  // zeros leave the choice to the kernel
+
   // The address of the interface on which multicast is sent, or joined.
   std::optional<Ipv4> multicast_interface;
   // `local` is a multicast group and port, which any number of sockets on a host may join.
   bool join_multicast = false;
   uint8_t dscp = 0;
+  // How many of the pool's buffers it may hold, ready to receive into: from 64 to kSpareBuffers.
+  size_t spare_buffers = UdpReceiver::kSpareBuffers;
 };
 
 // A kernel UDP socket, which needs no privilege. Its datagrams are never fragmented.
 class UdpQueue final : public Queue {
  public:
-  // How many of the pool's buffers a queue may hold, ready to receive into.
   static constexpr size_t kSpareBuffers = UdpReceiver::kSpareBuffers;
 
   UdpQueue(BufferPool& pool, const UdpOptions& options);

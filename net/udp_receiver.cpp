@@ -23,8 +23,9 @@ size_t datagram_bytes_of(const mmsghdr& message) {
 
 }  // namespace
 
-UdpReceiver::UdpReceiver(BufferPool& pool, QueueCounters& counters)
+UdpReceiver::UdpReceiver(BufferPool& pool, size_t most_spares, QueueCounters& counters)
     : pool_(pool),
+      most_spares_(most_spares),
       port_pool_(dynamic_cast<PortPool*>(&pool)),
       counters_(counters),
       layout_{pool.buffer_bytes(), 1},
@@ -47,11 +48,11 @@ bool UdpReceiver::read(int socket) {
   if (layout_ != next_layout_) {
     layout_ = next_layout_;
     to_post_ = kMessages;
-    for (size_t i = layout_.messages() * layout_.row; i < kSpareBuffers; ++i) take_spare(i);
+    for (size_t i = messages_at_once() * layout_.row; i < kSpareBuffers; ++i) take_spare(i);
   }
-  for (size_t i = 0; i < std::min(to_post_, layout_.messages()); ++i) post(i);
+  for (size_t i = 0; i < std::min(to_post_, messages_at_once()); ++i) post(i);
 
-  const int arrived = recvmmsg(socket, headers_.data(), layout_.messages(), 0, nullptr);
+  const int arrived = recvmmsg(socket, headers_.data(), messages_at_once(), 0, nullptr);
   to_post_ = arrived_ = std::max(arrived, 0);
   next_message_ = 0;
   return arrived > 0;

@@ -20,7 +20,7 @@ class UdpReceiver {
  public:
   static constexpr size_t kSpareBuffers = 256;
 
-  UdpReceiver(BufferPool& pool, QueueCounters& counters);
+  UdpReceiver(BufferPool& pool, size_t most_spares, QueueCounters& counters);
   ~UdpReceiver() { report_spares(0); }
 
   size_t receive(int socket, std::span<Incoming> burst);
@@ -34,7 +34,6 @@ class UdpReceiver {
     size_t datagram_bytes;
     size_t row;  // buffers for each message
 
-    size_t messages() const { return std::min(kMessages, kSpareBuffers / row); }
     bool operator==(const Layout&) const = default;
   };
   struct Message {
@@ -43,6 +42,7 @@ class UdpReceiver {
     std::array<iovec, kMaxRow + 1> pieces;
   };
 
+  size_t messages_at_once() const { return std::min(kMessages, most_spares_ / layout_.row); }
   bool read(int socket);
   void post(size_t message);
   size_t unpack(std::span<Incoming> burst);
@@ -52,6 +52,7 @@ class UdpReceiver {
   void report_spares(ptrdiff_t count);
 
   BufferPool& pool_;
+  size_t most_spares_;
   PortPool* port_pool_;  // the same pool, if it is one that counts spares
   QueueCounters& counters_;
   Layout layout_;

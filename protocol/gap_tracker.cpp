@@ -9,6 +9,8 @@ namespace {
 
 constexpr Duration kMostPatience = 20ms;
 constexpr Duration kRepairMargin = 100us;
+// Some gaps never fill, as that of multicast results which this rank was sent by unicast.
+constexpr uint8_t kMostAsks = 8;
 
 }  // namespace
 
@@ -33,7 +35,9 @@ std::optional<GapTracker::Gap> GapTracker::poll(Time now, Duration round_trip) {
     Hole& hole = holes_[i];
     if (hole.due > now) continue;
     hole.due = now + round_trip * 5 / 4 + patience_ + kRepairMargin;
-    return hole.gap;
+    const Gap gap = hole.gap;
+    if (++hole.asked == kMostAsks) forget(i);
+    return gap;
   }
   return std::nullopt;
 }

@@ -17,18 +17,19 @@ class GapTracker {
     uint16_t count;
   };
 
-  // For each packet that was new to the receiver; never for a duplicate, whose counter may be old
-  // enough to have wrapped.
+  // Never for a packet so old that its counter may have wrapped.
   void arrived(uint16_t counter, bool is_repair, Time now);
   // The peer says that it has sent all below `counter`.
   void sent_below(uint16_t counter, Time now);
 
-  // A gap that is due: at once when it is new, and again after each round trip.
+  // A gap that is due: at once when it is new, and again after each of a few round trips.
   std::optional<Gap> poll(Time now, Duration round_trip);
+  bool has_gaps() const { return hole_count_ > 0; }
 
  private:
   struct Hole {
     Gap gap;
+    uint8_t asked = 0;
     Time opened;
     Time due;
   };

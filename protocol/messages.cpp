@@ -5,6 +5,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "protocol/wire.hpp"
+
 namespace sumbox {
 namespace {
 
@@ -13,7 +15,8 @@ using namespace message;
 
 // In the order of the Message variant.
 constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNames = {
-    "challenge", "join", "welcome", "ready", "start", "heartbeat", "leave", "closed", "failure"};
+    "challenge", "join",   "welcome", "ready", "start", "heartbeat",
+    "leave",     "closed", "failure", "rail",  "move"};
 
 // Each message lists its fields once, for both writing and reading.
 void fields(Challenge& m, auto&& field) {
@@ -39,6 +42,7 @@ void fields(PortOffer& m, auto&& field) {
   field("mtu", m.mtu);
   field("multicast", m.multicast);
   field("dscp", m.dscp);
+  field("rate", m.rate);
 }
 void fields(Welcome& m, auto&& field) {
   field("group", m.group);
@@ -47,8 +51,21 @@ void fields(Welcome& m, auto&& field) {
   field("lanes", m.lanes);
   field("ports", m.ports);
 }
-void fields(Ready& m, auto&& field) {
+void fields(Rail& m, auto&& field) {
+  field("index", m.index);
+  field("nic", m.nic);
+  field("address", m.address);
+  field("rate", m.rate);
+  field("paths", m.paths);
   field("port", m.port);
+  field("up", m.up);
+  field("reaches", m.reaches);
+}
+void fields(Move& m, auto&& field) {
+  field("rail", m.rail);
+  field("port", m.port);
+}
+void fields(Ready& m, auto&& field) {
   field("chunk_bytes", m.chunk_bytes);
   field("max_in_flight", m.max_in_flight);
 }
@@ -103,6 +120,9 @@ bool from_json_value(const Json& json, T& value) {
     const bool is_number = from_json_value(json, number);
     value = Status{number};
     return is_number && value > Status::ok && value <= Status::system;
+  } else if constexpr (std::same_as<T, bool>) {
+    value = json == true;
+    return json.is_boolean();
   } else if constexpr (std::unsigned_integral<T>) {
     if (!json.is_number_unsigned()) return false;
     value = json.get<T>();
@@ -139,6 +159,15 @@ std::string encode(const Message& message) {
   Json json = std::visit([](auto copy) { return to_json_value(copy); }, message);
   json["type"] = kMessageNames[message.index()];
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string encode_note(Message message) {
+  std::string line = encode(message);
+  for (auto* failure = std::get_if<Failure>(&message);
+       failure != nullptr && line.size() > kMaxNoteBytes; line = encode(message)) {
+    failure->text.resize(std::min(failure->text.size() * 7 / 8, kMaxNoteBytes));
+  }
+  return line;
 }
 
 std::optional<Message> decode(std::string_view line) {

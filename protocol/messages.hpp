@@ -15,7 +15,8 @@ namespace sumbox {
 
 inline constexpr size_t kMaxLineToBox = 4 * kKiB;
 inline constexpr size_t kMaxLineToRank = 2 * kMiB;
-inline constexpr size_t kMaxNameBytes = 128;    // a tenant, job, key or host
+inline constexpr size_t kMaxNameBytes = 128;  // a tenant, job, key or host
+inline constexpr size_t kMaxNicNameBytes = 32;
 inline constexpr size_t kMaxReasonBytes = 512;  // a failure's text from a rank
 
 inline constexpr Duration kHeartbeatInterval = 1s;
@@ -76,6 +77,7 @@ struct PortOffer {
   uint32_t mtu = 0;
   Ipv4 multicast;  // 0.0.0.0 for none
   uint8_t dscp = 0;
+  uint64_t rate = 0;  // in bit/s; 0 if it is not known
 
   bool operator==(const PortOffer&) const = default;
 };
@@ -85,16 +87,37 @@ struct Welcome {
   uint32_t epoch = 0;
   uint64_t cookie = 0;
   uint32_t lanes = 0;
-  std::vector<PortOffer> ports;  // best first
+  std::vector<PortOffer> ports;
 
   bool operator==(const Welcome&) const = default;
 };
 
+// One of the rank's NICs. It is sent for each before Ready, and again whenever it changes.
+struct Rail {
+  uint8_t index = 0;
+  std::string nic;
+  Ipv4 address;
+  uint64_t rate = 0;  // in bit/s, as the NIC reports it; 0 if it does not
+  uint8_t paths = 0;  // they are numbered on from those of the rail before
+  uint8_t port = 0;   // an index into the Welcome
+  bool up = false;
+  uint32_t reaches = 0;  // a bit for each port that answers
+
+  bool operator==(const Rail&) const = default;
+};
+
+// The box would rather have that rail on this port.
+struct Move {
+  uint8_t rail = 0;
+  uint8_t port = 0;
+
+  bool operator==(const Move&) const = default;
+};
+
 // What the rank's probes found.
 struct Ready {
-  uint32_t port = 0;  // an index into its Welcome
   uint32_t chunk_bytes = 0;
-  uint32_t max_in_flight = 0;  // how many results its socket can hold
+  uint32_t max_in_flight = 0;  // how many results its sockets can hold
 
   bool operator==(const Ready&) const = default;
 };
@@ -132,11 +155,13 @@ struct Closed {
 
 }  // namespace message
 
-using Message =
-    std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
-                 message::Start, message::Heartbeat, message::Leave, message::Closed, Failure>;
+using Message = std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
+                             message::Start, message::Heartbeat, message::Leave, message::Closed,
+                             Failure, message::Rail, message::Move>;
 
 std::string encode(const Message& message);  // with its newline
+// The same, with a failure's text cut short so that it fits into a note.
+std::string encode_note(Message message);
 // Ignores fields that it does not know, so that later versions can add some.
 std::optional<Message> decode(std::string_view line);
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -48,6 +50,7 @@ struct Start {
   GroupId group = 0;
   Shape shape;
   Pace pace;
+  std::vector<uint8_t> paths;  // how many each rank has
 };
 
 struct SetPace {
@@ -61,7 +64,14 @@ struct Retire {
 
 }  // namespace plan
 
-using Plan = std::variant<plan::Open, plan::Start, plan::SetPace, plan::Retire>;
+// A control message that travels over a rank's rails, either way, and may be lost.
+struct Note {
+  GroupId group = 0;
+  uint16_t rank = 0;
+  std::string line;
+};
+
+using Plan = std::variant<plan::Open, plan::Start, plan::SetPace, plan::Retire, Note>;
 
 namespace event {
 
@@ -78,7 +88,23 @@ struct Retired {
 
 }  // namespace event
 
-using Event = std::variant<event::Disagreement, event::Retired>;
+using Event = std::variant<event::Disagreement, event::Retired, Note>;
+
+// What one path has carried, or a rail on all of its paths.
+struct PathUsage {
+  uint64_t received_packets = 0;
+  uint64_t received_bytes = 0;  // both as on the link, which multicast crosses too
+  uint64_t sent_bytes = 0;
+  uint64_t lost_contributions = 0;
+  uint64_t resent_results = 0;
+  Duration round_trip{};  // lately
+  Duration queue{};       // how far that is above the shortest ever
+};
+
+struct RankUsage {
+  std::vector<PathUsage> paths;
+  Duration waited_for{};  // for how long in all the others' chunks have waited for this rank's
+};
 
 // A group's counters, summed over the lanes.
 struct GroupUsage {
@@ -90,6 +116,9 @@ struct GroupUsage {
   RankSet multicast_ranks;
   RankSet late_ranks;
   Duration late_for{};
+  // Empty until the group starts. A function, since only reports need it and it costs a pass over
+  // every path; call it before the next event.
+  std::function<RankUsage(uint32_t rank)> of_rank;
 };
 
 }  // namespace sumbox

@@ -14,6 +14,7 @@ enum class Verdict : uint8_t {
   bad_checksum,
   bad_type,
   bad_lane,
+  bad_path,
   unknown_group,
   bad_epoch,
   bad_rank,
@@ -28,9 +29,9 @@ enum class Verdict : uint8_t {
 };
 
 inline constexpr std::array kVerdictNames = {
-    "accepted",      "too_short", "bad_version",   "bad_checksum", "bad_type",    "bad_lane",
-    "unknown_group", "bad_epoch", "bad_rank",      "bad_cookie",   "not_started", "bad_chunk",
-    "bad_length",    "duplicate", "beyond_window", "disagreement", "overloaded"};
+    "accepted",  "too_short",     "bad_version", "bad_checksum",  "bad_type",     "bad_lane",
+    "bad_path",  "unknown_group", "bad_epoch",   "bad_rank",      "bad_cookie",   "not_started",
+    "bad_chunk", "bad_length",    "duplicate",   "beyond_window", "disagreement", "overloaded"};
 
 static_assert(kVerdictNames.size() == static_cast<size_t>(Verdict::overloaded) + 1);
 

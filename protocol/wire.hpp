@@ -1,6 +1,7 @@
 // The data packets. docs/protocol.md gives the layout byte by byte.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -23,31 +24,52 @@ enum class PacketType : uint8_t {
   gap,               // either way: `sequence` packets from `counter` on are missing
   probe,             // rank to box: `sequence` is the path's token, once the rank knows it
   probe_reply,       // box to rank: as large as the probe, with the token in `sequence`
+  note,              // either way: a control message, while the control connection is silent
 };
 
 namespace flag {
 inline constexpr uint8_t kRepair = 1;  // not the first copy; it carries the first copy's counter
-// From a rank: it hears multicast. On a probe: reply by multicast. On a result: it was multicast.
+// From a rank: it hears multicast. On a probe: reply by multicast.
 inline constexpr uint8_t kMulticast = 2;
 inline constexpr uint8_t kConfirmed = 4;  // on a probe's reply: results now take this path
 }  // namespace flag
 
 inline constexpr uint16_t kEveryRank = 0xffff;  // the rank in a multicast packet
 
+// A rail is one of a rank's NICs, and a path is one of that rail's UDP ports.
+inline constexpr size_t kMaxRails = 8;
+inline constexpr size_t kMaxPaths = 16;
+// Packets are numbered by the path that they first took, and multicast results on their own.
+inline constexpr uint8_t kMulticastTally = kMaxPaths;
+
 // The box's clock in steps of 64 ns. It wraps, and zero stands for no timestamp.
 using Ticks = std::chrono::duration<uint32_t, std::ratio<64, 1'000'000'000>>;
 inline uint32_t to_ticks(Duration time) { return static_cast<uint32_t>(time.count() >> 6); }
 
+// A duration in 16 bits. One that does not fit reads as the longest.
+template <int64_t StepNs>
+struct ShortDuration {
+  uint16_t steps;
+
+  static ShortDuration of(Duration duration) {
+    return {static_cast<uint16_t>(std::clamp<int64_t>(duration.count() / StepNs, 0, UINT16_MAX))};
+  }
+  Duration get() const { return Duration(steps * StepNs); }
+  bool is_exact() const { return steps < UINT16_MAX; }
+};
+
 struct Timing {
   uint32_t spacing_ns;  // between a rank's full-size chunks
-  uint32_t round_trip_us;
+  ShortDuration<16'000> round_trip;
+  ShortDuration<2'000> held;  // in a unicast result: since that rank's contribution came
 };
 
 struct Header {
   uint8_t version = kProtocolVersion;
   PacketType type : 4 = PacketType::contribution;
-  uint8_t rail : 4 = 0;  // which of the rank's paths `counter` counts on; a rank has one, 0
-  uint8_t flags = 0;
+  uint8_t path : 4 = 0;  // which of the rank's paths it travels on
+  uint8_t flags : 3 = 0;
+  uint8_t tally : 5 = 0;  // which count `counter` belongs to
   uint8_t lane = 0;
   uint32_t checksum = 0;
   uint16_t group = 0;
@@ -55,7 +77,7 @@ struct Header {
   uint32_t epoch = 0;
   uint64_t sequence = 0;
   Chunk chunk;
-  // Numbers the contributions or the results of one lane. Queries and their answers carry the
+  // Numbers the packets of one lane and tally. Queries and their answers carry the
   // sender's next number, so that a lost tail shows as a gap too.
   uint16_t counter = 0;
   uint16_t limit = 0;  // from the box: how many chunks may be in flight
@@ -99,5 +121,7 @@ bool is_all_zero(std::span<const std::byte> bytes);
 constexpr uint32_t chunk_bytes_for(uint32_t mtu) {
   return (mtu - kIpAndUdpBytes - kHeaderBytes) / Shape::kChunkStep * Shape::kChunkStep;
 }
+
+inline constexpr size_t kMaxNoteBytes = chunk_bytes_for(kMinMtu);  // so that any path carries it
 
 }  // namespace sumbox

@@ -68,6 +68,8 @@ void ControlLink::send(const std::vector<Message>& messages) {
   // An error is left for receive() to find, after whatever the box said last.
   const ssize_t sent = ::send(descriptor(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   if (sent > 0) unsent_.erase(0, sent);
+  // A group can outlive its connection, and then nobody will read this.
+  if (sent < 0 && errno != EAGAIN && errno != EINTR) unsent_.clear();
 }
 
 bool ControlLink::receive(std::vector<Message>& messages) {

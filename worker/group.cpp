@@ -17,7 +17,7 @@ constexpr Duration kFullSocketRetry = 100us;
 Group::Group(const Settings& settings)
     : join_(settings.join),
       debug_(settings.debug),
-      transport_(settings.ifname, poller_),
+      transport_(find_nics(settings), poller_),
       link_(settings),
       session_(settings.join, settings.token, settings.box(), transport_, clock_now()) {
   poller_.watch(link_.descriptor(), Poller::kControl);
@@ -43,6 +43,11 @@ void Group::join() {
       "sumbox: rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, multicast {}\n",
       join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
       session_.gets_multicast() ? "heard" : "not heard");
+  for (const Rail& rail : session_.rails()) {
+    fmt::print(stderr, "sumbox: rank {} has a rail from {} to {}, on {} UDP ports{}\n", join_.rank,
+               rail.nic().name, to_string(rail.offer().address), rail.paths().size(),
+               rail.is_up() ? "" : ", which is down");
+  }
 }
 
 Ticket Group::post(const sumbox_collective& collective) {
@@ -174,7 +179,10 @@ void Group::exchange(uint32_t ready, Time now) {
     std::vector<Message> messages;
     const bool is_open = link_.receive(messages);
     for (const Message& message : messages) session_.receive(message, now);
-    if (!is_open) session_.disconnected();
+    if (!is_open) {
+      poller_.ignore(link_.descriptor());
+      session_.disconnected();
+    }
   }
   const bool sent_all = transport_.send(session_, now);
   poller_.wake_by(sent_all ? session_.deadline() : now + kFullSocketRetry);

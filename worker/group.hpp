@@ -7,7 +7,7 @@
 #include "worker/collectives.hpp"
 #include "worker/control_link.hpp"
 #include "worker/progress_thread.hpp"
-#include "worker/udp_transport.hpp"
+#include "worker/transport.hpp"
 
 namespace sumbox {
 
@@ -58,7 +58,7 @@ class Group final : public Collectives {
   std::condition_variable progressed_;
   bool has_driver_ = false;
   Poller poller_;
-  UdpTransport transport_;
+  Transport transport_;
   ControlLink link_;
   Session session_;
 

@@ -17,7 +17,7 @@ Poller::Poller()
   watch(timer_.get(), kTimer);
 }
 
-void Poller::watch(int descriptor, Source source) {
+void Poller::watch(int descriptor, uint32_t source) {
   epoll_event event{.events = EPOLLIN, .data = {.u32 = source}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0)
     throw_system_error("watch a socket");
@@ -31,7 +31,7 @@ uint32_t Poller::wait(Time until) const {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - clock_now());
     timeout_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
   }
-  std::array<epoll_event, 4> events{};
+  std::array<epoll_event, 32> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
   uint32_t ready = 0;
   for (int i = 0; i < count; ++i) ready |= events[i].data.u32;

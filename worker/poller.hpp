@@ -10,11 +10,12 @@ namespace sumbox {
 // One group's sockets and its timer, as one descriptor that is readable when it has work.
 class Poller {
  public:
-  enum Source : uint32_t { kTimer = 1, kControl = 2, kUnicast = 4, kMulticast = 8 };
+  // Each source is a bit, and each further path has the next.
+  enum Source : uint32_t { kTimer = 1, kControl = 2, kMulticast = 4, kFirstPath = 8 };
 
   Poller();
 
-  void watch(int descriptor, Source source);
+  void watch(int descriptor, uint32_t source);
   void ignore(int descriptor);
 
   // Returns the sources that are ready, or none by `until`. This alone needs no lock.

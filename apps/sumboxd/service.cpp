@@ -17,7 +17,7 @@
 namespace sumbox {
 namespace {
 
-constexpr Duration kAdviceInterval = 1s;
+constexpr Duration kPortWatchInterval = 1s;
 constexpr Duration kFarewell = 200ms;  // for the last messages to leave
 
 Time now() { return std::chrono::steady_clock::now(); }
@@ -57,7 +57,7 @@ class Service {
         box_(config),
         controller_(config, box_.resources(), system_entropy) {
     signals_.async_wait([this](auto, int) { stop(); });
-    log_advice();
+    watch_ports();
     spdlog::info("engine {}: {}", box_.engines().name, box_.engines().reason);
     for (const PortReport& port : report().ports) {
       spdlog::info("port {}: {} at {}, MTU {}, {}", port.name, port.driver, port.address, port.mtu,
@@ -148,14 +148,17 @@ class Service {
     return report;
   }
 
-  // Drops that have a known fix are logged, once each.
-  void log_advice() {
+  void watch_ports() {
+    for (size_t port = 0; port < box_.port_count(); ++port)
+      controller_.set_link(port, box_.is_link_up(port));
+    carry_out_actions();
+    // Drops that have a known fix are logged, once each.
     for (const std::string& advice : box_.advice()) {
       if (advice_given_.insert(advice).second) spdlog::warn("{}", printable(advice));
     }
-    advice_timer_.expires_after(kAdviceInterval);
-    advice_timer_.async_wait([this](asio::error_code cancelled) {
-      if (!cancelled) log_advice();
+    port_timer_.expires_after(kPortWatchInterval);
+    port_timer_.async_wait([this](asio::error_code cancelled) {
+      if (!cancelled) watch_ports();
     });
   }
 
@@ -165,14 +168,14 @@ class Service {
     observer_.stop();
     controller_.shut_down();
     carry_out_actions();
-    advice_timer_.cancel();
+    port_timer_.cancel();
     io_.stop();
   }
 
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGTERM, SIGINT};
   asio::steady_timer tick_timer_{io_};
-  asio::steady_timer advice_timer_{io_};
+  asio::steady_timer port_timer_{io_};
   Time tick_due_ = kNever;
   Time started_ = now();
   std::set<std::string> advice_given_;

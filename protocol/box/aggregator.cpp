@@ -8,6 +8,8 @@ namespace {
 
 constexpr Duration kLongestRoundTrip = 2s;  // an echo that claims more is stale or false
 
+Duration since(uint32_t ticks, Time now) { return Ticks(to_ticks(now.time_since_epoch()) - ticks); }
+
 }  // namespace
 
 Aggregator::Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths, BufferPool& pool)
@@ -18,10 +20,12 @@ Aggregator::Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths, 
       slots_(shape_, lane),
       full_(slots_.size()),
       ready_(slots_.size()),
-      gaps_(shape_.ranks),
-      congestion_(shape_, plan.pace),
+      ledger_(plan.paths),
+      congestion_(shape_, plan.pace, ledger_.size()),
       spacing_ns_(plan.pace.spacing_ns),
-      slot_of_counter_(std::bit_ceil(2 * slots_.size())) {}
+      latest_(std::bit_ceil(slots_.size())) {
+  ensure(plan.paths.size() == shape_.ranks, "a plan gives every rank's paths");
+}
 
 Aggregator::Outcome Aggregator::receive(Arrival arrival, bool may_resend, Time now,
                                         Outbox& outbox) {
@@ -30,6 +34,14 @@ Aggregator::Outcome Aggregator::receive(Arrival arrival, bool may_resend, Time n
       header.type == PacketType::contribution || header.type == PacketType::query;
   if (!names_chunk && header.type != PacketType::gap) return {Verdict::bad_type};
   if (names_chunk && shape_.lane_of(header.sequence) != lane_) return {Verdict::bad_lane};
+  const size_t paths = ledger_.paths_of(header.rank);
+  if (header.path >= paths ||
+      (header.tally >= paths && (names_chunk || header.tally != kMulticastTally))) {
+    return {Verdict::bad_path};
+  }
+  PathLedger::Account& account = ledger_.of(header.rank, header.path);
+  account.received_packets.add();
+  account.received_bytes.add(bytes_on_link(kHeaderBytes + arrival.payload.size()));
 
   Exchange exchange{header, now, outbox, paths_.follow(arrival, outbox), may_resend};
   if (header.type == PacketType::contribution) {
@@ -39,7 +51,7 @@ Aggregator::Outcome Aggregator::receive(Arrival arrival, bool may_resend, Time n
   } else {
     on_gap(exchange);
   }
-  ask_for_gaps(exchange);
+  if (names_chunk) ask_for_gaps(exchange);
   return exchange.outcome;
 }
 
@@ -54,13 +66,21 @@ void Aggregator::on_contribution(Exchange& exchange, Buffer payload) {
   if (verdict != Verdict::accepted) return;
 
   const bool is_repair = exchange.outcome.was_lost_before = header.has(flag::kRepair);
-  gaps_[header.rank].arrived(header.counter, is_repair, exchange.now);
-  if (is_repair) congestion_.lost(header.rank);
-  const Duration round_trip = Ticks(to_ticks(exchange.now.time_since_epoch()) - header.timestamp);
-  if (header.timestamp != 0 && round_trip < kLongestRoundTrip) {
-    congestion_.measured(header.rank, round_trip);
+  PathLedger::Account& first_tried = ledger_.of(header.rank, header.tally);
+  first_tried.gaps.arrived(header.counter, is_repair, exchange.now);
+  if (is_repair) {
+    first_tried.lost_contributions.add();
+    congestion_.lost(header.rank);
   }
-  if (slots_.is_full(slot)) full_.push(&slot);
+  const Duration round_trip = since(header.timestamp, exchange.now);
+  if (header.timestamp != 0 && round_trip < kLongestRoundTrip) {
+    ledger_.of(header.rank, header.path).measured(round_trip);
+    congestion_.measured(ledger_.index_of(header.rank, header.path), round_trip);
+  }
+  if (slots_.is_full(slot)) {
+    full_.push(&slot);
+    exchange.outcome.filled = &slot;
+  }
 }
 
 void Aggregator::on_query(Exchange& exchange) {
@@ -72,15 +92,21 @@ void Aggregator::on_query(Exchange& exchange) {
         query.sequence < slot.sequence ? Verdict::duplicate : Verdict::beyond_window;
     return;
   }
-  gaps_[query.rank].sent_below(query.counter, exchange.now);
-  if (is_done) resend(exchange, *slot.previous);
+  ledger_.of(query.rank, query.tally).gaps.sent_below(query.counter, exchange.now);
+  Delivery& delivery = slot.deliveries[query.rank];
+  if (is_done) {
+    resend(exchange, slot);
+  } else {
+    delivery.path = query.path;  // the contribution's own may have died since
+  }
 
   // This follows a re-sent result too, since its counter shows the rank what else it has missed.
   const bool never_came = !is_done && !slot.arrived.contains(query.rank);
   Header reply =
       stamped(never_came ? PacketType::resend : PacketType::waiting, query.rank, exchange.now);
   reply.sequence = query.sequence;
-  reply.counter = next_counter_;
+  reply.tally = is_done ? delivery.tally : query.path;
+  reply.counter = next_counter(query.rank, reply.tally);
   if (is_done) reply.flags = flag::kRepair;
   if (is_done || never_came || slots_.is_full(slot)) return answer(exchange, reply);
 
@@ -92,44 +118,58 @@ void Aggregator::on_query(Exchange& exchange) {
   answer(exchange, reply, Payload(std::move(bitmap)));
 }
 
+// Goes back through the latest results until it has found all that the gap names.
 void Aggregator::on_gap(Exchange& exchange) {
-  const uint64_t count = std::min<uint64_t>(exchange.header.sequence, shape_.max_in_flight());
-  for (uint64_t i = 0; i < count; ++i) {
-    const uint16_t counter = exchange.header.counter + i;
-    const Slot* slot = slot_of_counter_[counter & (slot_of_counter_.size() - 1)];
-    const bool is_kept = slot != nullptr && slot->previous && slot->previous->counter == counter;
-    if (is_kept && !resend(exchange, *slot->previous)) return;
+  const Header& gap = exchange.header;
+  const uint64_t count = std::min<uint64_t>(gap.sequence, shape_.max_in_flight());
+  const auto missing = [&](uint64_t age) -> const Slot* {
+    const Slot& slot = *latest_[(released_ - age) & (latest_.size() - 1)];
+    const Delivery& delivery = slot.deliveries[gap.rank];
+    const uint16_t position = delivery.counter - gap.counter;
+    return delivery.tally == gap.tally && position < count ? &slot : nullptr;
+  };
+  const uint64_t oldest = std::min<uint64_t>(released_, latest_.size());
+  uint64_t age = 0;
+  for (uint64_t found = 0; found < count && age < oldest;) found += missing(++age) != nullptr;
+  for (; age > 0; --age) {
+    if (const Slot* slot = missing(age); slot != nullptr && !resend(exchange, *slot)) return;
   }
 }
 
 void Aggregator::ask_for_gaps(Exchange& exchange) {
-  const uint16_t rank = exchange.header.rank;
-  while (const auto gap = gaps_[rank].poll(exchange.now, congestion_.round_trip())) {
-    Header request = stamped(PacketType::gap, rank, exchange.now);
+  const Header& arrived = exchange.header;
+  GapTracker& gaps = ledger_.of(arrived.rank, arrived.tally).gaps;
+  while (const auto gap = gaps.poll(exchange.now, congestion_.round_trip())) {
+    Header request = stamped(PacketType::gap, arrived.rank, exchange.now);
+    request.tally = arrived.tally;
     request.counter = gap->first;
     request.sequence = gap->count;
     answer(exchange, request);
   }
 }
 
-bool Aggregator::resend(Exchange& exchange, const Result& result) {
+bool Aggregator::resend(Exchange& exchange, const Slot& slot) {
   if (!exchange.may_answer || !exchange.may_resend ||
       exchange.outbox.size() >= kOutboxRoomForAnswers) {
     return false;
   }
   const uint16_t rank = exchange.header.rank;
-  const bool was_multicast =
-      !result.chunk.is_for_one_rank() && paths_.is_served_by_multicast(paths_.paths()[rank]);
-  const uint8_t flags = flag::kRepair | (was_multicast ? flag::kMulticast : 0);
-  exchange.outbox.push(unicast(result, rank, flags, exchange.now));
+  Header header = result_header(*slot.previous, rank, exchange.now);
+  header.path = exchange.header.path;
+  header.flags = flag::kRepair;
+  exchange.outbox.push(unicast(slot, header));
+
+  const uint8_t tally = slot.deliveries[rank].tally;
+  ledger_.of(rank, tally == kMulticastTally ? header.path : tally).resent_results.add();
   ++exchange.outcome.resent_results;
   congestion_.lost(rank);
   return true;
 }
 
-void Aggregator::answer(Exchange& exchange, const Header& header, const Payload& payload) const {
+void Aggregator::answer(Exchange& exchange, Header header, const Payload& payload) const {
   if (!exchange.may_answer || exchange.outbox.size() >= kOutboxRoomForAnswers) return;
-  exchange.outbox.push(seal(header, paths_.paths()[header.rank].peer, payload));
+  header.path = exchange.header.path;
+  exchange.outbox.push(seal(header, paths_.path(header.rank, header.path).peer, payload));
 }
 
 void Aggregator::reduced(Slot& slot, Buffer output) {
@@ -137,26 +177,61 @@ void Aggregator::reduced(Slot& slot, Buffer output) {
   ready_.push(&slot);
 }
 
-const Result& Aggregator::release(Time now) {
+Slot& Aggregator::release(Time now) {
   Slot& slot = *ready_.pop();
   congestion_.chunk_completed(now);
-  slot_of_counter_[next_counter_ & (slot_of_counter_.size() - 1)] = &slot;
-  return slots_.advance(slot, next_counter_++);
+  latest_[released_++ & (latest_.size() - 1)] = &slot;
+  slots_.advance(slot, slot.chunk.is_for_one_rank() ? 0 : next_multicast_counter_++);
+  return slot;
+}
+
+void Aggregator::deliver(Slot& released, uint16_t rank, std::span<Outbox> outboxes, Time now) {
+  const Result& result = *released.previous;
+  Delivery& delivery = released.deliveries[rank];
+  PathLedger::Account& account = ledger_.of(rank, delivery.path);
+  if (paths_.is_served_by_multicast(rank) && !result.chunk.is_for_one_rank()) {
+    delivery.tally = kMulticastTally;
+    delivery.counter = result.multicast_counter;
+    account.sent_bytes.add(bytes_on_link(kHeaderBytes + result.payload.bytes.size()));
+    return;
+  }
+  delivery.tally = delivery.path;
+  delivery.counter = account.next_result++;
+  const PathTable::Path& path = paths_.path(rank, delivery.path);
+  if (!path.confirmed) return;
+  Header header = result_header(result, rank, now);
+  header.path = delivery.path;
+  header.timing.held = decltype(Timing::held)::of(since(delivery.arrived, now));
+  outboxes[path.port].push(unicast(released, header));
+}
+
+Outgoing Aggregator::multicast(const Result& result, const Peer& listeners, Time now) const {
+  Header header = result_header(result, kEveryRank, now);
+  header.tally = kMulticastTally;
+  header.counter = result.multicast_counter;
+  return seal(header, listeners, result.payload);
+}
+
+Outgoing Aggregator::unicast(const Slot& slot, Header header) {
+  const Result& result = *slot.previous;
+  header.tally = slot.deliveries[header.rank].tally;
+  header.counter = slot.deliveries[header.rank].counter;
+  const Peer& peer = paths_.path(header.rank, header.path).peer;
+  Outgoing datagram = result.chunk.is_wanted_by(header.rank) ? seal(header, peer, result.payload)
+                                                             : seal(header, peer);
+  ledger_.of(header.rank, header.path).sent_bytes.add(bytes_on_link(datagram.size()));
+  return datagram;
 }
 
 Header Aggregator::result_header(const Result& result, uint16_t rank, Time now) const {
   Header header = stamped(PacketType::result, rank, now);
   header.sequence = result.sequence;
   header.chunk = result.chunk;
-  header.counter = result.counter;
   return header;
 }
 
-Outgoing Aggregator::unicast(const Result& result, uint16_t rank, uint8_t flags, Time now) const {
-  Header header = result_header(result, rank, now);
-  header.flags = flags;
-  const Peer& peer = paths_.paths()[rank].peer;
-  return result.chunk.is_wanted_by(rank) ? seal(header, peer, result.payload) : seal(header, peer);
+uint16_t Aggregator::next_counter(uint16_t rank, uint8_t tally) {
+  return tally == kMulticastTally ? next_multicast_counter_ : ledger_.of(rank, tally).next_result;
 }
 
 void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight) {
@@ -168,7 +243,7 @@ Header Aggregator::stamped(PacketType type, uint16_t rank, Time now) const {
   Header header = paths_.header(type, rank);
   header.limit = congestion_.limit();
   header.timestamp = to_ticks(now.time_since_epoch());
-  header.timing = {spacing_ns_, static_cast<uint32_t>(congestion_.round_trip() / 1us)};
+  header.timing = {spacing_ns_, decltype(Timing::round_trip)::of(congestion_.round_trip()), {}};
   return header;
 }
 

@@ -6,9 +6,9 @@
 
 #include "base/fifo.hpp"
 #include "protocol/box/congestion.hpp"
+#include "protocol/box/path_ledger.hpp"
 #include "protocol/box/path_table.hpp"
 #include "protocol/box/slot_table.hpp"
-#include "protocol/gap_tracker.hpp"
 
 namespace sumbox {
 
@@ -21,6 +21,7 @@ class Aggregator {
     bool was_lost_before = false;
     uint32_t resent_results = 0;
     const Slot* waited_for = nullptr;  // a rank asked about this slot, which others have not filled
+    const Slot* filled = nullptr;      // this arrival was the last that it lacked
   };
 
   // `paths` must outlive it.
@@ -33,15 +34,17 @@ class Aggregator {
   Fifo<Slot*>& full() { return full_; }
   void reduced(Slot& slot, Buffer output);
   const Fifo<Slot*>& ready() const { return ready_; }
-  const Result& release(Time now);
-
-  Header result_header(const Result& result, uint16_t rank, Time now) const;
-  // The result for one rank, with the payload only if that rank wants it.
-  Outgoing unicast(const Result& result, uint16_t rank, uint8_t flags, Time now) const;
+  // Returns the slot, whose `previous` is the result. Before the next receive(), call deliver() for
+  // it with every rank.
+  Slot& release(Time now);
+  // Sends the rank its copy of the result, unless multicast() serves it.
+  void deliver(Slot& released, uint16_t rank, std::span<Outbox> outboxes, Time now);
+  Outgoing multicast(const Result& result, const Peer& listeners, Time now) const;
 
   void set_pace(uint32_t spacing_ns, uint16_t max_in_flight);
   const Shape& shape() const { return shape_; }
   const SlotTable& slots() const { return slots_; }
+  const PathLedger& ledger() const { return ledger_; }
   uint16_t limit() const { return congestion_.limit(); }
   // The first that was seen. From then on the group cannot complete that chunk.
   const std::optional<event::Disagreement>& disagreement() const { return disagreement_; }
@@ -61,9 +64,13 @@ class Aggregator {
   void on_query(Exchange& exchange);
   void on_gap(Exchange& exchange);
   void ask_for_gaps(Exchange& exchange);
-  bool resend(Exchange& exchange, const Result& result);
-  void answer(Exchange& exchange, const Header& header, const Payload& payload = {}) const;
+  bool resend(Exchange& exchange, const Slot& slot);
+  void answer(Exchange& exchange, Header header, const Payload& payload = {}) const;
   Header stamped(PacketType type, uint16_t rank, Time now) const;
+  Header result_header(const Result& result, uint16_t rank, Time now) const;
+  // The slot's previous result for one rank, with the payload only if that rank wants it.
+  Outgoing unicast(const Slot& slot, Header header);
+  uint16_t next_counter(uint16_t rank, uint8_t tally);
 
   Shape shape_;
   uint8_t lane_;
@@ -72,11 +79,12 @@ class Aggregator {
   SlotTable slots_;
   Fifo<Slot*> full_;
   Fifo<Slot*> ready_;
-  std::vector<GapTracker> gaps_;  // by rank
+  PathLedger ledger_;
   Congestion congestion_;
   uint32_t spacing_ns_;
-  uint16_t next_counter_ = 0;
-  std::vector<const Slot*> slot_of_counter_;  // of the latest results, to repair gaps from
+  uint16_t next_multicast_counter_ = 0;
+  std::vector<const Slot*> latest_;  // a ring of those released last, to repair gaps from
+  uint64_t released_ = 0;
   std::optional<event::Disagreement> disagreement_;
 };
 

@@ -19,20 +19,21 @@ constexpr double kHeavyLosses = 8;  // for one rank in a stretch, both ways toge
 
 }  // namespace
 
-Congestion::Congestion(const Shape& shape, const Pace& pace)
-    : ranks_(shape.ranks),
+Congestion::Congestion(const Shape& shape, const Pace& pace, size_t paths)
+    : paths_(paths),
+      losses_(shape.ranks),
       lanes_(shape.lanes),
       most_(pace.max_in_flight),
       least_for_delay_(kHarmlessBytes / shape.chunk_bytes),
       limit_for_delay_(least_for_delay_) {}
 
-void Congestion::measured(uint16_t rank, Duration round_trip) {
-  RankPath& path = ranks_[rank];
-  path.shortest_this_round = std::min(path.shortest_this_round, round_trip);
+void Congestion::measured(size_t path, Duration round_trip) {
+  Duration& shortest = paths_[path].shortest_this_round;
+  shortest = std::min(shortest, round_trip);
   if (round_trip_ == Duration::zero()) round_trip_ = round_trip;
 }
 
-void Congestion::lost(uint16_t rank) { ++ranks_[rank].losses; }
+void Congestion::lost(uint16_t rank) { ++losses_[rank]; }
 
 void Congestion::chunk_completed(Time now) {
   ++chunks_this_round_;
@@ -48,7 +49,7 @@ void Congestion::end_round(Time now) {
   const double current = limit();
   double room = 2;  // by what factor the limit could grow and still keep every queue on target
   Duration slowest{};
-  for (RankPath& path : ranks_) {
+  for (PathDelay& path : paths_) {
     // The round's best sample shows the standing queue, and not a passing hiccup.
     const Duration sample = std::exchange(path.shortest_this_round, Duration::max());
     if (sample == Duration::max()) continue;
@@ -71,7 +72,7 @@ void Congestion::end_round(Time now) {
 
 void Congestion::end_stretch() {
   double worst = 0;
-  for (RankPath& path : ranks_) worst = std::max<double>(worst, std::exchange(path.losses, 0));
+  for (uint32_t& losses : losses_) worst = std::max<double>(worst, std::exchange(losses, 0));
   chunks_this_stretch_ = 0;
 
   const double current = limit();

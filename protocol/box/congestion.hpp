@@ -13,28 +13,29 @@ namespace sumbox {
 // as at a buffer too small to show delay, since backing off does nothing for random loss.
 class Congestion {
  public:
-  Congestion(const Shape& shape, const Pace& pace);
+  // `paths` counts those of all ranks together.
+  Congestion(const Shape& shape, const Pace& pace, size_t paths);
 
   // A round trip that leaves out the time that the rank held the timestamp.
-  void measured(uint16_t rank, Duration round_trip);
+  void measured(size_t path, Duration round_trip);
   void lost(uint16_t rank);
   void chunk_completed(Time now);
 
   void set_most(uint16_t max_in_flight) { most_ = max_in_flight; }
   uint16_t limit() const;
-  Duration round_trip() const { return round_trip_; }  // of the slowest rank, queues included
+  Duration round_trip() const { return round_trip_; }  // of the slowest path, queues included
 
  private:
-  struct RankPath {
+  struct PathDelay {
     Duration shortest = Duration::max();
     Duration shortest_this_round = Duration::max();
-    uint32_t losses = 0;  // in this stretch
   };
 
   void end_round(Time now);
   void end_stretch();
 
-  std::vector<RankPath> ranks_;
+  std::vector<PathDelay> paths_;
+  std::vector<uint32_t> losses_;  // by rank, in this stretch
   uint32_t lanes_;
   uint16_t most_;
 

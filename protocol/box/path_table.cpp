@@ -11,7 +11,8 @@ constexpr Duration kMulticastReplyInterval = 2ms;
 PathTable::PathTable(const plan::Open& plan, uint8_t lane)
     : identity_{.lane = lane, .group = plan.group, .epoch = plan.epoch},
       secret_(plan.secret),
-      paths_(plan.cookies.size()) {
+      paths_(plan.cookies.size() * kMaxPaths),
+      listens_on_(plan.cookies.size()) {
   for (const Endpoint& multicast : plan.multicast) ports_.push_back({.multicast = multicast});
 }
 
@@ -23,15 +24,11 @@ Header PathTable::header(PacketType type, uint16_t rank) const {
 }
 
 void PathTable::answer_probe(Arrival probe, Time now, Outbox& outbox) {
-  const uint64_t token = token_for(probe);
-  if (probe.header.sequence == token && !is_confirmed(probe)) {
-    set(probe.header.rank, {.peer = probe.from, .port = probe.port, .confirmed = true});
-  }
+  Header reply = reply_to(probe);
+  if (probe.header.sequence == reply.sequence) confirm(probe);
   if (outbox.size() >= kOutboxRoomForAnswers) return;
 
   if (!probe.header.has(flag::kMulticast)) {
-    Header reply = header(PacketType::probe_reply, probe.header.rank);
-    reply.sequence = token;
     reply.counter = probe.header.counter;
     reply.flags = is_confirmed(probe) ? flag::kConfirmed : 0;
     outbox.push(seal(reply, probe.from, Payload(std::move(probe.payload))));
@@ -47,19 +44,14 @@ void PathTable::answer_probe(Arrival probe, Time now, Outbox& outbox) {
 }
 
 bool PathTable::follow(const Arrival& arrival, Outbox& outbox) {
-  if (is_confirmed(arrival)) {
-    set(arrival.header.rank, {.peer = arrival.from,
-                              .port = arrival.port,
-                              .confirmed = true,
-                              .hears_multicast = arrival.header.has(flag::kMulticast)});
-    return true;
+  if (!is_confirmed(arrival)) {
+    if (outbox.size() < kOutboxRoomForAnswers) outbox.push(seal(reply_to(arrival), arrival.from));
+    return false;
   }
-  if (outbox.size() < kOutboxRoomForAnswers) {
-    Header offer = header(PacketType::probe_reply, arrival.header.rank);
-    offer.sequence = token_for(arrival);
-    outbox.push(seal(offer, arrival.from));
-  }
-  return false;
+  confirm(arrival);  // its next hop may have changed
+  listen(arrival.header.rank,
+         arrival.header.has(flag::kMulticast) ? std::optional(arrival.port) : std::nullopt);
+  return true;
 }
 
 std::optional<Peer> PathTable::multicast_on(uint8_t port) const {
@@ -69,8 +61,9 @@ std::optional<Peer> PathTable::multicast_on(uint8_t port) const {
 }
 
 bool PathTable::is_confirmed(const Arrival& arrival) const {
-  const Path& path = paths_[arrival.header.rank];
-  return path.confirmed && path.port == arrival.port && path.peer.endpoint == arrival.from.endpoint;
+  const Path& known = path(arrival.header.rank, arrival.header.path);
+  return known.confirmed && known.port == arrival.port &&
+         known.peer.endpoint == arrival.from.endpoint;
 }
 
 uint64_t PathTable::token_for(const Arrival& arrival) const {
@@ -79,12 +72,23 @@ uint64_t PathTable::token_for(const Arrival& arrival) const {
                                                      arrival.port, address.value, udp_port});
 }
 
-void PathTable::set(uint16_t rank, const Path& path) {
-  const Path old = std::exchange(paths_[rank], path);
-  ports_[old.port].ranks -= old.confirmed;
-  ports_[old.port].listeners -= old.hears_multicast;
-  ports_[path.port].ranks += path.confirmed;
-  ports_[path.port].listeners += path.hears_multicast;
+void PathTable::confirm(const Arrival& arrival) {
+  Path& known = paths_[arrival.header.rank * kMaxPaths + arrival.header.path];
+  ports_[known.port].paths -= known.confirmed;
+  known = {.peer = arrival.from, .port = arrival.port, .confirmed = true};
+  ++ports_[known.port].paths;
+}
+
+void PathTable::listen(uint16_t rank, std::optional<uint8_t> port) {
+  if (const auto old = std::exchange(listens_on_[rank], port)) --ports_[*old].listeners;
+  if (port) ++ports_[*port].listeners;
+}
+
+Header PathTable::reply_to(const Arrival& arrival) const {
+  Header reply = header(PacketType::probe_reply, arrival.header.rank);
+  reply.path = arrival.header.path;
+  reply.sequence = token_for(arrival);
+  return reply;
 }
 
 }  // namespace sumbox

@@ -28,7 +28,6 @@ class PathTable {
     Peer peer;
     uint8_t port = 0;
     bool confirmed = false;
-    bool hears_multicast = false;
   };
 
   PathTable(const plan::Open& plan, uint8_t lane);
@@ -42,29 +41,32 @@ class PathTable {
   // not, as when a NAT has changed its mapping, the new address is offered a token.
   bool follow(const Arrival& arrival, Outbox& outbox);
 
-  std::span<const Path> paths() const { return paths_; }
+  const Path& path(uint16_t rank, uint8_t path) const { return paths_[rank * kMaxPaths + path]; }
   // Where to send one copy for the port's listeners, if there are enough for that to pay.
   std::optional<Peer> multicast_on(uint8_t port) const;
-  bool has_ranks_on(uint8_t port) const { return ports_[port].ranks > 0; }
-  bool is_served_by_multicast(const Path& path) const {
-    return path.hears_multicast && multicast_on(path.port);
+  bool has_paths_on(uint8_t port) const { return ports_[port].paths > 0; }
+  bool is_served_by_multicast(uint16_t rank) const {
+    return listens_on_[rank] && multicast_on(*listens_on_[rank]);
   }
 
  private:
   struct PortState {
     Endpoint multicast;
-    uint32_t ranks = 0;
+    uint32_t paths = 0;
     uint32_t listeners = 0;
     Time next_multicast_reply{};
   };
 
   bool is_confirmed(const Arrival& arrival) const;
   uint64_t token_for(const Arrival& arrival) const;
-  void set(uint16_t rank, const Path& path);
+  void confirm(const Arrival& arrival);
+  void listen(uint16_t rank, std::optional<uint8_t> port);
+  Header reply_to(const Arrival& arrival) const;
 
   Header identity_;
   Secret secret_;
   std::vector<Path> paths_;
+  std::vector<std::optional<uint8_t>> listens_on_;  // by rank: the port whose multicast it hears
   std::vector<PortState> ports_;
 };
 

@@ -7,8 +7,10 @@ SlotTable::SlotTable(const Shape& shape, uint8_t lane) : shape_(shape) {
     if (shape.lane_of(sequence) == lane) slots_.emplace_back().sequence = sequence;
   }
   inputs_.resize(slots_.size() * shape.ranks);
+  deliveries_.resize(inputs_.size());
   for (size_t i = 0; i < slots_.size(); ++i) {
     slots_[i].inputs = std::span(inputs_).subspan(i * shape.ranks, shape.ranks);
+    slots_[i].deliveries = std::span(deliveries_).subspan(i * shape.ranks, shape.ranks);
   }
 }
 
@@ -40,6 +42,8 @@ Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
 
   slot.arrived.insert(header.rank);
   ++slot.arrivals;
+  slot.deliveries[header.rank].arrived = to_ticks(now.time_since_epoch());
+  slot.deliveries[header.rank].path = header.path;
   slot.bytes_on_link += bytes_on_link(kHeaderBytes + payload_bytes);
   if (payload_bytes > 0) {
     slot.inputs[header.rank] = std::move(payload);
@@ -65,14 +69,13 @@ void SlotTable::set_output(Slot& slot, Buffer output) {
   buffers_held_ -= std::exchange(slot.payloads, 0);
 }
 
-const Result& SlotTable::advance(Slot& slot, uint16_t counter) {
+void SlotTable::advance(Slot& slot, uint16_t multicast_counter) {
   buffers_held_ -= slot.previous && slot.previous->payload.bytes ? 1 : 0;
-  slot.previous = Result{slot.sequence, slot.chunk, std::move(slot.output), counter};
+  slot.previous = Result{slot.sequence, slot.chunk, std::move(slot.output), multicast_counter};
   slot.sequence += shape_.window;
   slot.arrivals = 0;
   slot.arrived = {};
   slot.bytes_on_link = 0;
-  return *slot.previous;
 }
 
 }  // namespace sumbox

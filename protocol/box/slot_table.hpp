@@ -9,11 +9,21 @@
 
 namespace sumbox {
 
+// One rank's part in a slot. A result goes back by the path that the contribution came by, so the
+// rank alone splits its traffic, both ways.
+struct Delivery {
+  uint32_t arrived = 0;  // in ticks
+  uint8_t path = 0;
+  // These two number the slot's previous result, as this rank was sent it.
+  uint8_t tally = 0;
+  uint16_t counter = 0;
+};
+
 struct Result {
   uint64_t sequence = 0;
   Chunk chunk;
   Payload payload;  // empty when all its bits are zero
-  uint16_t counter = 0;
+  uint16_t multicast_counter = 0;
 };
 
 // Serves the chunks s, s + W, s + 2W... in turn. A rank sends s + W only once it has result s, so
@@ -27,7 +37,8 @@ struct Slot {
   RankSet arrived;
   uint32_t payloads = 0;
   uint64_t bytes_on_link = 0;
-  std::span<Buffer> inputs;  // by rank; empty for a header alone
+  std::span<Buffer> inputs;        // by rank; empty for a header alone
+  std::span<Delivery> deliveries;  // by rank
   Payload output;
   std::optional<Result> previous;
 };
@@ -49,11 +60,12 @@ class SlotTable {
   // Frees a full slot's inputs, which are kept until here so that a failed batch can be redone.
   void set_output(Slot& slot, Buffer output);
   // Makes the slot's output a result, and opens the slot for its next chunk.
-  const Result& advance(Slot& slot, uint16_t counter);
+  void advance(Slot& slot, uint16_t multicast_counter);
 
  private:
   Shape shape_;
   std::vector<Buffer> inputs_;
+  std::vector<Delivery> deliveries_;
   std::vector<Slot> slots_;
   size_t buffers_held_ = 0;
 };

@@ -7,21 +7,52 @@ namespace {
 
 constexpr Duration kLongestHold = 100ms;  // beyond which the clocks' drift would spoil the echo
 
-// Both must pass before multicast counts as broken, so that a burst of loss does not end it.
-constexpr uint32_t kMissesToGiveUp = 8;
-constexpr Duration kSilenceToGiveUp = 50ms;
-constexpr Duration kMulticastRetry = 1s;
+// A path is down after about 0.1 s. Being wrong costs little, since one reply brings it back.
+constexpr Duration kSuspectAfter = 20ms;
+constexpr Duration kProbeInterval = 10ms;
+constexpr uint32_t kProbesToGiveUp = 8;
+constexpr Duration kProbeIntervalWhileDown = 100ms;
+
+Endpoint endpoint_of(const message::PortOffer& port) { return {port.address, port.udp_port}; }
+
+Outgoing seal_for(Endpoint box, const Header& header, const Payload& payload) {
+  box.port += header.lane;
+  Outgoing datagram = seal(header, Peer{box}, payload);
+  datagram.lane = header.path;
+  return datagram;
+}
+
+void send_padded(Endpoint box, Header header, const Path::Probe& probe, BufferPool& pool,
+                 Outbox& outbox) {
+  header.type = PacketType::probe;
+  header.lane = probe.lane;
+  header.flags = probe.flags;
+  header.counter = probe.label;
+  Buffer zeros = probe.padding > 0 ? pool.allocate() : Buffer();
+  if (outbox.full() || (probe.padding > 0 && !zeros)) return;
+  zeros.truncate(probe.padding);
+  std::ranges::fill(zeros.bytes(), std::byte{0});
+  outbox.push(seal_for(box, header, Payload(std::move(zeros))));
+}
 
 }  // namespace
 
-Path::Path(const Header& identity, const message::PortOffer& port, uint32_t lanes, BufferPool& pool)
-    : identity_(identity), port_(port), pool_(pool), lanes_(lanes) {}
+Path::Path(const Header& identity, uint32_t lanes, BufferPool& pool)
+    : identity_(identity), pool_(pool), lanes_(lanes) {}
+
+void Path::aim_at(const message::PortOffer& port) {
+  to_ = endpoint_of(port);
+  std::ranges::fill(lanes_, LaneState{.token_is_due = true});
+  is_confirmed_ = false;
+  any_token_is_due_ = true;
+  next_probe_ = {};
+}
 
 Header Path::header(PacketType type, uint8_t lane, Time now) const {
   Header header = identity_;
   header.type = type;
   header.lane = lane;
-  header.flags = hears_multicast_ ? flag::kMulticast : 0;
+  header.tally = identity_.path;
   // Adding the hold takes the wait for slower ranks out of the round trip that the box sees.
   const Duration held = now - box_timestamp_came_;
   if (box_timestamp_ != 0 && held < kLongestHold)
@@ -30,69 +61,75 @@ Header Path::header(PacketType type, uint8_t lane, Time now) const {
 }
 
 Outgoing Path::seal(const Header& header, const Payload& payload) const {
-  const Endpoint to{port_.address, static_cast<uint16_t>(port_.udp_port + header.lane)};
-  return sumbox::seal(header, Peer{to}, payload);
+  return seal_for(to_, header, payload);
 }
 
-std::optional<Outgoing> Path::probe(uint8_t lane, uint32_t padding, uint8_t flags,
-                                    uint16_t label) const {
+void Path::send_probe(const Probe& probe, Outbox& outbox) const {
   Header header = identity_;
-  header.type = PacketType::probe;
-  header.lane = lane;
-  header.flags = flags;
-  header.sequence = lanes_[lane].token;
-  header.counter = label;
-  if (padding == 0) return seal(header);
+  header.sequence = lanes_[probe.lane].token;
+  send_padded(to_, header, probe, pool_, outbox);
+}
 
-  Buffer zeros = pool_.allocate();
-  if (!zeros) return std::nullopt;
-  zeros.truncate(padding);
-  std::memset(zeros.data(), 0, padding);
-  return seal(header, Payload(std::move(zeros)));
+void Path::send_scout(const message::PortOffer& port, const Probe& probe, Outbox& outbox) const {
+  send_padded(endpoint_of(port), identity_, probe, pool_, outbox);
+}
+
+void Path::send_note(std::string_view line, Outbox& outbox) const {
+  Buffer bytes = pool_.allocate();
+  if (outbox.full() || !bytes || line.size() > bytes.size()) return;
+  bytes.truncate(line.size());
+  std::memcpy(bytes.data(), line.data(), line.size());
+  Header header = identity_;
+  header.type = PacketType::note;
+  outbox.push(seal(header, Payload(std::move(bytes))));
+}
+
+void Path::confirm_lanes(Outbox& outbox) const {
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    if (!lanes_[lane].confirmed) send_probe({.lane = static_cast<uint8_t>(lane)}, outbox);
+  }
 }
 
 void Path::observe(const Header& header, size_t payload_bytes, Time arrived) {
-  const bool is_probe_reply = header.type == PacketType::probe_reply;
-  if (!is_probe_reply) {
-    box_timestamp_ = header.timestamp;
-    box_timestamp_came_ = arrived;
-  }
-  if (header.type == PacketType::result && !header.chunk.is_for_one_rank()) {
-    is_sent_unicast_ = header.rank != kEveryRank && !header.has(flag::kMulticast);
-  }
-  if (header.rank == kEveryRank) {
-    if (!is_listening() || (is_probe_reply && payload_bytes < multicast_bytes_)) return;
-    hears_multicast_ = true;
-    multicast_misses_ = 0;
-    multicast_heard_ = arrived;
-  } else if (is_probe_reply) {
-    const bool confirmed = header.has(flag::kConfirmed);
-    lanes_[header.lane] = {
-        .token = header.sequence, .confirmed = confirmed, .token_is_due = !confirmed};
-    any_token_is_due_ |= !confirmed;
-  }
+  answered();
+  if (header.type != PacketType::probe_reply) return observe_clock(header.timestamp, arrived);
+
+  const bool confirmed = header.has(flag::kConfirmed);
+  lanes_[header.lane] = {
+      .token = header.sequence, .confirmed = confirmed, .token_is_due = !confirmed};
+  any_token_is_due_ |= !confirmed;
+  is_confirmed_ |= std::ranges::all_of(lanes_, &LaneState::confirmed);
+  is_up_ |= chunk_bytes_ > 0 && payload_bytes >= chunk_bytes_ && is_confirmed();
 }
 
-void Path::missed_multicast(Time now) {
-  if (++multicast_misses_ >= kMissesToGiveUp && now - multicast_heard_ >= kSilenceToGiveUp) {
-    hears_multicast_ = false;
-  }
+void Path::observe_clock(uint32_t box_timestamp, Time arrived) {
+  box_timestamp_ = box_timestamp;
+  box_timestamp_came_ = arrived;
 }
 
-void Path::maintain(Time now, Outbox& outbox) {
-  const auto send = [&](std::optional<Outgoing> datagram) {
-    if (datagram && !outbox.full()) outbox.push(std::move(*datagram));
-  };
+void Path::answered() {
+  silent_since_ = kNever;
+  unanswered_probes_ = 0;
+}
+
+void Path::maintain(Time now, Duration round_trip, Outbox& outbox) {
   if (std::exchange(any_token_is_due_, false)) {
     for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-      if (std::exchange(lanes_[lane].token_is_due, false)) send(probe(lane, 0));
+      if (std::exchange(lanes_[lane].token_is_due, false))
+        send_probe({.lane = static_cast<uint8_t>(lane)}, outbox);
     }
   }
-  if (is_listening() && !hears_multicast_ && now >= next_multicast_probe_) {
-    if (next_multicast_probe_ != Time{}) send(probe(0, multicast_bytes_, flag::kMulticast));
-    // One reply serves all, so higher ranks ask less often: a thousand ask 8 times a second.
-    next_multicast_probe_ = now + kMulticastRetry * (identity_.rank + 1);
-  }
+  if (now < deadline(round_trip)) return;
+  is_up_ &= unanswered_probes_++ < kProbesToGiveUp;
+  confirm_lanes(outbox);
+  send_probe({.padding = is_up_ ? 0 : chunk_bytes_}, outbox);
+  next_probe_ = now + std::max(round_trip, is_up_ ? kProbeInterval : kProbeIntervalWhileDown);
+}
+
+Time Path::deadline(Duration round_trip) const {
+  if (chunk_bytes_ == 0 || (is_up_ && silent_since_ == kNever)) return kNever;
+  return is_up_ ? std::max(next_probe_, silent_since_ + kSuspectAfter + 2 * round_trip)
+                : next_probe_;
 }
 
 }  // namespace sumbox

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "base/outbox.hpp"
@@ -9,35 +8,56 @@
 
 namespace sumbox {
 
-// A rank's way to its port of the box: it addresses the rank's packets, keeps the box's idea of the
-// rank's address right, and watches whether multicast arrives.
+// A probe's reply carries its label back, which tells the probes' purposes apart.
+namespace label {
+inline constexpr uint16_t kPlain = 0;
+inline constexpr uint16_t kBatch = 0x100;
+inline constexpr uint16_t kFirstScout = 0x200;  // plus the port that was tried
+}  // namespace label
+
+// From one of a rank's UDP ports to one port of the box. It addresses the rank's packets, keeps the
+// box's idea of the rank's address right, and notices when it dies and when it is back.
 class Path {
  public:
-  // `identity` holds the group, epoch, rank and cookie.
-  Path(const Header& identity, const message::PortOffer& port, uint32_t lanes, BufferPool& pool);
+  struct Probe {
+    uint8_t lane = 0;
+    uint32_t padding = 0;
+    uint8_t flags = 0;
+    uint16_t label = label::kPlain;
+  };
+
+  // `identity` holds the group, epoch, rank, cookie and path.
+  Path(const Header& identity, uint32_t lanes, BufferPool& pool);
+
+  // The box takes the new address over lane by lane, as it does after a NAT has changed it.
+  void aim_at(const message::PortOffer& port);
 
   Header header(PacketType type, uint8_t lane, Time now) const;
   Outgoing seal(const Header& header, const Payload& payload = {}) const;
-  // Nothing if the pool is empty. The reply carries `label` back as its counter.
-  std::optional<Outgoing> probe(uint8_t lane, uint32_t padding, uint8_t flags = 0,
-                                uint16_t label = 0) const;
+  // These send nothing if the outbox is full or the pool is empty.
+  void send_probe(const Probe& probe, Outbox& outbox) const;
+  void send_scout(const message::PortOffer& port, const Probe& probe, Outbox& outbox) const;
+  void send_note(std::string_view line, Outbox& outbox) const;
 
-  // For every packet from this port.
+  // For every packet that came by this path, except replies to scouts.
   void observe(const Header& header, size_t payload_bytes, Time arrived);
-  // A result that was multicast came only when it was asked for.
-  void missed_multicast(Time now);
-  // Returns tokens that the box has offered, and tries now and then whether multicast is back.
-  void maintain(Time now, Outbox& outbox);
+  void observe_clock(uint32_t box_timestamp, Time arrived);
+  void expect_answer(Time now) { silent_since_ = std::min(silent_since_, now); }
+  void answered();
 
-  // From here on, multicast of this size counts as heard.
-  void listen_for(uint32_t chunk_bytes) { multicast_bytes_ = chunk_bytes; }
+  // Its rail has passed the probes at join.
+  void admit() { is_up_ = is_confirmed(); }
+  // From here on it is watched, and counts as back only when it carries chunks of this size.
+  void start(uint32_t chunk_bytes) { chunk_bytes_ = chunk_bytes; }
+  // Returns tokens that the box has offered, and probes while the path is silent or down.
+  void maintain(Time now, Duration round_trip, Outbox& outbox);
+  Time deadline(Duration round_trip) const;
 
-  const message::PortOffer& port() const { return port_; }
-  bool is_listening() const { return multicast_bytes_ > 0; }
-  bool hears_multicast() const { return hears_multicast_; }
-  // A port's only listener hears multicast, but is sent none.
-  bool gets_multicast() const { return hears_multicast_ && !is_sent_unicast_; }
-  bool is_confirmed(uint8_t lane) const { return lanes_[lane].confirmed; }
+  size_t lanes() const { return lanes_.size(); }
+  bool is_up() const { return is_up_; }
+  // Whether every lane has confirmed it since it was aimed. A late, old reply does not undo that.
+  bool is_confirmed() const { return is_confirmed_; }
+  void confirm_lanes(Outbox& outbox) const;
 
  private:
   struct LaneState {
@@ -47,20 +67,20 @@ class Path {
   };
 
   Header identity_;
-  message::PortOffer port_;
+  Endpoint to_;  // lane 0
   BufferPool& pool_;
   std::vector<LaneState> lanes_;
+  bool is_confirmed_ = false;
   bool any_token_is_due_ = false;
 
   uint32_t box_timestamp_ = 0;
   Time box_timestamp_came_{};
 
-  uint32_t multicast_bytes_ = 0;
-  bool hears_multicast_ = false;
-  bool is_sent_unicast_ = false;
-  uint32_t multicast_misses_ = 0;
-  Time multicast_heard_{};
-  Time next_multicast_probe_{};
+  uint32_t chunk_bytes_ = 0;  // 0 until it starts
+  bool is_up_ = false;
+  Time silent_since_ = kNever;
+  Time next_probe_{};
+  uint32_t unanswered_probes_ = 0;
 };
 
 }  // namespace sumbox

@@ -3,19 +3,17 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/rank/host.hpp"
-#include "protocol/rank/path.hpp"
+#include "protocol/rank/rails.hpp"
 
 namespace sumbox {
 
-// Finds out, at join, which port of the box a rank reaches and what the network in between
-// carries, so that a small MTU or dropped multicast costs a warning and not a hang.
+// Finds out, at join, which of a rank's rails reach the box and what the network in between
+// carries, so that a dead NIC, a small MTU or dropped multicast costs a warning and not a hang.
 class Prober {
  public:
-  // `identity` holds the group, epoch, rank and cookie.
-  Prober(const Header& identity, const message::Welcome& welcome, Host& host, BufferPool& pool,
-         Time now);
+  Prober(uint32_t rank, Rails& rails, Host& host, Time now);
 
+  // After the rails have seen the packet.
   void receive(const Header& header, size_t payload_bytes, Time now);
   void poll(Time now, Outbox& outbox);
   Time deadline() const { return next_round_; }
@@ -23,37 +21,38 @@ class Prober {
   // When either has a value, probing is over.
   const std::optional<Failure>& failure() const { return failure_; }
   std::optional<message::Ready> findings() const;
-  Path& path() { return candidates_[chosen_].path; }
 
  private:
   // In order. Each sends its probes in rounds, until it has the best answer or has tried enough.
   enum class Step : uint8_t { reach, confirm, size, multicast, batch, done };
 
-  struct Candidate {
-    Path path;
-    uint32_t offer;        // its index in the Welcome
-    uint32_t chunk_bytes;  // the most that both ends' interfaces allow
-    bool answered = false;
+  struct Trial {
+    Rail* rail;
+    uint32_t chunk_bytes = 0;
+    bool batch_answered = false;
   };
 
-  bool has_best_answer();
-  bool has_some_answer();
+  void start_over();
+  bool is_finished(Time now);
+  bool has_best_answer(const Trial& trial);
+  bool has_some_answer(const Trial& trial) const;
+  bool has_some_answer() const;
   void finish_step(Time now);
-  void send_round(Outbox& outbox);
-  Failure explain_silence();
+  void settle_size(Time now);
+  void send_round(const Trial& trial, Outbox& outbox);
+  Failure explain_silence() const;
 
+  uint32_t rank_;
+  Rails& rails_;
   Host& host_;
-  uint32_t lanes_;
-  Duration stagger_;
-  std::vector<Candidate> candidates_;
-  size_t chosen_ = 0;
+  std::vector<Trial> trials_;  // the rails that are still in the running
   uint32_t chunk_bytes_ = 0;
-  bool batch_answered_ = false;
 
   Step step_ = Step::reach;
   uint32_t rounds_ = 0;
-  Time started_;
-  Time step_started_;
+  bool has_timed_round_ = false;
+  Step furthest_step_ = Step::reach;
+  Time step_started_;  // the furthest
   Time next_round_;
   Duration round_length_;
   std::optional<Failure> failure_;

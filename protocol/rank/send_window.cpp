@@ -2,22 +2,28 @@
 
 namespace sumbox {
 
-SendWindow::SendWindow(const Shape& shape)
-    : shape_(shape), entries_(shape.window), next_counters_(shape.lanes), resends_(shape.window) {}
+SendWindow::SendWindow(const Shape& shape, size_t paths)
+    : shape_(shape),
+      entries_(shape.window),
+      next_counters_(paths * shape.lanes),
+      resends_(shape.window) {}
 
-uint64_t SendWindow::add(const Chunk& chunk, Payload payload, std::span<std::byte> destination) {
+uint64_t SendWindow::add(const Chunk& chunk, Payload payload, std::span<std::byte> destination,
+                         uint8_t path) {
   Entry& entry = entries_[shape_.slot_of(next_)];
   entry.chunk = chunk;
   entry.payload = std::move(payload);
   entry.destination = destination;
-  entry.counter = next_counters_[shape_.lane_of(next_)]++;
+  entry.path = entry.tally = path;
+  entry.counter = next_counters_[path * shape_.lanes + shape_.lane_of(next_)]++;
+  entry.was_resent = false;
   entry.in_flight = true;
   ++in_flight_;
   return next_++;
 }
 
-const SendWindow::Entry* SendWindow::find(uint64_t sequence) const {
-  const Entry& entry = entries_[shape_.slot_of(sequence)];
+SendWindow::Entry* SendWindow::find(uint64_t sequence) {
+  Entry& entry = entries_[shape_.slot_of(sequence)];
   return sequence >= lowest_missing_ && sequence < next_ && entry.in_flight ? &entry : nullptr;
 }
 
@@ -36,10 +42,13 @@ void SendWindow::queue_resend(uint64_t sequence) {
   }
 }
 
-void SendWindow::queue_resends(uint8_t lane, uint16_t first_counter, uint64_t count) {
+void SendWindow::queue_resends(uint8_t lane, uint8_t tally, uint16_t first_counter,
+                               uint64_t count) {
   for (uint64_t sequence = lowest_missing_; sequence < next_; ++sequence) {
-    const uint16_t position = entries_[shape_.slot_of(sequence)].counter - first_counter;
-    if (position < count && shape_.lane_of(sequence) == lane) queue_resend(sequence);
+    const Entry& entry = entries_[shape_.slot_of(sequence)];
+    const uint16_t position = entry.counter - first_counter;
+    if (position < count && entry.tally == tally && shape_.lane_of(sequence) == lane)
+      queue_resend(sequence);
   }
 }
 

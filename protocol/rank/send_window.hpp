@@ -15,28 +15,34 @@ class SendWindow {
     Chunk chunk;
     Payload payload;  // a copy, so that a re-send never depends on the caller's buffer
     std::span<std::byte> destination;
+    Time sent{};
+    uint8_t path = 0;   // that it was last sent or asked about on
+    uint8_t tally = 0;  // the path that it first took
     uint16_t counter = 0;
+    bool was_resent = false;
     bool in_flight = false;
     bool resend_queued = false;
   };
 
-  explicit SendWindow(const Shape& shape);
+  SendWindow(const Shape& shape, size_t paths);
 
   // The box keeps a result only until its slot has gone round once more.
   bool has_room() const { return next_ < lowest_missing_ + shape_.window; }
   uint64_t next() const { return next_; }
   uint64_t lowest_missing() const { return lowest_missing_; }
   uint32_t in_flight() const { return in_flight_; }
-  uint16_t next_counter(uint8_t lane) const { return next_counters_[lane]; }
+  uint16_t next_counter(uint8_t lane, uint8_t path) const {
+    return next_counters_[path * shape_.lanes + lane];
+  }
 
   // Returns the chunk's sequence number.
-  uint64_t add(const Chunk& chunk, Payload payload, std::span<std::byte> destination);
+  uint64_t add(const Chunk& chunk, Payload payload, std::span<std::byte> destination, uint8_t path);
   // Null unless that chunk is in flight.
-  const Entry* find(uint64_t sequence) const;
+  Entry* find(uint64_t sequence);
   void remove(uint64_t sequence);
 
   void queue_resend(uint64_t sequence);
-  void queue_resends(uint8_t lane, uint16_t first_counter, uint64_t count);
+  void queue_resends(uint8_t lane, uint8_t tally, uint16_t first_counter, uint64_t count);
   bool has_resends() const { return !resends_.empty(); }
   // The sequence number of a chunk to send again.
   std::optional<uint64_t> next_resend();

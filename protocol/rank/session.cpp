@@ -15,11 +15,11 @@ Session::Session(message::Join join, std::string token, std::string box, Host& h
       token_(std::move(token)),
       box_(std::move(box)),
       host_(host),
-      heard_(now) {}
+      lifeline_(now) {}
 
 void Session::receive(const Message& message, Time now) {
   if (has_ended()) return;
-  heard_ = now;
+  lifeline_.heard_by_connection(now);
   std::visit([this, now](const auto& which) { this->on(which, now); }, message);
 }
 
@@ -44,18 +44,23 @@ void Session::on(const message::Welcome& welcome, Time now) {
       welcome.ports.empty() || welcome.ports.size() > kMaxPorts) {
     return violation();
   }
-  uint32_t largest_mtu = 0;
   for (const message::PortOffer& port : welcome.ports) {
     if (port.mtu < kMinMtu || port.mtu > kMaxMtu) return violation();
-    largest_mtu = std::max(largest_mtu, port.mtu);
   }
   identity_.group = welcome.group;
   identity_.rank = join_.rank;
   identity_.epoch = welcome.epoch;
   identity_.cookie = welcome.cookie;
   lanes_ = welcome.lanes;
-  pool_ = &host_.open(chunk_bytes_for(largest_mtu));
-  prober_.emplace(identity_, welcome, host_, *pool_, now);
+  std::vector<HostNic> nics = host_.nics(welcome.ports);
+  if (nics.empty()) {
+    return abort(
+        Status::unreachable,
+        fmt::format("has no route to the box's data port {}: add one, or check SUMBOX_IFNAME",
+                    to_string(welcome.ports.front().address)));
+  }
+  rails_.emplace(identity_, welcome, std::move(nics), host_);
+  prober_.emplace(join_.rank, *rails_, host_, now);
   phase_ = Phase::probing;
 }
 
@@ -66,15 +71,20 @@ void Session::on(const message::Start& start, Time /*now*/) {
     return violation();
   }
   hosts_ = start.hosts;
-  Path& path = prober_->path();
-  if (path.is_listening()) path.listen_for(shape.chunk_bytes);
-  stream_.emplace(shape, join_.rank, start, path, *pool_);
+  prober_.reset();
+  rails_->start(shape.chunk_bytes);
+  stream_.emplace(shape, join_.rank, start, *rails_);
   phase_ = Phase::running;
 }
 
 void Session::on(const message::Leave& leave, Time /*now*/) {
   if (!stream_ || leave.rank >= join_.size) return violation();
-  first_to_leave_ = leave;
+  if (!first_to_leave_ || leave.posted < first_to_leave_->posted) first_to_leave_ = leave;
+}
+
+void Session::on(const message::Move& move, Time /*now*/) {
+  if (!stream_ || move.rail >= rails_->all().size()) return violation();
+  rails_->all()[move.rail].move_to(move.port);
 }
 
 void Session::on(const message::Closed& /*closed*/, Time /*now*/) {
@@ -87,6 +97,8 @@ void Session::on(const Failure& failure, Time /*now*/) {
 }
 
 void Session::disconnected() {
+  if (lifeline_.outlives_connection()) return;
+  if (noted_failure_) on(noted_failure_->first, {});
   if (phase_ == Phase::greeting) {
     fail({Status::unreachable,
           fmt::format("{} hung up without a greeting: check that SUMBOX_ADDR is the box's "
@@ -100,7 +112,7 @@ void Session::disconnected() {
 }
 
 void Session::receive(const Datagram& datagram, Time now) {
-  if (!prober_ || has_ended()) return;
+  if (!rails_ || has_ended()) return;
   const Verdict verdict = accept(datagram, now);
   if (verdict != Verdict::accepted && verdict != Verdict::duplicate) ++rejected_packets_;
 }
@@ -114,21 +126,56 @@ Verdict Session::accept(const Datagram& datagram, Time now) {
   if (header.rank != identity_.rank && header.rank != kEveryRank) return Verdict::bad_rank;
   if (header.lane >= lanes_) return Verdict::bad_lane;
 
+  if (const Verdict verdict = rails_->check(header, datagram.from); verdict != Verdict::accepted)
+    return verdict;
+
   const auto payload = datagram.bytes.subspan(kHeaderBytes);
+  rails_->observe(header, payload.size(), datagram.arrived);
   if (!stream_) {
     prober_->receive(header, payload.size(), now);
-    return Verdict::accepted;
+  } else if (header.type == PacketType::note) {
+    if (header.rank == kEveryRank) return Verdict::bad_rank;
+    on_note(payload, now);
+  } else if (header.type != PacketType::probe_reply) {
+    return stream_->receive(header, payload, datagram.arrived, now);
   }
-  // Whoever else hears the multicast knows the epoch, and must not be able to answer for the box.
-  if (datagram.from != prober_->path().port().address) return Verdict::unknown_group;
-  prober_->path().observe(header, payload.size(), datagram.arrived);
-  return header.type == PacketType::probe_reply ? Verdict::accepted
-                                                : stream_->receive(header, payload, now);
+  return Verdict::accepted;
+}
+
+void Session::on_note(std::span<const std::byte> line, Time now) {
+  constexpr Duration kWaitForWholeText = 200ms;
+  const auto message = decode({reinterpret_cast<const char*>(line.data()), line.size()});
+  if (!message) return;
+  lifeline_.heard_by_note(now);
+  if (const auto* failure = std::get_if<Failure>(&*message)) {
+    if (!noted_failure_) noted_failure_ = {*failure, now + kWaitForWholeText};
+  } else {
+    std::visit([this, now](const auto& which) { this->on(which, now); }, *message);
+  }
+}
+
+// Notes get lost, so each round says again all that the box needs to know.
+void Session::send_notes(Time now, Outbox& outbox) {
+  rails_->send_note(message::Heartbeat{stream_->completed()}, false, outbox);
+  const std::span<Rail> rails = rails_->all();
+  rails_->send_note(rails[note_rounds_++ % rails.size()].state(), false, outbox);
+  if (phase_ == Phase::leaving)
+    rails_->send_note(message::Leave{join_.rank, stream_->posted()}, false, outbox);
+  lifeline_.sent_notes(now);
 }
 
 void Session::poll(Time now, Outbox& outbox) {
-  if (has_ended()) return;
-  if (now - heard_ >= kSilenceLimit) {
+  if (!has_ended()) poll_timers(now);
+  if (phase_ == Phase::probing) poll_prober(now, outbox);
+  if (stream_ && !has_ended()) poll_stream(now, outbox);
+  if (stream_ && farewell_ && lifeline_.is_connection_silent(now))
+    rails_->send_note(*farewell_, true, outbox);
+  farewell_.reset();
+}
+
+void Session::poll_timers(Time now) {
+  if (noted_failure_ && now >= noted_failure_->second) return on(noted_failure_->first, now);
+  if (now - lifeline_.heard() >= kSilenceLimit) {
     const bool never_heard = phase_ == Phase::greeting;
     return fail({never_heard ? Status::unreachable : Status::box_lost,
                  fmt::format("{} has heard nothing from the box at {} for {} s: check {}",
@@ -137,8 +184,6 @@ void Session::poll(Time now, Outbox& outbox) {
                                          : "the box, and this host's link")});
   }
   if (now >= next_heartbeat_) send_heartbeat(now);
-  if (phase_ == Phase::probing) poll_prober(now, outbox);
-  if (stream_) poll_stream(now, outbox);
 }
 
 void Session::poll_prober(Time now, Outbox& outbox) {
@@ -147,6 +192,7 @@ void Session::poll_prober(Time now, Outbox& outbox) {
     abort(failure->status, failure->text);
   } else if (const std::optional<message::Ready> ready = prober_->findings()) {
     probed_chunk_bytes_ = ready->chunk_bytes;
+    rails_->report_changes(messages_);
     messages_.emplace_back(*ready);
     phase_ = Phase::gathering;
   }
@@ -167,16 +213,20 @@ void Session::poll_stream(Time now, Outbox& outbox) {
         Status::rank_lost,
         fmt::format("cannot exchange data with the box's port {} (nothing for {} s): check "
                     "the links and the MTU in between",
-                    to_string(prober_->path().port().address), QueryTimer::kGiveUp / 1s));
+                    to_string(rails_->rail_of(rails_->splitter().current()).offer().address),
+                    QueryTimer::kGiveUp / 1s));
   }
+  if (now >= lifeline_.next_notes()) send_notes(now, outbox);
   stream_->poll(now, outbox);
+  rails_->report_changes(messages_);
 }
 
 Time Session::deadline() const {
   if (has_ended()) return kNever;
-  Time deadline = std::min(heard_ + kSilenceLimit, next_heartbeat_);
+  Time deadline = std::min(lifeline_.heard() + kSilenceLimit, next_heartbeat_);
   if (phase_ == Phase::probing) deadline = std::min(deadline, prober_->deadline());
-  return stream_ ? std::min(deadline, stream_->deadline()) : deadline;
+  if (noted_failure_) deadline = std::min(deadline, noted_failure_->second);
+  return stream_ ? std::min({deadline, stream_->deadline(), lifeline_.next_notes()}) : deadline;
 }
 
 void Session::send_heartbeat(Time now) {
@@ -196,7 +246,8 @@ void Session::leave() {
 void Session::abort(Status status, const std::string& text) {
   if (has_ended()) return;
   // The box puts the name in front itself, so that no rank can speak for another.
-  messages_.emplace_back(Failure{status, text.substr(0, kMaxReasonBytes)});
+  farewell_ = Failure{status, text.substr(0, kMaxReasonBytes)};
+  messages_.emplace_back(*farewell_);
   fail({status, name_rank(join_.rank, join_.host) + " " + printable(text)});
 }
 

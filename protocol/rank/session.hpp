@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "protocol/rank/lifeline.hpp"
 #include "protocol/rank/prober.hpp"
 #include "protocol/rank/stream.hpp"
 
@@ -60,7 +61,8 @@ class Session {
 
   // These are there once it has started. After a failure no buffer is touched.
   const Stream& stream() const { return *stream_; }
-  bool gets_multicast() { return prober_->path().gets_multicast(); }
+  bool gets_multicast() { return rails_->multicast().is_served(); }
+  std::span<const Rail> rails() { return rails_->all(); }
   uint64_t rejected_packets() const { return rejected_packets_; }
 
  private:
@@ -70,10 +72,14 @@ class Session {
   void on(const message::Heartbeat& /*heartbeat*/, Time /*now*/) {}
   void on(const message::Leave& leave, Time now);
   void on(const message::Closed& closed, Time now);
+  void on(const message::Move& move, Time now);
   void on(const Failure& failure, Time now);
   void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
 
   Verdict accept(const Datagram& datagram, Time now);
+  void on_note(std::span<const std::byte> line, Time now);
+  void send_notes(Time now, Outbox& outbox);
+  void poll_timers(Time now);
   void poll_prober(Time now, Outbox& outbox);
   void poll_stream(Time now, Outbox& outbox);
   void send_heartbeat(Time now);
@@ -87,13 +93,17 @@ class Session {
   Phase phase_ = Phase::greeting;
   Failure failure_;
   std::vector<Message> messages_;
-  Time heard_;
+  Lifeline lifeline_;
+  std::optional<Failure> farewell_;  // of its own, until it has gone over the rails too
+  // One that came as a note gives the connection a moment to bring its whole text.
+  std::optional<std::pair<Failure, Time>> noted_failure_;
+  size_t note_rounds_ = 0;
   Time next_heartbeat_ = kNever;
 
   Header identity_;
   uint32_t lanes_ = 0;
   uint32_t probed_chunk_bytes_ = 0;
-  BufferPool* pool_ = nullptr;
+  std::optional<Rails> rails_;
   std::optional<Prober> prober_;
   std::optional<Stream> stream_;
   std::vector<std::string> hosts_;

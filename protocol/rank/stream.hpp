@@ -5,8 +5,8 @@
 
 #include "protocol/gap_tracker.hpp"
 #include "protocol/rank/chunker.hpp"
-#include "protocol/rank/path.hpp"
 #include "protocol/rank/query_timer.hpp"
+#include "protocol/rank/rails.hpp"
 #include "protocol/rank/send_window.hpp"
 #include "protocol/rank/spacer.hpp"
 #include "protocol/rank_set.hpp"
@@ -20,12 +20,12 @@ class Stream {
     uint64_t resent = 0;
   };
 
-  // `path` and `pool` must outlive it.
-  Stream(const Shape& shape, uint32_t rank, const message::Start& start, Path& path,
-         BufferPool& pool);
+  // `rails` must have started, and must outlive it.
+  Stream(const Shape& shape, uint32_t rank, const message::Start& start, Rails& rails);
 
   Ticket post(const Request& request) { return chunker_.post(request); }
-  Verdict receive(const Header& header, std::span<const std::byte> payload, Time now);
+  // The packet must have passed the rails' check. `arrived` is when it reached the host.
+  Verdict receive(const Header& header, std::span<const std::byte> payload, Time arrived, Time now);
   // Sends what is due. Call it again, once the outbox is empty, if it filled the outbox.
   void poll(Time now, Outbox& outbox);
   Time deadline() const;
@@ -42,27 +42,32 @@ class Stream {
   uint32_t limit() const;
 
  private:
-  struct LaneState {
-    GapTracker gaps;
-    uint16_t limit;
-  };
-
-  Verdict on_result(const Header& header, std::span<const std::byte> payload, Time now);
+  Verdict on_result(const Header& header, std::span<const std::byte> payload, Time arrived,
+                    Time now);
+  void learn_about_paths(const Header& result, const SendWindow::Entry& entry, Time arrived,
+                         Time now);
   void on_answer(const Header& header, std::span<const std::byte> payload, Time now);
   void adopt_pace(const Header& header);
-  void ask_for_losses(Time now, Outbox& outbox);
-  bool send_next_chunk(Time now, Outbox& outbox);
+  GapTracker& gaps_for(const Header& header);
+
+  void send_repairs(Time now, Outbox& outbox);
+  void ask_for_gaps(Time now, Outbox& outbox);
+  void ask_for_stranded(Time now, Outbox& outbox);
+  void query(uint64_t sequence, Time now, Outbox& outbox);
+  bool send_next_chunk(bool starts_burst, Time now, Outbox& outbox);
+  uint8_t pick_path(bool starts_burst);
   void send(uint64_t sequence, uint8_t flags, Time now, Outbox& outbox);
 
   Shape shape_;
-  uint32_t rank_;
-  Path& path_;
-  BufferPool& pool_;
+  Rails& rails_;
   Chunker chunker_;
   SendWindow window_;
   Spacer spacer_;
   QueryTimer timer_;
-  std::vector<LaneState> lanes_;
+  std::vector<uint16_t> limits_;  // by lane
+  std::vector<GapTracker> gaps_;  // by lane: one for each path, and then one for multicast
+  bool may_have_gaps_ = false;
+  uint64_t stranded_from_ = UINT64_MAX;  // chunks from here on may be on a path that has died
   Duration round_trip_{};
   RankSet late_;
   Counts counts_;

@@ -5,38 +5,26 @@
 #include "control/admin/admin.hpp"
 #include "control/controller.hpp"
 #include "protocol/rank/session.hpp"
-#include "tests/sim/checked_pool.hpp"
+#include "tests/fuzz/plain_host.hpp"
 
 namespace sumbox {
 namespace {
 
-struct EchoingHost final : Host {
-  BufferPool& open(uint32_t chunk_bytes) override { return pool.emplace(128, chunk_bytes); }
-  std::optional<uint32_t> mtu_towards(Ipv4 /*address*/) override { return 9000; }
-  void set_dscp(uint8_t /*dscp*/) override {}
-  bool listen(const message::PortOffer& /*port*/) override { return false; }
-  void set_batching(bool /*on*/) override {}
-  uint32_t max_in_flight(uint32_t /*chunk_bytes*/) override { return 8; }
-  void warn(const std::string& /*text*/) override {}
-
-  // Confirms every probe, so that the session gets as far as a start.
-  static void serve(Session& session, Time now) {
-    for (int round = 0; round < 4; ++round) {
-      Outbox outbox(64);
-      session.poll(now, outbox);
-      for (Outgoing& probe : outbox.pending()) {
-        Header header;
-        unseal(sim::flatten(probe), header);
-        header.type = PacketType::probe_reply;
-        header.flags = flag::kConfirmed;
-        const auto reply = sim::flatten(seal(header, {}, Payload(std::move(probe.payload))));
-        session.receive({reply, probe.to.endpoint.address, now}, now);
-      }
+// Confirms every probe, so that the session gets as far as a start.
+void confirm_probes(Session& session, Time now) {
+  for (int round = 0; round < 6; ++round) {
+    Outbox outbox(64);
+    session.poll(now, outbox);
+    for (Outgoing& probe : outbox.pending()) {
+      Header header;
+      unseal(sim::flatten(probe), header);
+      header.type = PacketType::probe_reply;
+      header.flags = flag::kConfirmed;
+      const auto reply = sim::flatten(seal(header, {}, Payload(std::move(probe.payload))));
+      session.receive({reply, probe.to.endpoint.address, now}, now);
     }
   }
-
-  std::optional<sim::CheckedPool> pool;
-};
+}
 
 void retire_ended_groups(Controller& controller) {
   for (const Action& action : controller.take_actions()) {
@@ -53,7 +41,7 @@ void fuzz_lines(std::string_view text) {
   Controller controller(config, {{{Rate{1'000'000}, 64}}, 2, 4096, 1500}, std::mt19937_64(1));
   const UsageOf no_usage = [](GroupId) { return GroupUsage(); };
   Time now(1h);
-  EchoingHost host;
+  PlainHost host;
   Session session({.size = 2}, "token", "box", host, now);
   std::array<ConnectionId, 4> connections{};
   ConnectionId last_id = 0;
@@ -68,12 +56,16 @@ void fuzz_lines(std::string_view text) {
     ConnectionId& id = connections[step % 4];
     if ((step & 4) != 0) controller.disconnected(std::exchange(id, 0));
     if (id == 0) controller.connected(id = ++last_id, {}, now);
-    controller.receive(id, message, now);
+    if ((step & 8) != 0) {
+      controller.receive(Note{1, 0, std::string(line)});
+    } else {
+      controller.receive(id, message, now);
+    }
     controller.tick(now += (step >> 6) * 2s, no_usage);
     retire_ended_groups(controller);
     answer_admin_request(line, [&] { return controller.report(now, no_usage); });
     if (message) session.receive(*message, now);
-    EchoingHost::serve(session, now);
+    confirm_probes(session, now);
   }
   for (const ConnectionId id : connections) controller.disconnected(id);
   retire_ended_groups(controller);

@@ -2,6 +2,7 @@
 // changed and the checksum made right again, since random bytes would never get past it.
 #include "protocol/rank/stream.hpp"
 #include "tests/fuzz/input.hpp"
+#include "tests/fuzz/plain_host.hpp"
 #include "tests/unit/dataplane/bare_lane.hpp"
 
 namespace sumbox {
@@ -41,11 +42,13 @@ void fuzz_lane(FuzzInput& input) {
 }
 
 void fuzz_stream(FuzzInput& input) {
-  sim::CheckedPool pool(64, 1024);
+  PlainHost host;
   Outbox outbox(16);
-  Path path(Header(), {}, 1, pool);
-  path.listen_for(1024);
-  Stream stream(kBareShape, 0, {.limit = 2}, path, pool);
+  const message::PortOffer port{.mtu = 1500, .multicast = {0xefc00001}};
+  const message::Welcome welcome{.lanes = 1, .ports = {port, port}};
+  Rails rails(Header(), welcome, host.nics(welcome.ports), host);
+  rails.start(kBareShape.chunk_bytes);
+  Stream stream(kBareShape, 0, {.limit = 2}, rails);
   std::vector<std::vector<std::byte>> tensors(12, int32_chunk(1));
   for (auto& tensor : tensors) stream.post({bare_header({}, 0, 0).chunk, tensor, tensor});
 
@@ -54,10 +57,11 @@ void fuzz_stream(FuzzInput& input) {
     outbox.clear();
     Header header = tampered_header(input);
     header.chunk.ordinal += header.sequence + 1;
-    if (header.lane != 0) continue;  // the session refuses these
+    // The session refuses these.
+    if (header.lane != 0 || rails.check(header, {}) != Verdict::accepted) continue;
     const std::vector<std::byte> payload = some_payload(input);
-    path.observe(header, payload.size(), now);
-    stream.receive(header, payload, now);
+    rails.observe(header, payload.size(), now);
+    stream.receive(header, payload, now, now);
     ensure(stream.late_ranks().size() <= 2, "only the group's ranks can be late");
   }
 }

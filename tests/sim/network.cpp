@@ -28,7 +28,7 @@ void Network::attach(Ipv4 address, Rate rate, std::optional<uint32_t> rank, Rece
 
 void Network::send(Endpoint from, const Outgoing& datagram) {
   Attachment& host = hosts_.at(from.address);
-  if (host.is_cut) return;
+  if (host.is_cut || (host.only_peer && host.only_peer != datagram.to.endpoint.address)) return;
   Packet packet{from, datagram.to.endpoint,
                 std::make_shared<std::vector<std::byte>>(flatten(datagram))};
   ++counts_.sent[header_of(packet).type];
@@ -62,6 +62,7 @@ void Network::forward(Packet packet, Attachment& host) {
     ++counts_.overflows;
     return;
   }
+  counts_.bytes_to[packet.to.address] += packet.bytes->size();
   const Time arrival = host.down.carry(packet.bytes->size(), now) + scenario_.latency;
   const auto deliver = [&](Duration delay) {
     scheduler_.at(arrival + delay, [&host, packet] { host.receiver(packet); });

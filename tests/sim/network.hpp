@@ -22,6 +22,7 @@ class Network {
   struct Counts {
     std::map<PacketType, uint64_t> sent;
     uint64_t overflows = 0;
+    std::map<Ipv4, uint64_t> bytes_to;  // that each address has been brought
   };
 
   Network(const Scenario& scenario, Scheduler& scheduler, Random& random)
@@ -29,7 +30,10 @@ class Network {
 
   void attach(Ipv4 address, Rate rate, std::optional<uint32_t> rank, Receiver receiver);
   void subscribe(Ipv4 multicast, Ipv4 host) { subscribers_[multicast].push_back(host); }
-  void cut(Ipv4 host) { hosts_.at(host).is_cut = true; }
+  void unsubscribe(Ipv4 multicast, Ipv4 host) { std::erase(subscribers_[multicast], host); }
+  void cut(Ipv4 host, bool is_cut = true) { hosts_.at(host).is_cut = is_cut; }
+  // From here on, what `host` sends can reach only `peer`.
+  void cable(Ipv4 host, Ipv4 peer) { hosts_.at(host).only_peer = peer; }
 
   void send(Endpoint from, const Outgoing& datagram);
   // When the host's own link will have sent all that it has been given.
@@ -55,6 +59,7 @@ class Network {
     std::optional<uint32_t> rank;
     Receiver receiver;
     bool is_cut = false;
+    std::optional<Ipv4> only_peer;
   };
 
   void route(const Packet& packet);

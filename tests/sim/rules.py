@@ -70,7 +70,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "waiting to be scheduled",
-        [("protocol/rank/session.cpp", "datagram.arrived", "now")],
+        [("protocol/rank/session.cpp", "payload.size(), datagram.arrived", "payload.size(), now")],
     ),
     (SCENARIOS, "ranks space", [(STREAM, "if (!spacer_.admits(bytes, now)) return false;", "")]),
     (SCENARIOS, "ranks space", [(STREAM, "spacer_(shape, rank,", "spacer_(shape, 0,")]),
@@ -89,11 +89,15 @@ REMOVALS = [
         "a gap is asked for again",
         [("protocol/gap_tracker.cpp", "hole.due = now + ", "hole.due = now + 1h + ")],
     ),
-    (SCENARIOS, "a timer covers", [(STREAM, "outbox.push(path_.seal(query));", "")]),
+    (
+        SCENARIOS,
+        "a timer covers",
+        [(STREAM, "outbox.push(rails_.path(entry.path).seal(query));", "")],
+    ),
     (
         SCENARIOS,
         "chunks that overtake",
-        [(STREAM, ".gaps.arrived(header.counter,", ".gaps.arrived(header.sequence,")],
+        [(STREAM, "gaps.arrived(header.counter,", "gaps.arrived(header.sequence,")],
     ),
     (
         SCENARIOS,
@@ -137,6 +141,33 @@ REMOVALS = [
         SCENARIOS,
         "the box keeps a group",
         [("control/controller.cpp", "if (group.roster.connections().empty())", "if (true)")],
+    ),
+    (
+        SCENARIOS,
+        "rails are weighted",
+        [
+            (
+                "protocol/rank/splitter.cpp",
+                "now >= round_end_) end_round(now);",
+                "false) end_round(now);",
+            )
+        ],
+    ),
+    (
+        SCENARIOS,
+        "a silent rail is retired",
+        [("protocol/rank/path.cpp", "kProbesToGiveUp = 8", "kProbesToGiveUp = 1'000'000")],
+    ),
+    (
+        SCENARIOS,
+        "a retired rail is probed back",
+        [
+            (
+                "protocol/rank/path.cpp",
+                "kProbeIntervalWhileDown = 100ms",
+                "kProbeIntervalWhileDown = 1h",
+            )
+        ],
     ),
     (
         LANE,

@@ -40,10 +40,16 @@ Collective random_collective(Random& random, uint32_t ranks, uint32_t chunk_byte
   return collective;
 }
 
+std::vector<Rate> random_nics(Random& random, size_t fewest) {
+  std::vector<Rate> nics(std::max<size_t>(fewest, random.pick({1, 2, 2, 3, 8})));
+  for (Rate& nic : nics) nic = gigabits(random.pick({0.1, 1.0, 10.0, 100.0}));
+  return nics;
+}
+
 Quirks random_quirks(Random& random, const Job& job) {
   Quirks quirks;
   const Duration moment = random.up_to(random.pick<Duration>({50us, 2ms, 100ms}));
-  switch (random.between(0, 7)) {
+  switch (random.between(0, 10)) {
     case 0:
       quirks.killed_at = moment;
       break;
@@ -68,6 +74,16 @@ Quirks random_quirks(Random& random, const Job& job) {
     case 5:
       quirks.rate = gigabits(0.1);
       break;
+    case 6:
+    case 7:
+      quirks.nics = random_nics(random, 2);
+      quirks.nic_outage = {static_cast<uint32_t>(random.between(0, 1)), moment,
+                           moment + random.pick<Duration>({50ms, 200ms, 5min})};
+      if (random.chance(0.3)) quirks.loses_connection_at = moment;
+      break;
+    case 8:
+      quirks.loses_connection_at = moment;
+      break;
     default:
       quirks.late_by = random.chance(0.02) && job.ranks <= 8 ? 9s : moment;
   }
@@ -86,6 +102,7 @@ Job random_job(Random& random, uint32_t chunk_bytes) {
   for (uint64_t i = 0; i < collectives; ++i) {
     job.program.push_back(random_collective(random, job.ranks, chunk_bytes, most_chunks));
   }
+  if (job.ranks <= 64 && random.chance(0.3)) job.nics = random_nics(random, 1);
   if (job.ranks > 1 && random.chance(0.5)) {
     const uint32_t rank = random.between(0, job.ranks - 1);
     job.quirks[rank] = random_quirks(random, job);
@@ -127,6 +144,11 @@ Scenario random_scenario(uint64_t seed) {
   scenario.rank_rate = gigabits(random.pick({1, 10, 100}));
   scenario.latency = random.pick<Duration>({1us, 20us, 1ms});
   add_faults(scenario, random);
+  if (scenario.ports > 1 && random.chance(0.3)) {
+    const Duration from = random.up_to(random.pick<Duration>({0ms, 2ms, 200ms}));
+    scenario.port_outage = {0, from, from + random.pick<Duration>({200ms, 5min})};
+  }
+  scenario.is_cabled_straight = !scenario.port_outage && random.chance(0.1);
 
   // From just enough memory for the smallest windows, which then wrap all the time.
   scenario.buffers = 0;
@@ -152,7 +174,8 @@ std::string describe(const Scenario& s) {
       to_string(s.rank_rate), s.latency / 1us, s.loss, s.duplication, s.corruption, s.reordering,
       s.has_stale_packets, size_to_string(s.switch_buffer), s.engine_failure);
   for (const Job& job : s.jobs) {
-    text += fmt::format("  job of {} ranks", job.ranks);
+    text += fmt::format("  job of {} ranks with {} NICs", job.ranks,
+                        std::max<size_t>(job.nics.size(), 1));
     for (const auto& [rank, quirks] : job.quirks) {
       text += fmt::format(", rank {} {}", rank, quirks.breaks_job() ? "breaks it" : "is odd");
     }

@@ -36,6 +36,12 @@ inline Collective bulk_all_reduce(uint64_t bytes) {
   return collective;
 }
 
+struct Outage {
+  uint32_t index = 0;  // of the NIC or port
+  Duration from{};
+  Duration until = 5min;
+};
+
 // How one rank departs from its job. Times count from when the group starts.
 struct Quirks {
   bool never_joins = false;
@@ -46,6 +52,9 @@ struct Quirks {
   std::optional<Duration> gives_up_closing_after;
   std::optional<std::vector<Collective>> program;
   std::optional<Rate> rate;
+  std::vector<Rate> nics;  // in place of its job's
+  std::optional<Outage> nic_outage;
+  std::optional<Duration> loses_connection_at;  // its control connection alone
 
   bool breaks_job() const { return never_joins || killed_at || cut_off_at || program; }
 };
@@ -56,6 +65,7 @@ struct Job {
   size_t most_pending = 1;
   Duration start{};
   std::map<uint32_t, Quirks> quirks;
+  std::vector<Rate> nics;  // of each rank, which is not told their rates; by default one
 };
 
 // A datagram on its last hop, for a scenario to drop by hand.
@@ -75,6 +85,7 @@ struct Scenario {
   uint32_t mtu = 9000;
   Rate port_rate = gigabits(100);
   bool knows_port_rate = true;
+  std::optional<Outage> port_outage;  // timed from the start of the simulation
   size_t port_backlog = 4096;
   uint64_t buffers = 65536;
   Duration engine_delay{};  // up to this, so that batches end out of order
@@ -85,6 +96,7 @@ struct Scenario {
   Duration latency = 5us;              // of each link
   uint64_t switch_buffer = 16 * kMiB;  // of each of its ports
   uint32_t switch_mtu = kMaxMtu;
+  bool is_cabled_straight = false;  // each NIC reaches one port only
   Duration multicast_lasts = Duration::max();
   double loss = 0;  // these four are chances for each datagram
   double duplication = 0;

@@ -1,29 +1,9 @@
 // Scenarios in virtual time, so their speeds are exact and do not depend on the machine. Those
 // named "rule: ..." are each shown to fail without their rule by scripts/check-rules.
-#include <doctest/doctest.h>
-#include <fmt/format.h>
-
-#include "tests/sim/simulation.hpp"
+#include "tests/sim/checks.hpp"
 
 namespace sumbox::sim {
 namespace {
-
-Outcome run_cleanly(const Scenario& scenario) {
-  Outcome outcome = simulate(scenario);
-  REQUIRE_MESSAGE(outcome.faults.empty(), fmt::format("{}", fmt::join(outcome.faults, "\n")));
-  return outcome;
-}
-
-Scenario bulk(uint32_t ranks, uint64_t bytes) {
-  return {.jobs = {{.ranks = ranks, .program = {bulk_all_reduce(bytes)}}}};
-}
-
-// How much of `rate` the first job's tensors fill, on each rank.
-double share_of(Rate rate, const Scenario& scenario, const Outcome& outcome) {
-  uint64_t bytes = 0;
-  for (const Collective& collective : scenario.jobs[0].program) bytes += collective.what.count * 4;
-  return seconds(rate.time_for(bytes)) / seconds(outcome.time_of());
-}
 
 double speed_kept_at_loss(Scenario scenario, double loss) {
   const Duration without = run_cleanly(scenario).time_of();
@@ -34,12 +14,6 @@ double speed_kept_at_loss(Scenario scenario, double loss) {
 bool is_result(const Sighting& seen, uint64_t sequence, uint32_t rank) {
   return seen.header.type == PacketType::result && seen.header.sequence == sequence &&
          seen.to_rank == rank;
-}
-
-bool mentions(const RankOutcome& rank, std::initializer_list<const char*> words) {
-  return rank.failure && std::ranges::all_of(words, [&](const char* word) {
-           return rank.failure->text.find(word) != std::string::npos;
-         });
 }
 
 TEST_CASE("rule: an empty collective still has a chunk") {

@@ -15,7 +15,7 @@ Config config_for(const Scenario& scenario) {
   config.tenants.push_back({.name = kSimulatedTenant, .token = kSimulatedToken});
   for (uint32_t port = 0; port < scenario.ports; ++port) {
     config.ports.push_back({.name = fmt::format("p{}", port),
-                            .address = {{0xc612ff00 + port}, 15},
+                            .address = {address_of_port(port), 15},
                             .udp_port = kFirstUdpPort,
                             .mtu = scenario.mtu});
   }
@@ -55,6 +55,11 @@ SimulatedBox::SimulatedBox(const Scenario& scenario, Scheduler& scheduler, Netwo
   for (uint32_t port = 0; port < scenario.ports; ++port) {
     network.attach(config_.ports[port].address.address, scenario.port_rate, std::nullopt,
                    [this, port](const Packet& packet) { on_packet(port, packet); });
+  }
+  if (const std::optional<Outage>& outage = scenario.port_outage) {
+    const Ipv4 port = address_of_port(outage->index);
+    scheduler.after(outage->from, [&network, port] { network.cut(port); });
+    scheduler.after(outage->until, [&network, port] { network.cut(port, false); });
   }
 }
 

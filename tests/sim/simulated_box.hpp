@@ -13,6 +13,8 @@ inline constexpr const char* kSimulatedTenant = "team";
 inline constexpr const char* kSimulatedToken = "secret";
 inline constexpr Duration kControlDelay = 50us;
 
+inline Ipv4 address_of_port(uint32_t port) { return {0xc612ff00 + port}; }
+
 // The production controller and lanes, with the simulator's network in place of ports and threads.
 class SimulatedBox {
  public:

@@ -18,10 +18,16 @@ SimulatedRank::SimulatedRank(const Surroundings& surroundings, size_t job, uint3
       quirks_(job_.quirks.contains(rank) ? job_.quirks.at(rank) : Quirks()),
       program_(quirks_.program ? *quirks_.program : job_.program),
       workloads_(std::move(workloads)),
-      address_{{static_cast<uint32_t>(0xc6120000 + job * kMaxRanks + rank)}, 40000},
       alarm_(world_.scheduler, [this] { turn(); }) {
-  world_.network.attach(address_.address, quirks_.rate.value_or(world_.scenario.rank_rate), rank,
-                        [this](const Packet& packet) { on_packet(packet); });
+  std::vector<Rate> rates = quirks_.nics.empty() ? job_.nics : quirks_.nics;
+  if (rates.empty()) rates = {quirks_.rate.value_or(world_.scenario.rank_rate)};
+  for (const Rate rate : rates) {
+    const Ipv4 nic = address_of_nic(job, rank, nics_.size());
+    world_.network.attach(nic, rate, rank, [this](const Packet& packet) { on_packet(packet); });
+    if (world_.scenario.is_cabled_straight)
+      world_.network.cable(nic, address_of_port((rank + nics_.size()) % world_.scenario.ports));
+    nics_.push_back(nic);
+  }
   if (quirks_.never_joins) {
     outcome_.ended = 0s;
   } else {
@@ -29,13 +35,32 @@ SimulatedRank::SimulatedRank(const Surroundings& surroundings, size_t job, uint3
   }
 }
 
-BufferPool& SimulatedRank::open(uint32_t chunk_bytes) {
+std::vector<HostNic> SimulatedRank::nics(std::span<const message::PortOffer> ports) {
+  std::vector<HostNic> nics;
+  for (const Ipv4 address : nics_) {
+    HostNic nic{.name = fmt::format("eth{}", nics.size()), .address = address};
+    for (size_t port = 0; port < ports.size(); ++port)
+      nic.routes.push_back({static_cast<uint8_t>(port), kMaxMtu});
+    nics.push_back(std::move(nic));
+  }
+  return nics;
+}
+
+BufferPool& SimulatedRank::open(std::span<const uint8_t> rail_of_path, uint32_t chunk_bytes) {
+  for (const uint8_t rail : rail_of_path)
+    paths_.push_back({nics_[rail], static_cast<uint16_t>(40000 + paths_.size())});
   return pool_.emplace(world_.scenario.socket_packets + 64, chunk_bytes);
 }
 
-bool SimulatedRank::listen(const message::PortOffer& port) {
-  world_.network.subscribe(port.multicast, address_.address);
+bool SimulatedRank::listen(uint8_t rail, const message::PortOffer& port) {
+  subscription_ = {port.multicast, nics_[rail]};
+  world_.network.subscribe(port.multicast, nics_[rail]);
   return true;
+}
+
+void SimulatedRank::stop_listening() {
+  if (const auto old = std::exchange(subscription_, {}))
+    world_.network.unsubscribe(old->first, old->second);
 }
 
 void SimulatedRank::join() {
@@ -47,12 +72,12 @@ void SimulatedRank::join() {
                                  .timeout_ms = kJoinTimeoutMs},
                    kSimulatedToken, "box:7400", static_cast<Host&>(*this), world_.scheduler.now());
   connection_ =
-      world_.box.connect(address_.address, [this](const Message* message) { on_message(message); });
+      world_.box.connect(nics_.front(), [this](const Message* message) { on_message(message); });
   turn();
 }
 
 void SimulatedRank::on_message(const Message* message) {
-  if (!session_ || is_cut_off_) return;
+  if (!session_ || is_connection_cut_) return;
   if (message != nullptr) {
     session_->receive(*message, world_.scheduler.now());
   } else {
@@ -62,7 +87,9 @@ void SimulatedRank::on_message(const Message* message) {
 }
 
 void SimulatedRank::on_packet(const Packet& packet) {
-  if (!session_ || (!packet.to.address.is_multicast() && packet.to != address_)) return;
+  if (!session_ ||
+      (!packet.to.address.is_multicast() && std::ranges::count(paths_, packet.to) == 0))
+    return;
   if (socket_.size() > world_.scenario.socket_packets + 8) {
     ++outcome_.socket_overflows;
     return;
@@ -88,10 +115,11 @@ void SimulatedRank::turn() {
   for (bool more = true; more; outbox_.clear()) {
     session_->poll(now, outbox_);
     more = outbox_.full();
-    for (const Outgoing& datagram : outbox_.pending()) world_.network.send(address_, datagram);
+    for (const Outgoing& datagram : outbox_.pending())
+      world_.network.send(paths_[datagram.lane], datagram);
   }
   for (Message& message : session_->take_messages()) {
-    if (!is_cut_off_) world_.box.send(connection_, std::move(message));
+    if (!is_connection_cut_) world_.box.send(connection_, std::move(message));
   }
   if (session_->has_ended()) return exit();
   alarm_.by(std::min(session_->deadline(), next_post_.value_or(kNever)));
@@ -113,10 +141,18 @@ void SimulatedRank::on_start() {
   });
   arrange(quirks_.cut_off_at, [this] {
     outcome_.struck = world_.scheduler.elapsed();
-    is_cut_off_ = true;
-    world_.network.cut(address_.address);
+    is_connection_cut_ = true;
+    for (const Ipv4 nic : nics_) world_.network.cut(nic);
   });
-  arrange(quirks_.changes_address_at, [this] { ++address_.port; });
+  arrange(quirks_.changes_address_at, [this] {
+    for (Endpoint& path : paths_) path.port += kMaxPaths;
+  });
+  arrange(quirks_.loses_connection_at, [this] { is_connection_cut_ = true; });
+  if (const std::optional<Outage>& outage = quirks_.nic_outage) {
+    const Ipv4 nic = nics_[outage->index];
+    arrange(outage->from, [this, nic] { world_.network.cut(nic); });
+    arrange(outage->until, [this, nic] { world_.network.cut(nic, false); });
+  }
 }
 
 void SimulatedRank::run_program() {
@@ -149,9 +185,10 @@ void SimulatedRank::exit() {
   if (session_->phase() == Session::Phase::failed) outcome_.failure = session_->failure();
   if (session_->has_started()) {
     outcome_.gets_multicast = session_->gets_multicast();
+    for (const Rail& rail : session_->rails()) outcome_.rails.push_back(rail.state());
     outcome_.resent = session_->stream().counts().resent;
   }
-  if (!is_cut_off_) world_.box.disconnect(connection_);
+  if (!is_connection_cut_) world_.box.disconnect(connection_);
   session_.reset();
   pool_.reset();  // which checks that every buffer is back
 }

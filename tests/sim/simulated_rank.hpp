@@ -8,6 +8,10 @@
 
 namespace sumbox::sim {
 
+inline Ipv4 address_of_nic(size_t job, uint32_t rank, size_t nic) {
+  return {static_cast<uint32_t>(0x0a000000 + (job * kMaxRanks + rank) * kMaxRails + nic)};
+}
+
 // What became of one rank. Times count from the start of the simulation.
 struct RankOutcome {
   std::optional<Duration> started;
@@ -18,6 +22,7 @@ struct RankOutcome {
   uint32_t wrong_results = 0;
   uint32_t chunk_bytes = 0;
   bool gets_multicast = false;
+  std::vector<message::Rail> rails;  // at the end
   uint64_t resent = 0;
   uint64_t socket_overflows = 0;
   std::vector<std::string> warnings;
@@ -41,12 +46,13 @@ class SimulatedRank final : private Host {
   const RankOutcome& outcome() const { return outcome_; }
 
  private:
-  BufferPool& open(uint32_t chunk_bytes) override;
-  std::optional<uint32_t> mtu_towards(Ipv4 /*address*/) override { return kMaxMtu; }
-  void set_dscp(uint8_t /*dscp*/) override {}
-  bool listen(const message::PortOffer& port) override;
-  void set_batching(bool /*on*/) override {}
-  uint32_t max_in_flight(uint32_t /*chunk_bytes*/) override {
+  std::vector<HostNic> nics(std::span<const message::PortOffer> ports) override;
+  BufferPool& open(std::span<const uint8_t> rail_of_path, uint32_t chunk_bytes) override;
+  void set_dscp(uint8_t /*rail*/, uint8_t /*dscp*/) override {}
+  void set_batching(uint8_t /*rail*/, bool /*on*/) override {}
+  bool listen(uint8_t rail, const message::PortOffer& port) override;
+  void stop_listening() override;
+  uint32_t max_in_flight(uint32_t /*chunk_bytes*/, size_t /*rails*/) override {
     return world_.scenario.socket_packets;
   }
   void warn(const std::string& text) override { outcome_.warnings.push_back(text); }
@@ -66,7 +72,9 @@ class SimulatedRank final : private Host {
   Quirks quirks_;
   const std::vector<Collective>& program_;
   std::shared_ptr<const std::vector<Workload>> workloads_;
-  Endpoint address_;
+  std::vector<Ipv4> nics_;
+  std::vector<Endpoint> paths_;
+  std::optional<std::pair<Ipv4, Ipv4>> subscription_;  // the multicast address, and the NIC
 
   std::optional<CheckedPool> pool_;
   std::optional<Session> session_;
@@ -76,7 +84,7 @@ class SimulatedRank final : private Host {
   Alarm alarm_;
   Time paused_until_{};
   Time next_pause_{};
-  bool is_cut_off_ = false;
+  bool is_connection_cut_ = false;
 
   std::deque<Workload::Tensors> pending_;
   std::optional<Time> next_post_;

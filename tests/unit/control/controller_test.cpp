@@ -104,14 +104,19 @@ TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart i
 
 TEST_CASE_FIXTURE(Desk, "a name is free again once its group has begun to close") {
   const std::array ranks = {join(0, 2), join(1, 2)};
-  for (const ConnectionId id : ranks) send(id, message::Ready{0, 1408, 64});
+  for (const ConnectionId id : ranks) {
+    send(id, message::Rail{.paths = 2, .up = true});
+    send(id, message::Ready{1408, 64});
+  }
   send(ranks[0], message::Leave{0, 0});
   CHECK(is_welcome(join(0, 2)));
 }
 
 TEST_CASE_FIXTURE(Desk, "a rank that makes no sense fails its own group, by name") {
   for (const Message& nonsense :
-       std::vector<Message>{message::Ready{1, 1408, 1}, message::Ready{0, 0, 1}, message::Leave{},
+       std::vector<Message>{message::Ready{1408, 1}, message::Rail{.index = 1, .paths = 1},
+                            message::Rail{.paths = 17}, message::Rail{.paths = 0},
+                            message::Rail{.paths = 1, .port = 1}, message::Move{}, message::Leave{},
                             message::Closed{}}) {
     const ConnectionId honest = join(0, 2);
     send(join(1, 2), nonsense);

@@ -4,15 +4,14 @@
 
 #include "control/admission.hpp"
 #include "control/allocate.hpp"
-#include "control/port_choice.hpp"
 
 namespace sumbox {
 namespace {
 
-Demand demand_of(std::vector<uint32_t> ranks_on_port, bool is_active = true) {
+Demand demand_of(const std::vector<uint32_t>& ranks_on_port, bool is_active = true) {
   uint32_t ranks = 0;
   for (const uint32_t count : ranks_on_port) ranks += count;
-  return {{ranks, 8896, 1024, 1, 4}, std::move(ranks_on_port), 1024, is_active};
+  return {{ranks, 8896, 1024, 1, 4}, {ranks_on_port.begin(), ranks_on_port.end()}, 1024, is_active};
 }
 
 TEST_CASE("active groups split a port equally, and an idle one takes nothing from them") {
@@ -73,17 +72,6 @@ TEST_CASE("a tenant's groups stay within its max_memory") {
   CHECK(admission.reserved_bytes() <= 1'000'000);
   CHECK(admission.reserved_bytes() > 1'000'000 - 40'000);
   CHECK(refusal->find("vision's max_memory") != std::string::npos);
-}
-
-TEST_CASE("a rank is offered its own subnet first, and then the emptiest port for its speed") {
-  const std::vector<PortSettings> ports = {{.address = {{0x0a000101}, 24}},
-                                           {.address = {{0x0a000001}, 24}},
-                                           {.address = {{0x0a000002}, 24}}};
-  const std::vector<PortCapacity> capacities = {{Rate{100}}, {Rate{10}}, {Rate{40}}};
-  CHECK(rank_ports({0x0a000009}, ports, capacities, std::vector<uint64_t>{0, 0, 2}) ==
-        std::vector<uint8_t>{2, 1, 0});
-  CHECK(rank_ports({0x0a000009}, ports, capacities, std::vector<uint64_t>{0, 0, 4}) ==
-        std::vector<uint8_t>{1, 2, 0});
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ class BareLane {
       const uint64_t token = send(bare_header(PacketType::probe, rank, 0)).at(0).header.sequence;
       send(bare_header(PacketType::probe, rank, token));
     }
-    dataplane.apply(plan::Start{3, kBareShape, {.rate = rate, .max_in_flight = 2}});
+    dataplane.apply(plan::Start{3, kBareShape, {.rate = rate, .max_in_flight = 2}, {2, 1}});
   }
 
   std::vector<Reply> send(const Header& header, std::span<const std::byte> payload = {}) {

@@ -24,7 +24,7 @@ class ThreeCores {
         REQUIRE(port().take().header.has(flag::kConfirmed));
       }
     }
-    dataplane.apply(plan::Start{3, kShape, {}});
+    dataplane.apply(plan::Start{3, kShape, {}, std::vector<uint8_t>(kShape.ranks, 1)});
   }
 
   FakePort& port() { return static_cast<FakePort&>(*ports_[0]); }

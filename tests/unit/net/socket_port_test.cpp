@@ -1,6 +1,6 @@
 #include "net/heap_pool.hpp"
+#include "net/kernel_nic.hpp"
 #include "net/ports.hpp"
-#include "net/route.hpp"
 #include "net/udp_queue.hpp"
 #include "private_network.hpp"
 
@@ -86,14 +86,19 @@ TEST_CASE("a UDP queue drops what is over the MTU or has no route, and keeps wha
   CHECK(pool.in_use() == 1000 - taken);
 }
 
-TEST_CASE("a route names the interface's address and MTU, and there may be none") {
+TEST_CASE("a NIC has a route only where the kernel's tables have one") {
   if (!enter_private_network(4000)) return;
-  const auto route = route_to(kBox, "");
+  std::map<std::string, std::shared_ptr<Nic>> nics;
+  for (const std::shared_ptr<Nic>& nic : kernel_nics()) nics[nic->identity().name] = nic;
+  CHECK(nics.at("host0")->identity().address == kHost);
+  const auto route = nics.at("host0")->route_to(kBox);
   REQUIRE(route);
-  CHECK(route->source == kHost);
   CHECK(route->mtu == 4000);
-  CHECK(!route_to({0xc6130001}, ""));
-  check_refusal([] { route_to(kBox, "eth7"); }, "no interface eth7: use one of box0, host0, lo");
+  CHECK(!route->has_gateway);
+  CHECK(!nics.at("host0")->route_to({0xc6130001}));
+  CHECK(!nics.at("host0")->route_to({0x7f000001}));
+  CHECK(!nics.at("lo")->route_to(kBox));
+  CHECK(nics.at("lo")->route_to({0x7f000002}));
 }
 
 TEST_CASE("a socket port that cannot be opened names the fix") {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "net/heap_pool.hpp"
-#include "net/route.hpp"
 #include "net/socket.hpp"
 #include "traffic.hpp"
 
@@ -171,17 +170,6 @@ TEST_CASE_FIXTURE(Loopback, "a queue's socket is not inherited by programs that 
 
 TEST_CASE_FIXTURE(Loopback, "a queue that cannot be opened says why") {
   check_refusal([&] { UdpQueue(pool, {.local = receiver.local()}); }, "is taken");
-  check_refusal([&] { UdpQueue(pool, {.ifname = "no\nsuch"}); }, "no interface no\\x0asuch");
-}
-
-TEST_CASE("the route to loopback leaves from loopback") {
-  for (const char* ifname : {"", "lo"}) {
-    const auto route = route_to(kLoopback, ifname);
-    REQUIRE(route);
-    CHECK(route->source == kLoopback);
-    CHECK(route->mtu >= 1500);
-  }
-  check_refusal([] { route_to(kLoopback, "absent0"); }, "use one of");
 }
 
 }  // namespace sumbox::test

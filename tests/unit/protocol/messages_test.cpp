@@ -17,9 +17,13 @@ TEST_CASE("version 1 of each message reads and writes as the manual says") {
        R"("timeout_ms":9,"type":"join","version":1})",
        Join{1, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p"}},
       {R"({"cookie":18446744073709551615,"epoch":2,"group":1,"lanes":3,"ports":[{"address":"1.2.3.4",)"
-       R"("dscp":46,"mtu":9000,"multicast":"0.0.0.0","udp_port":7400}],"type":"welcome"})",
-       Welcome{1, 2, UINT64_MAX, 3, {{{0x01020304}, 7400, 9000, {}, 46}}}},
-      {R"({"chunk_bytes":1408,"max_in_flight":19,"port":1,"type":"ready"})", Ready{1, 1408, 19}},
+       R"("dscp":46,"mtu":9000,"multicast":"0.0.0.0","rate":10,"udp_port":7400}],"type":"welcome"})",
+       Welcome{1, 2, UINT64_MAX, 3, {{{0x01020304}, 7400, 9000, {}, 46, 10}}}},
+      {R"({"chunk_bytes":1408,"max_in_flight":19,"type":"ready"})", Ready{1408, 19}},
+      {R"({"address":"1.2.3.4","index":1,"nic":"eth1","paths":2,"port":3,"rate":5,"reaches":9,)"
+       R"("type":"rail","up":true})",
+       Rail{1, "eth1", {0x01020304}, 5, 2, 3, true, 9}},
+      {R"({"port":2,"rail":1,"type":"move"})", Move{1, 2}},
       {R"({"chunk_bytes":64,"hosts":["a","b"],"limit":2,"run":1,"spacing_ns":5,"type":"start","window":8})",
        Start{64, 8, 1, 2, 5, {"a", "b"}}},
       {R"({"completed":3,"type":"heartbeat"})", Heartbeat{3}},
@@ -30,6 +34,17 @@ TEST_CASE("version 1 of each message reads and writes as the manual says") {
     CHECK(encode(message) == line + '\n');
     CHECK((decode(line) == message));
   }
+}
+
+TEST_CASE("whatever travels as a note fits into one") {
+  const std::string control_bytes(kMaxReasonBytes, '\1');  // JSON needs six bytes for each
+  const message::Rail rail{
+      7,         control_bytes.substr(0, kMaxNicNameBytes), {UINT32_MAX}, UINT64_MAX, 16, 31, false,
+      UINT32_MAX};
+  CHECK(encode_note(rail).size() <= 448);
+  const std::string line = encode_note(Failure{Status::aborted, "rank 1 " + control_bytes});
+  CHECK(line.size() <= 448);
+  CHECK(std::get<Failure>(decode(line).value()).text.starts_with("rank 1 \1"));
 }
 
 TEST_CASE("a field from a later version is ignored") {

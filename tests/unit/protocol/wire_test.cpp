@@ -13,7 +13,8 @@ namespace {
 Header every_field_set() {
   Header header;
   header.type = PacketType::query;
-  header.rail = 2;
+  header.path = 2;
+  header.tally = 17;
   header.flags = flag::kRepair | flag::kMulticast;
   header.lane = 5;
   header.group = 0x0102;
@@ -46,7 +47,7 @@ std::vector<std::byte> datagram_with(size_t payload_bytes) {
 TEST_CASE("version 1 of the header is laid out as the manual says") {
   // clang-format off
   std::array<uint8_t, 64> expected = {
-      1, 0x23, 3, 5, 0, 0, 0, 0,
+      1, 0x23, 0x8b, 5, 0, 0, 0, 0,
       0x02, 0x01, 0x04, 0x03, 0x08, 0x07, 0x06, 0x05,
       0x18, 0x17, 0x16, 0x15, 0x14, 0x13, 0x12, 0x11,
       0x28, 0x27, 0x26, 0x25, 0x24, 0x23, 0x22, 0x21,

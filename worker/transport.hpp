@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "net/heap_pool.hpp"
+#include "protocol/rank/session.hpp"
+#include "worker/nics.hpp"
+#include "worker/poller.hpp"
+
+namespace sumbox {
+
+// Carries one group's datagrams over the host's NICs. Its memory is fixed when the group forms.
+class Transport final : public Host {
+ public:
+  Transport(Nics nics, Poller& poller);
+
+  std::vector<HostNic> nics(std::span<const message::PortOffer> ports) override;
+  BufferPool& open(std::span<const uint8_t> rail_of_path, uint32_t chunk_bytes) override;
+  void set_dscp(uint8_t rail, uint8_t dscp) override;
+  void set_batching(uint8_t rail, bool on) override;
+  bool listen(uint8_t rail, const message::PortOffer& port) override;
+  void stop_listening() override;
+  uint32_t max_in_flight(uint32_t chunk_bytes, size_t rails) override;
+  void warn(const std::string& text) override { warn_once(text); }
+
+  // `ready` holds the poller's sources.
+  void receive(uint32_t ready, Session& session, Time now);
+  // Polls the session and sends all that it has. False if a channel would not take all.
+  bool send(Session& session, Time now);
+  // Takes the channels off the poller.
+  void stop();
+
+ private:
+  struct OpenPath {
+    uint8_t rail;
+    std::unique_ptr<Channel> channel;
+    Time full_since = kNever;
+  };
+
+  bool drain(Channel& channel, Session& session, Time now);
+  bool flush(Time now);
+  size_t offer(OpenPath& path, std::span<Outgoing> datagrams, Time now);
+
+  Nics nics_;
+  Poller& poller_;
+  std::vector<std::shared_ptr<Nic>> rails_;
+  uint32_t send_buffers_ = 0;
+  std::optional<HeapPool> pool_;
+  std::vector<OpenPath> paths_;
+  std::unique_ptr<Channel> multicast_;
+  Outbox outbox_;
+  std::array<Incoming, Queue::kBurst> burst_;
+};
+
+}  // namespace sumbox
