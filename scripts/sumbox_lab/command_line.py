@@ -9,7 +9,8 @@ from typing import NoReturn, get_args
 
 from sumbox_lab import faults
 from sumbox_lab.host import LabError, Scope
-from sumbox_lab.network import Driver, Layout, Network
+from sumbox_lab.layout import Cabling, Driver, Layout
+from sumbox_lab.network import Network
 from sumbox_lab.privilege import acquire_namespaces
 
 
@@ -21,6 +22,10 @@ def parse_rate(text: str) -> int | None:
         if 1e6 <= rate <= 100e9:
             return rate
     raise argparse.ArgumentTypeError(f"{text!r} is not a rate from 1mbit to 100gbit, or none")
+
+
+def parse_rates(text: str) -> tuple[int | None, ...]:
+    return tuple(parse_rate(word) for word in text.split(","))
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -55,6 +60,9 @@ def network_parser(name: str, description: str | None, rate: str) -> argparse.Ar
     add("--driver", choices=get_args(Driver), default="af_packet", help="default: af_packet")
     add("--ports", type=int, default=1, help="of the box; default: 1")
     add("--rate", type=parse_rate, default=rate, help=f"of each worker's link; default: {rate}")
+    add("--rails", type=parse_rates, default=(), metavar="RATE,...", help="of each worker's NICs")
+    add("--cabling", choices=get_args(Cabling), default="subnets", help="default: subnets")
+    add("--port-rate", type=parse_rate, help="into each of the box's ports; default: none")
     add("--mtu", type=int, help="default: 9000, or 3000 for af_xdp")
     add("--loss", type=parse_percent, default=0, metavar="PERCENT", help="of packets, each way")
     return parser

@@ -14,7 +14,7 @@ from sumbox_lab.build import BUILD
 from sumbox_lab.command_line import size_text
 from sumbox_lab.contenders import CONTENDERS, Result, Trial
 from sumbox_lab.host import Scope
-from sumbox_lab.network import Layout
+from sumbox_lab.layout import Layout
 
 
 def _fastest(results: list[Result]) -> list[Result]:
@@ -26,7 +26,8 @@ def _fastest(results: list[Result]) -> list[Result]:
 
 
 def _title(layout: Layout, loss: float) -> str:
-    links = f"{layout.rate / 1e9:g} Gbit/s" if layout.rate else "unshaped"
+    rates = layout.rails or (layout.rate,)
+    links = " + ".join(f"{rate / 1e9:g} Gbit/s" if rate else "unshaped" for rate in rates)
     return (
         f"fp32 all-reduce, {layout.workers} workers on {links} links, MTU {layout.host_mtu}, "
         f"{loss:g}% loss, {os.cpu_count()} cores"
@@ -106,7 +107,12 @@ def main(scope: Scope) -> int:
             results.append(result)
 
     title, best = _title(network.layout, options.loss), _fastest(results)
-    text = f"{title}\n\n{_table(best, options.rate)}\n"
+    rate = network.layout.worker_rate
+    text = f"{title}\n\n{_table(best, rate)}\n"
+    for result in best:
+        if len(result.port_shares) > 1:
+            shares = ", ".join(f"{share:.3f}" for share in result.port_shares)
+            text += f"\nThe box's ports took {shares} of the traffic at {size_text(result.size)}.\n"
     record = {
         "layout": asdict(network.layout),
         "loss_percent": options.loss,
@@ -116,7 +122,7 @@ def main(scope: Scope) -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "compare.md").write_text(text)
     (options.out / "compare.json").write_text(json.dumps(record, indent=2) + "\n")
-    _plot(best, options.rate, title, options.out / "compare.png")
+    _plot(best, rate, title, options.out / "compare.png")
     print(f"{text}\nWrote compare.md, compare.json and compare.png in {options.out}")
     return 0
 

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import built
-from sumbox_lab.network import NEAR
 from sumbox_lab.site import Site
 
 # Open MPI's own choice is poor for large tensors on TCP, so others are tried too.
@@ -45,6 +44,7 @@ class Result:
     size: int
     median_us: float
     copies_sent: float | None = None  # of each result, by the box
+    port_shares: tuple[float, ...] = ()  # of what the box received
 
     @property
     def bits_per_second(self) -> float:
@@ -59,8 +59,10 @@ def sumbox(site: Site, trials: list[Trial]) -> Iterator[Result]:
         ranks = box.start_bench("compare", f"{flags} -d float -o sum -c 1 --placement in --json")
         median_us = json.loads(finish_ranks(ranks))["results"][0]["in_place"]["median_us"]
         copies = box.copies_of_each_result(len(ranks))
+        received = [port["received_bytes"] for port in box.report("ports")]
+        shares = tuple(count / sum(received) for count in received)
         box.stop()
-        yield Result("sumbox", site.ports[0]["driver"], trial.size, median_us, copies)
+        yield Result("sumbox", site.ports[0]["driver"], trial.size, median_us, copies, shares)
 
 
 def _arguments(trials: list[Trial]) -> list[str]:
@@ -79,8 +81,10 @@ def _torch(site: Site, backend: str, trials: list[Trial], env: dict[str, str]) -
 
 
 def gloo(site: Site, trials: list[Trial]) -> Iterator[Result]:
-    output = _torch(site, "gloo", trials, {"GLOO_SOCKET_IFNAME": "eth0"})
-    yield from _results("Gloo", "default", trials, output)
+    variants = {"default": ["eth0"]} | ({"every NIC": [*site.nics]} if len(site.nics) > 1 else {})
+    for name, nics in variants.items():
+        output = _torch(site, "gloo", trials, {"GLOO_SOCKET_IFNAME": ",".join(nics)})
+        yield from _results("Gloo", name, trials, output)
 
 
 def sumbox_torch(site: Site, trials: list[Trial]) -> Iterator[Result]:
@@ -112,7 +116,7 @@ def mpirun(site: Site, variant: dict[str, int], ranks_per_host: int = 1) -> list
         "rtc": "^hwloc",  # its daemons would share one memory-mapped file
         "pml": "ob1",
         "btl": "tcp,self",
-        "btl_tcp_if_include": f"{NEAR}.0/24",
+        "btl_tcp_if_include": ",".join(site.nics),
         "mpi_yield_when_idle": 1,  # there are more ranks than cores
         "coll_tuned_use_dynamic_rules": 1,
     }
@@ -132,8 +136,10 @@ def _mpi_rank(site: Site, trials: list[Trial]) -> list[str]:
 
 def open_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
     program = _mpi_rank(site, trials)
+    # It stripes by the NICs' reported speeds, so it is told their true ones, in Mbit/s.
+    speeds = {f"btl_tcp_bandwidth_{nic}": rate // 10**6 for nic, rate in site.nics.items() if rate}
     for name, variant in _MPI_VARIANTS.items():
-        output = site.workers[0].start([*mpirun(site, variant), *program]).finish(3600)
+        output = site.workers[0].start([*mpirun(site, variant | speeds), *program]).finish(3600)
         yield from _results("Open MPI", name, trials, output)
 
 

@@ -3,7 +3,8 @@
 from sumbox_lab import command_line
 from sumbox_lab.box import Box, finish_ranks
 from sumbox_lab.host import LabError, Scope
-from sumbox_lab.network import Layout, Network
+from sumbox_lab.layout import Layout
+from sumbox_lab.network import Network
 from sumbox_lab.site import loopback
 
 WORKERS = 4

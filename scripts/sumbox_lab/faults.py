@@ -3,7 +3,7 @@
 import re
 
 from sumbox_lab.host import Host
-from sumbox_lab.network import Network
+from sumbox_lab.network import Network, switch_port
 
 _STEPS = 1_000_000
 
@@ -50,9 +50,9 @@ def drop_multicast(network: Network, to: Host | None = None) -> Rule:
     return Rule(network, f"{where}ip daddr 224.0.0.0/4 meta l4proto udp", "drop")
 
 
-def cut(network: Network, worker: Host) -> None:
-    network.switch.shell(f"ip link set dev {worker.name} down")
+def cut(network: Network, worker: Host, rail: int = 0) -> None:
+    network.switch.shell(f"ip link set dev {switch_port(worker, rail)} down")
 
 
-def mend(network: Network, worker: Host) -> None:
-    network.switch.shell(f"ip link set dev {worker.name} up")
+def mend(network: Network, worker: Host, rail: int = 0) -> None:
+    network.switch.shell(f"ip link set dev {switch_port(worker, rail)} up")

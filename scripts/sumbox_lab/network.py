@@ -1,59 +1,43 @@
 """Builds the test network: workers and a box, cabled to one switch."""
 
 import sys
-from dataclasses import dataclass
-from typing import Literal
 
 from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, wait_until
+from sumbox_lab.layout import Layout
 from sumbox_lab.memif import cable_memifs
 from sumbox_lab.privilege import why_no_namespaces
 from sumbox_lab.site import Json, Site
 
-Driver = Literal["af_packet", "af_xdp", "memif", "socket"]
-
 NEAR = "198.18.0"  # the box's subnet, from the range reserved for benchmarks
 FAR = "198.19.0"  # the workers' subnet, where there is a router
 CONTROL_ADDRESS = f"{NEAR}.100"
-MAX_WORKERS = 64
-MAX_PORTS = 32
 _NO_OFFLOADS = "tx off tso off gso off tx-udp-segmentation off txvlan off"
 
 
-@dataclass(frozen=True)
-class Layout:
-    workers: int = 4
-    driver: Driver = "af_packet"
-    ports: int = 1  # with memif, for each worker
-    rate: int | None = None  # bit/s of each worker's link, each way; the box's are unshaped
-    mtu: int | None = None  # by default the largest that the driver takes
-    switch_mtu: int | None = None  # on the workers' switch ports; by default the same
-    router: Literal["plain", "nat"] | None = None
-    delay_ms: float = 0  # each way, on the cables that carry the box's data
-    jitter_ms: float = 0  # either side of the delay, for each frame alone, so frames overtake
-    vlan: int | None = None  # the switch wants this tag on the DPDK ports' cables
-    raw_veth: bool = False  # DPDK ports get veth's oversized frames and unfinished checksums
-    one_nic: bool = False  # an af_xdp port shares the box's only interface, and its address
-    xdp_workers: int = 0  # the first so many drive their interface with DPDK
+def _subnet(rail: int) -> str:
+    return f"198.18.{rail}"
 
-    @property
-    def host_mtu(self) -> int:
-        return self.mtu or (3000 if self.driver == "af_xdp" or self.xdp_workers else 9000)
+
+def _bridge(rail: int) -> str:
+    return f"rail{rail}" if rail else "near"
+
+
+def _shape(host: Host, interface: str, rate: int | None) -> None:
+    """Limits what leaves by the interface."""
+    if rate:
+        host.shell(f"tc qdisc add dev {interface} root tbf rate {rate}bit burst 128k limit 4m")
+
+
+def switch_port(worker: Host, rail: int = 0) -> str:
+    return f"{worker.name}-{rail}" if rail else worker.name
 
 
 class Network:
-    """The switch names each of its ports for what is plugged in: gpu01, control, p0."""
+    """The switch names each of its ports for what is plugged in: gpu01, gpu01-1, control, p0."""
 
     def __init__(self, scope: Scope, layout: Layout) -> None:
         if reason := why_no_namespaces():
             raise LabError(f"{reason}; run as root, or allow unprivileged user namespaces")
-        if not (1 <= layout.workers <= MAX_WORKERS and 1 <= layout.ports <= MAX_PORTS):
-            raise LabError(f"a lab has 1 to {MAX_WORKERS} workers and 1 to {MAX_PORTS} box ports")
-        if layout.vlan and layout.driver in ("memif", "socket"):
-            raise LabError(
-                "a VLAN needs a DPDK port on the switch: use the driver af_packet or af_xdp"
-            )
-        if layout.one_nic and (layout.driver, layout.ports, layout.vlan) != ("af_xdp", 1, None):
-            raise LabError("a box with one NIC has one port, with the driver af_xdp and no VLAN")
         self.layout = layout
         self.hosts: dict[str, IsolatedHost] = {}
         self._scope = scope
@@ -64,18 +48,23 @@ class Network:
         self.switch.sysctl("net/bridge/bridge-nf-call-iptables", 0)
         self._add_bridge("near")
         box = self._add_box()
-        cabled = 0 if layout.driver == "memif" else layout.ports
+        cabled = 0 if layout.driver == "memif" or layout.cabling == "straight" else layout.ports
         ports = [self._add_port(box, index) for index in range(cabled)]
         if layout.router:
             self._add_router(box)
         workers = [self._add_worker(index) for index in range(layout.workers)]
+        for rail in range(1, len(layout.rails)):
+            ports += self._add_rail(box, workers, rail)
+        if layout.cabling == "straight":
+            ports = [self._cable_straight(box, each, index) for index, each in enumerate(workers)]
         for worker in workers[: layout.xdp_workers]:
             self.switch.shell(f"ethtool -K {worker.name} {_NO_OFFLOADS}")
             gateway = f" gateway={FAR}.254" if layout.router else ""
             worker.settings["SUMBOX_DPDK"] = f"af_xdp:eth0{gateway}"
         if layout.driver == "memif":
-            ports = cable_memifs(scope.folder, workers, layout.ports, layout.host_mtu)
-        self.site = Site(box, workers, f"{CONTROL_ADDRESS}:7400", ports, self._servers)
+            ports = cable_memifs(scope.folder, [*workers], layout.ports, layout.host_mtu)
+        self.site = Site(box, [*workers], f"{CONTROL_ADDRESS}:7400", ports, self._servers)
+        self.site.nics |= {f"eth{rail}": rate for rail, rate in enumerate(layout.rails)}
 
         if layout.switch_mtu:
             self.send_single_packets()
@@ -120,9 +109,9 @@ class Network:
             self._splice_relay("control")
         return box
 
-    def _add_port(self, box: IsolatedHost, index: int) -> Json:
+    def _add_port(self, box: IsolatedHost, index: int, rail: int = 0) -> Json:
         layout = self.layout
-        name, address, device = f"p{index}", f"{NEAR}.{200 + index}/24", f"eth{index + 1}"
+        name, address, device = f"p{index}", f"{_subnet(rail)}.{200 + index}/24", f"eth{index + 1}"
         port: Json = {
             "name": name,
             "driver": layout.driver,
@@ -130,7 +119,9 @@ class Network:
             "mtu": layout.host_mtu,
         }
         if layout.driver == "socket":
-            box.shell(f"ip address add {address} dev eth0")
+            if rail:
+                self._plug(box, device, name, _bridge(rail))
+            box.shell(f"ip address add {address} dev {device if rail else 'eth0'}")
             return port
 
         port["device"] = device
@@ -142,7 +133,10 @@ class Network:
             return port | {"device": "eth0", "address": f"{CONTROL_ADDRESS}/24"}
         if layout.vlan:
             port["vlan"] = layout.vlan
-        self._plug(box, device, name)
+        self._plug(box, device, name, _bridge(rail))
+        if layout.port_rate:
+            port["rate"] = f"{layout.port_rate / 1e6:f}mbit"
+            _shape(self.switch, name, layout.port_rate)
         box.shell(
             f"ip link set dev {device} arp off"
         )  # or the kernel offers it for the control address
@@ -184,7 +178,7 @@ class Network:
         else:
             box.shell(f"ip route add {FAR}.0/24 via {NEAR}.254")
 
-    def _add_worker(self, index: int) -> Host:
+    def _add_worker(self, index: int) -> IsolatedHost:
         layout = self.layout
         worker = self._add_host(f"gpu{index + 1:02}")
         subnet, bridge = (FAR, "far") if layout.router else (NEAR, "near")
@@ -195,11 +189,47 @@ class Network:
             worker.shell(f"ip route add {NEAR}.0/24 via {FAR}.254")
         if layout.switch_mtu:
             self.switch.shell(f"ip link set dev {worker.name} mtu {layout.switch_mtu}")
-        if layout.rate:
-            shaper = f"root tbf rate {layout.rate}bit burst 128k limit 4m"
-            worker.shell(f"tc qdisc add dev eth0 {shaper}")
-            self.switch.shell(f"tc qdisc add dev {worker.name} {shaper}")
+        rate = layout.rails[0] if layout.rails else layout.rate
+        _shape(worker, "eth0", rate)
+        _shape(self.switch, worker.name, rate)
+        if layout.rate and not layout.rails:  # the rates of rails are left for the ranks to find
             # A veth reports 10 Gbit/s whatever its shaper allows.
             link = {"address": address, "rate": f"{layout.rate / 1e6:f}mbit"}
             self._servers.append({"name": worker.name, "links": [link]})
         return worker
+
+    def _add_rail(self, box: IsolatedHost, workers: list[IsolatedHost], rail: int) -> list[Json]:
+        """Gives each worker another NIC, and returns the box's ports that this takes."""
+        layout = self.layout
+        net = 0 if layout.cabling == "shared" else rail
+        if net:
+            self._add_bridge(_bridge(net))
+        for index, worker in enumerate(workers):
+            nic, port = f"eth{rail}", switch_port(worker, rail)
+            number = 1 + index + (0 if net else rail * len(workers))
+            self._plug(worker, nic, port, _bridge(net))
+            worker.shell(f"ip address add {_subnet(net)}.{number}/24 dev {nic}")
+            _shape(worker, nic, layout.rails[rail])
+            _shape(self.switch, port, layout.rails[rail])
+        first = rail * layout.ports
+        return [self._add_port(box, first + i, net) for i in range(layout.ports if net else 0)]
+
+    def _cable_straight(self, box: IsolatedHost, worker: IsolatedHost, index: int) -> Json:
+        layout = self.layout
+        device, subnet, mtu = f"eth{index + 1}", _subnet(100 + index), layout.host_mtu
+        box.shell(
+            f"ip link add name {device} index {2000 + index} mtu {mtu} up "
+            f"type veth peer name eth1 mtu {mtu} netns {worker.pid}"
+        )
+        worker.shell(
+            "ip link set dev eth1 up",
+            f"ip address add {subnet}.1/24 dev eth1",
+            f"ethtool -K eth1 {_NO_OFFLOADS}",
+        )
+        _shape(worker, "eth1", layout.rate)
+        address = f"{subnet}.200/24"
+        port: Json = {"name": f"p{index}", "driver": layout.driver, "address": address, "mtu": mtu}
+        if layout.driver != "socket":
+            return port | {"device": device}
+        box.shell(f"ip address add {address} dev {device}")
+        return port

@@ -2,7 +2,7 @@
 
 import random
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sumbox_lab.host import Host, LabError, Scope
@@ -17,6 +17,8 @@ class Site:
     listen: str  # the box's control address
     ports: list[Json]  # the topology file's `ports`
     servers: list[Json]  # and its `servers`
+    # Each worker's NICs on the switch, with their rates if they are rails.
+    nics: dict[str, int | None] = field(default_factory=lambda: {"eth0": None})
 
 
 def free_port() -> int:
