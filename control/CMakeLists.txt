@@ -1,5 +1,6 @@
 add_subdirectory(config)
 add_subdirectory(admin)
+add_subdirectory(explain)
 add_subdirectory(policy)
 
 # The controller has no I/O, so the simulator runs it as it is.

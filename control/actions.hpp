@@ -24,6 +24,13 @@ struct HangUp {
   ConnectionId connection;
 };
 
+// A tenant has proved itself, and asks. The controller has forgotten the connection, so its caller
+// answers and hangs up.
+struct Explain {
+  ConnectionId connection;
+  message::Why why;
+};
+
 struct Log {
   bool is_warning;
   std::string text;  // may hold users' text as it came
@@ -31,7 +38,7 @@ struct Log {
 
 }  // namespace action
 
-using Action = std::variant<action::Send, action::HangUp, action::Log, Plan>;
+using Action = std::variant<action::Send, action::HangUp, action::Explain, action::Log, Plan>;
 using Actions = std::vector<Action>;
 
 }  // namespace sumbox

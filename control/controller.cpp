@@ -36,6 +36,9 @@ void Controller::receive(ConnectionId id, const std::optional<Message>& message,
   if (message && !seat && std::holds_alternative<message::Join>(*message)) {
     return on_join(id, std::get<message::Join>(*message), now);
   }
+  if (message && !seat && std::holds_alternative<message::Why>(*message)) {
+    return on_why(id, std::get<message::Why>(*message), now);
+  }
   if (seat) groups_.at(seat->group).roster.set_on_notes(seat->rank, false);
   if (message && seat && on_member_message(groups_.at(seat->group), seat->rank, *message)) return;
 
@@ -55,6 +58,17 @@ void Controller::disconnected(ConnectionId id) {
     if (groups_.at(group).roster.member(rank)->is_on_notes) return;
   }
   remove_member(id, "died, or exited without closing the group");
+}
+
+void Controller::on_why(ConnectionId id, const message::Why& why, Time now) {
+  const auto tenant = gate_.check(id, {.version = why.version,
+                                       .tenant = why.tenant,
+                                       .job = why.job,
+                                       .size = 1,
+                                       .proof = why.proof});
+  if (const auto* failure = std::get_if<Failure>(&tenant)) return refuse(id, *failure, now);
+  gate_.forget(id);
+  actions_.emplace_back(action::Explain{id, why});
 }
 
 void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {

@@ -45,6 +45,7 @@ class Controller {
 
  private:
   void on_join(ConnectionId id, const message::Join& join, Time now);
+  void on_why(ConnectionId id, const message::Why& why, Time now);
   bool on_member_message(GroupRecord& group, uint32_t rank, const Message& message);
   std::variant<GroupRecord*, Failure> group_for(const message::Join& join, const Tenant& tenant,
                                                 Time now);

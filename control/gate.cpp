@@ -81,12 +81,16 @@ void Gate::seat(ConnectionId id, Seat seat) {
   strangers_.erase(id);
 }
 
+void Gate::forget(ConnectionId id) {
+  connections_.erase(id);
+  strangers_.erase(id);
+}
+
 void Gate::dismiss(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure) {
   if (failure) actions_.emplace_back(action::Send{ids, *failure});
   for (const ConnectionId id : ids) {
     actions_.emplace_back(action::HangUp{id});
-    connections_.erase(id);
-    strangers_.erase(id);
+    forget(id);
   }
 }
 

@@ -41,6 +41,7 @@ class Gate {
   // The tenant whose token the join proves, or why it is refused. It lasts as long as the gate.
   std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Join& join);
   void seat(ConnectionId id, Seat seat);
+  void forget(ConnectionId id);  // and leaves it open
   // Sends the failure, if any, and hangs up.
   void dismiss(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure);
   void dismiss_all(const Failure& failure);

@@ -90,6 +90,8 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
       .resent_results = usage.resent_results,
       .late_ranks = usage.late_ranks.list(roster.size()),
       .late_seconds = seconds(usage.late_for),
+      .collectives = usage.collectives,
+      .streaming_seconds = seconds(usage.streaming),
   };
   if (state == State::joining) {
     job.late_ranks = roster.absent_ranks();
@@ -105,7 +107,8 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
                                           .pid = member->pid,
                                           .multicast = usage.multicast_ranks.contains(rank),
                                           .rails = rails.report(rank, used.paths, ports),
-                                          .waited_for_seconds = seconds(used.waited_for)});
+                                          .waited_for_seconds = seconds(used.waited_for),
+                                          .late_start_seconds = seconds(used.late_start)});
     const auto up = std::ranges::find_if(report.rails, &RailReport::up);
     if (up != report.rails.end()) report.port = up->port;
   }

@@ -76,6 +76,8 @@ GroupUsage Dataplane::usage(GroupId id, Time now) const {
   GroupUsage usage;
   const Group& group = groups_.at(id);
   usage.multicast_ranks = group.parts.front()->multicast_ranks.get();
+  usage.collectives = group.clock.begun();
+  usage.streaming = group.clock.under_way(now);
   for (const std::unique_ptr<LaneGroup>& part : group.parts) {
     usage.chunks += part->chunks.get();
     usage.received_bytes += part->received_bytes.get();
@@ -103,6 +105,7 @@ RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
   for (const std::unique_ptr<LaneGroup>& part : group.parts) {
     part->aggregator->ledger().add_usage(rank, usage.paths);
     usage.waited_for += Duration(part->waited_for_ns[rank].get());
+    usage.late_start += Duration(part->late_start_ns[rank].get());
   }
   return usage;
 }

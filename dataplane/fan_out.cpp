@@ -22,6 +22,9 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
   }
   if (count == 0) return 0;
   const std::span slots(released.data(), count);
+  for (const Slot* slot : slots) {
+    if (aggregator.shape().is_last(slot->previous->chunk)) group.clock.end(now);
+  }
 
   for (size_t port = 0; port < outboxes.size(); ++port) {
     const std::optional<Peer> listeners = paths.multicast_on(port);

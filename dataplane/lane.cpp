@@ -118,7 +118,12 @@ void Lane::account(LaneGroup& group, uint16_t rank, const Aggregator::Outcome& o
   if (outcome.filled != nullptr) {
     const Time since = std::max(outcome.filled->first_arrival,
                                 group.blamed_until.exchange(now, std::memory_order_relaxed));
-    if (now > since) group.waited_for_ns[rank].add((now - since).count());
+    const uint64_t waited_ns = std::max(now - since, Duration::zero()).count();
+    group.waited_for_ns[rank].add(waited_ns);
+    if (outcome.filled->chunk.offset == 0) {
+      group.clock.begin(now);
+      group.late_start_ns[rank].add(waited_ns);
+    }
   }
 }
 

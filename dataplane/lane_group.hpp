@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/counter.hpp"
+#include "dataplane/collective_clock.hpp"
 #include "dataplane/note_carrier.hpp"
 #include "dataplane/pacer.hpp"
 #include "protocol/box/aggregator.hpp"
@@ -35,6 +36,7 @@ struct SharedGroup {
   Pacer pacer;
   // Waits overlap, within a lane and between lanes, and each moment is blamed on one rank only.
   alignas(64) std::atomic<Time> blamed_until{Time{}};
+  CollectiveClock clock;
 };
 
 // One lane's part of a group. The control thread makes and frees it; in between it is the lane's.
@@ -46,7 +48,9 @@ struct LaneGroup {
         paths(plan, lane),
         pacer(shared.pacer),
         blamed_until(shared.blamed_until),
-        waited_for_ns(plan.cookies.size()) {}
+        clock(shared.clock),
+        waited_for_ns(plan.cookies.size()),
+        late_start_ns(plan.cookies.size()) {}
 
   const GroupId id;
   const uint32_t epoch;
@@ -54,6 +58,7 @@ struct LaneGroup {
   PathTable paths;
   Pacer& pacer;
   std::atomic<Time>& blamed_until;
+  CollectiveClock& clock;
   std::optional<Aggregator> aggregator;  // the lane must not touch it until `started`
 
   bool started = false;
@@ -72,6 +77,7 @@ struct LaneGroup {
   Counter in_flight_limit;
   Counter buffers_held;
   std::vector<Counter> waited_for_ns;  // by the rank that came last
+  std::vector<Counter> late_start_ns;  // the part of that for first chunks
   SharedRankSet multicast_ranks;
   SharedRankSet late_ranks;  // as last told to a rank that waits
   std::atomic<Time> late_since{Time{}};

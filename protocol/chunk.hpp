@@ -63,6 +63,9 @@ struct Shape {
 
   // A chunk never spans two blocks.
   uint64_t elements_in(const Chunk& chunk) const;
+  bool is_last(const Chunk& chunk) const {
+    return chunk.offset + elements_in(chunk) == chunk.total_elements(ranks);
+  }
   bool admits(const Chunk& chunk) const;
   bool is_valid() const;
 };

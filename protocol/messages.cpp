@@ -15,8 +15,8 @@ using namespace message;
 
 // In the order of the Message variant.
 constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNames = {
-    "challenge", "join",   "welcome", "ready", "start", "heartbeat",
-    "leave",     "closed", "failure", "rail",  "move"};
+    "challenge", "join",    "welcome", "ready", "start", "heartbeat",  "leave",
+    "closed",    "failure", "rail",    "move",  "why",   "explanation"};
 
 // Each message lists its fields once, for both writing and reading.
 void fields(Challenge& m, auto&& field) {
@@ -83,6 +83,17 @@ void fields(Leave& m, auto&& field) {
   field("posted", m.posted);
 }
 void fields(Closed&, auto&&) {}
+void fields(Why& m, auto&& field) {
+  field("version", m.version);
+  field("tenant", m.tenant);
+  field("job", m.job);
+  field("measure_ms", m.measure_ms);
+  field("proof", m.proof);
+}
+void fields(Explanation& m, auto&& field) {
+  field("text", m.text);
+  field("json", m.json);
+}
 void fields(Failure& m, auto&& field) {
   field("status", m.status);
   field("text", m.text);

@@ -153,11 +153,31 @@ struct Closed {
   bool operator==(const Closed&) const = default;
 };
 
+// In place of a Join: a job's owner asks what limits it.
+struct Why {
+  uint32_t version = 0;
+  std::string tenant;
+  std::string job;
+  uint32_t measure_ms = 0;
+  std::string proof;
+
+  bool operator==(const Why&) const = default;
+};
+
+// The answer, in both forms that `sumboxctl why` prints.
+struct Explanation {
+  std::string text;
+  std::string json;
+
+  bool operator==(const Explanation&) const = default;
+};
+
 }  // namespace message
 
-using Message = std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
-                             message::Start, message::Heartbeat, message::Leave, message::Closed,
-                             Failure, message::Rail, message::Move>;
+using Message =
+    std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
+                 message::Start, message::Heartbeat, message::Leave, message::Closed, Failure,
+                 message::Rail, message::Move, message::Why, message::Explanation>;
 
 std::string encode(const Message& message);  // with its newline
 // The same, with a failure's text cut short so that it fits into a note.

@@ -104,6 +104,7 @@ struct PathUsage {
 struct RankUsage {
   std::vector<PathUsage> paths;
   Duration waited_for{};  // for how long in all the others' chunks have waited for this rank's
+  Duration late_start{};  // the part of that for the first chunks of collectives
 };
 
 // A group's counters, summed over the lanes.
@@ -116,6 +117,8 @@ struct GroupUsage {
   RankSet multicast_ranks;
   RankSet late_ranks;
   Duration late_for{};
+  uint64_t collectives = 0;
+  Duration streaming{};  // for how long one has been under way
   // Empty until the group starts. A function, since only reports need it and it costs a pass over
   // every path; call it before the next event.
   std::function<RankUsage(uint32_t rank)> of_rank;

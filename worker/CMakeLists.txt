@@ -30,6 +30,7 @@ configure_file(sumbox.pc.in sumbox.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sumbox.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 add_subdirectory(mpi)
+add_subdirectory(why)
 if(SUMBOX_DPDK)
   add_subdirectory(dpdk)
 endif()

@@ -65,6 +65,23 @@ std::vector<AdminCommand> Observer::commands(const std::function<void(const std:
           admin_measurement("why", {"job", "tenant", "seconds"}, why)};
 }
 
+void Observer::explain(const message::Why& why, const std::function<void(const Message&)>& reply) {
+  const Question question{why.job, why.tenant};
+  watch({.tenant = why.tenant,
+         .length = why.measure_ms * 1ms,
+         .samples = kSamplesForWhy,
+         .check_first = [=](const Report& first) { find_owner(first, question); },
+         .done =
+             [=](const Samples& taken) {
+               const Diagnosis diagnosis = diagnose(taken, question);
+               reply(message::Explanation{describe(diagnosis), why_reply(diagnosis)});
+             },
+         .refuse =
+             [=](const std::string& error) {
+               reply(Failure{Status::invalid, error});
+             }});
+}
+
 void Observer::watch(Watches::Watch watch) {
   watches_.add(std::move(watch));
   schedule();

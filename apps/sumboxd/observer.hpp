@@ -17,6 +17,8 @@ class Observer {
 
   // They measure first, and then pass their line to `reply`.
   std::vector<AdminCommand> commands(const std::function<void(const std::string&)>& reply);
+  // For a job's owner, who has proved to be of that tenant. `reply` gets an answer or a Failure.
+  void explain(const message::Why& why, const std::function<void(const Message&)>& reply);
 
   void stop();
 

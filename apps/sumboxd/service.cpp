@@ -125,6 +125,12 @@ class Service {
     for (const ConnectionId id : send.to) workers_.send(id, line);
   }
   void carry_out(const action::HangUp& hang_up) { workers_.hang_up(hang_up.connection); }
+  void carry_out(const action::Explain& asked) {
+    observer_.explain(asked.why, [this, id = asked.connection](const Message& answer) {
+      carry_out(action::Send{{id}, answer});
+      workers_.hang_up(id);
+    });
+  }
   void carry_out(const Plan& plan) { box_.apply(plan); }
   static void carry_out(const action::Log& log) {
     spdlog::log(log.is_warning ? spdlog::level::warn : spdlog::level::info, "{}",

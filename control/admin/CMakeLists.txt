@@ -2,5 +2,3 @@ find_package(nlohmann_json REQUIRED)
 
 sumbox_layer(admin admin.cpp)
 target_link_libraries(sumbox_admin PUBLIC sumbox_base nlohmann_json::nlohmann_json)
-
-add_subdirectory(../explain ${PROJECT_BINARY_DIR}/control/explain)

@@ -110,6 +110,8 @@ struct Scenario {
   uint32_t socket_packets = 1024;
   Duration pause{};        // each is descheduled for up to this,
   int runs_per_pause = 9;  // and then runs for up to so many times as long
+
+  std::vector<Duration> reports_at;  // when to take the box's report, for the outcome
 };
 
 // Every choice follows from the seed.

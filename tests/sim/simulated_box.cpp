@@ -144,6 +144,13 @@ void SimulatedBox::carry_out_actions() {
   tick_alarm_.by(controller_.deadline());
 }
 
+Report SimulatedBox::report() const {
+  const Time now = scheduler_.now();
+  Report report = controller_.report(now, [&](GroupId id) { return dataplane_.usage(id, now); });
+  report.status.uptime_seconds = seconds(scheduler_.elapsed());
+  return report;
+}
+
 std::vector<std::string> SimulatedBox::faults() const {
   std::vector<std::string> faults;
   const Report report = controller_.report(scheduler_.now(), [](GroupId) { return GroupUsage(); });

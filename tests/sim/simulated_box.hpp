@@ -28,6 +28,7 @@ class SimulatedBox {
   void send(ConnectionId id, Message message);
   void disconnect(ConnectionId id);
 
+  Report report() const;  // without what a real port or core counts
   bool is_empty() const { return controller_.deadline() == kNever; }
   // What it still holds once it is empty, and whatever else it has done wrong.
   std::vector<std::string> faults() const;

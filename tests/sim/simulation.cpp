@@ -69,6 +69,10 @@ class World {
   Network& network() { return network_; }
 
   Outcome run() {
+    std::vector<Report> reports;
+    for (const Duration at : scenario_.reports_at) {
+      scheduler_.after(at, [&] { reports.push_back(box_.report()); });
+    }
     uint64_t at_one_time = 0;
     for (Time last = scheduler_.now(); scheduler_.elapsed() < kHang &&
                                        at_one_time < kMostEventsAtOneTime &&
@@ -77,6 +81,7 @@ class World {
     }
 
     Outcome outcome{.faults = box_.faults(), .network = network_.counts(), .drops = box_.drops()};
+    outcome.reports = std::move(reports);
     if (!box_.is_empty()) outcome.faults.emplace_back("the box still has a group or a connection");
     auto next = ranks_.begin();
     for (const Job& job : scenario_.jobs) {

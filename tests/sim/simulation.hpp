@@ -10,6 +10,7 @@ struct Outcome {
   std::vector<std::vector<RankOutcome>> jobs;
   Network::Counts network;
   std::map<std::string, uint64_t> drops;
+  std::vector<Report> reports;
 
   // From the job's start to its last result, on its slowest rank.
   Duration time_of(size_t job = 0) const;
