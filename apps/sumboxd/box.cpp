@@ -11,7 +11,7 @@ EngineKind kind_of(EngineChoice choice) {
 }
 
 EngineSettings engine_settings(const Config& config) {
-  return {.kind = kind_of(config.engine), .lanes = lanes_of(config)};
+  return {.kind = kind_of(config.engine), .lanes = lanes_of(config), .devices = config.gpus};
 }
 
 // Before anything is allocated, since memory lands on the node of the thread that touches it first.
