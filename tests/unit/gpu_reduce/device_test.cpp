@@ -24,6 +24,11 @@ void skip_without_gpu() {
   std::exit(kSkipReturnCode);
 }
 
+TEST_CASE("on a GPU, the CUDA engine starts" * doctest::test_suite("start")) {
+  skip_without_gpu();
+  CHECK(make_engines({.kind = EngineKind::cuda, .gpu_timeout = 30s}, {}).name == "cuda");
+}
+
 TEST_CASE("on a GPU, the CUDA engine keeps the engine contract") {
   skip_without_gpu();
   CHECK(check_engine_contract(EngineKind::cuda)->report().front().bytes == 0);  // none on the CPU

@@ -1,0 +1,1 @@
+"""scripts/gpu-check: all that only a GPU can test or measure."""

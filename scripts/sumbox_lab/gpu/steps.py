@@ -1,0 +1,191 @@
+"""The checks and measurements. Each returns its figures, or raises."""
+
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sumbox_lab.box import Box, finish_ranks
+from sumbox_lab.build import ROOT, program
+from sumbox_lab.host import Command, Host, LabError, Scope
+from sumbox_lab.site import Json, loopback
+
+NO_GPU = 77  # the exit status of a test that found none
+FOREVER = 3600  # seconds; it is the step that has the limit
+
+
+class NotRun(Exception):
+    """This machine cannot run the step."""
+
+
+class NoGpu(NotRun):
+    pass
+
+
+@dataclass
+class Bench:
+    """Where a step runs."""
+
+    scope: Scope
+    emulated: bool
+
+    def gpu_program(self, name: str) -> str:
+        return f"emulated/{name}" if self.emulated else name
+
+    def run(self, command: Command) -> str:
+        process = Host(self.scope, "this machine").start(command)
+        if process.wait() == NO_GPU:
+            raise NoGpu("there is no GPU")
+        return process.finish()
+
+    def benchmark(self, mode: str) -> Any:
+        size = ["--small"] if self.emulated else []
+        return json.loads(self.run([program(self.gpu_program("benchmark_engines")), *size, mode]))
+
+    def device_tests(self, selection: str, under: Command = ()) -> str:
+        """The summary of those that ran."""
+        output = self.run([*under, program(self.gpu_program("test_cuda_device")), selection])
+        return next(line for line in output.splitlines() if "assertions:" in line)
+
+    def box(self, engine: str, workers: int, more_ports: tuple[Json, ...] = ()) -> Box:
+        box = Box(loopback(self.scope, workers))
+        box.daemon = self.gpu_program("sumboxd")
+        box.topology["reduce"]["engine"] = engine
+        box.topology["ports"] += more_ports
+        status = box.start().report("status")
+        if engine == "auto" and status["engine"] == "cpu":
+            raise LabError(f"auto did not take the GPU: {status['engine_reason']}")
+        return box
+
+
+def _run_job(box: Box, flags: str) -> Any:
+    """sumbox-bench fails if any element is wrong."""
+    return json.loads(finish_ranks(box.start_bench("check", f"{flags} --json"), FOREVER))
+
+
+def _finish(box: Box) -> Json:
+    """The engines, of which none may have failed."""
+    status = box.report("status")
+    box.stop()
+    if status["counters"]["failed_batches"] or any(each["fault"] for each in status["engines"]):
+        raise LabError(f"a GPU failed:\n{box.process.log()}")
+    return {"engines": status["engines"], "bytes_per_second": status["engine_bytes_per_second"]}
+
+
+def device(bench: Bench) -> str:
+    return bench.device_tests("--test-suite=start")
+
+
+def oracle(bench: Bench) -> str:
+    return bench.device_tests("--test-suite-exclude=fault")
+
+
+def fault(bench: Bench) -> str:
+    return bench.device_tests("--test-suite=fault")
+
+
+def sanitizer(bench: Bench) -> str:
+    tool = shutil.which("compute-sanitizer")
+    if bench.emulated or not tool:
+        raise NotRun("it needs a real GPU" if bench.emulated else "compute-sanitizer is missing")
+    try:
+        under = [tool, "--tool", "memcheck", "--error-exitcode", "1"]
+        return bench.device_tests("--test-suite-exclude=fault", under)
+    except LabError as error:
+        if "Device not supported" in str(error):
+            raise NotRun("compute-sanitizer does not support this device") from None
+        raise
+
+
+def pytorch_peer(bench: Bench) -> Any:
+    device = "cpu" if bench.emulated else "cuda"
+    return json.loads(bench.run([sys.executable, "-m", "sumbox_lab.gpu.pytorch_peer", device]))
+
+
+def backend(bench: Bench) -> str:
+    tests = ROOT / "tests/python/test_staging.py"
+    summary = bench.run([sys.executable, "-m", "pytest", "-q", tests]).splitlines()[-1]
+    if "skipped" in summary and not bench.emulated:
+        raise LabError(f"PyTorch did not use the GPU: {summary}")
+    return summary
+
+
+def _every_type_and_op(box: Box) -> Json:
+    # 1004 bytes end within a thread's 16, and 17 times as many within a later packet.
+    job = _run_job(box, "-d all -o all -b 1004 -e 300K -f 17 -w 0 -n 1 --placement out")
+    result = _finish(box)
+    if result["engines"][0]["bytes"] or not any(each["bytes"] for each in result["engines"]):
+        raise LabError(f"the GPUs did not do all the folding: {result}")
+    return {"collectives": len(job["results"]), "wrong": job["wrong"], **result}
+
+
+def box_on_cuda(bench: Bench) -> Json:
+    return _every_type_and_op(bench.box("cuda", workers=8))
+
+
+def box_on_mbufs(bench: Bench) -> Json:
+    """With any DPDK port, even one that has no peer, all packets lie in DPDK's pool."""
+    device = str(Path(bench.scope.folder, "memif.sock"))
+    port = {"name": "p1", "driver": "memif", "device": device, "address": "198.18.0.200/24"}
+    return _every_type_and_op(bench.box("cuda", workers=3, more_ports=(port,)))
+
+
+def box_under_load(bench: Bench) -> Json:
+    size = "1M" if bench.emulated else "32M"
+    figures = {}
+    for engine in ("cpu", "auto", "cuda"):
+        box = bench.box(engine, workers=8)
+        job = _run_job(box, f"-b {size} -e {size} -w 1 -n 5 --placement out")
+        figures[engine] = {"algbw": job["results"][0]["out_of_place"]["algbw"], **_finish(box)}
+    return figures
+
+
+def small_all_reduce(bench: Bench) -> Json:
+    """The two boxes take turns, so that a drift of the machine's speed hits both."""
+    boxes = {engine: bench.box(engine, workers=4) for engine in ("cpu", "auto")}
+    rounds, iterations = (1, 50) if bench.emulated else (7, 2000)
+    times: dict[str, list[float]] = {engine: [] for engine in boxes}
+    for _ in range(rounds):
+        for engine, box in boxes.items():
+            job = _run_job(box, f"-b 4K -e 4K -w 200 -n {iterations} --placement out")
+            times[engine].append(job["results"][0]["out_of_place"]["median_us"])
+    return {
+        engine: {"us": statistics.median(times[engine]), "rounds_us": times[engine], **_finish(box)}
+        for engine, box in boxes.items()
+    }
+
+
+@dataclass
+class Step:
+    name: str
+    seconds: int  # at most
+    run: Callable[[Bench], Any]
+    needs_gpu: bool = True
+
+
+def _benchmark(mode: str, name: str = "", needs_gpu: bool = True) -> Step:
+    return Step(name or mode, 40, lambda bench: bench.benchmark(mode), needs_gpu)
+
+
+def plan(variants: list[str]) -> list[Step]:
+    """What the targets need comes first, in case the time runs out."""
+    return [
+        Step("oracle", 60, oracle),
+        _benchmark("cpu", needs_gpu=False),
+        _benchmark("cuda"),
+        Step("pytorch", 60, pytorch_peer),
+        _benchmark("split-1"),
+        _benchmark("split-4"),
+        Step("small all-reduce", 60, small_all_reduce),
+        Step("box on cuda", 60, box_on_cuda),
+        Step("box on mbufs", 40, box_on_mbufs),
+        Step("box under load", 60, box_under_load),
+        *(_benchmark(variant, f"variant {variant}") for variant in variants),
+        Step("sanitizer", 120, sanitizer),
+        Step("backend", 120, backend),
+        Step("fault", 30, fault),
+    ]
