@@ -68,6 +68,8 @@ void Controller::on_note(const Note& note) {
   GroupRecord& group = found->second;
   const std::optional<ConnectionId> connection = group.roster.member(note.rank)->connection;
   if (!connection) return;
+  if (std::holds_alternative<message::Closed>(*message))  // in place of hanging up
+    return remove_member(*connection, "exited without closing the group");
   gate_.find(*connection)->heard = now_;
   group.roster.set_on_notes(note.rank, true);
   if (!on_member_message(group, note.rank, *message)) return;

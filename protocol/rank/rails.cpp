@@ -145,14 +145,17 @@ void Rails::report_changes(std::vector<Message>& messages) {
   }
 }
 
-void Rails::send_note(const Message& message, bool on_every_path, Outbox& outbox) {
+void Rails::send_note(const Message& message, Time now, Outbox& outbox) {
+  do {
+    note_path_ = (note_path_ + 1) % paths_.size();
+  } while (!splitter_->is_usable(note_path_));
+  paths_[note_path_].expect_answer(now);
+  paths_[note_path_].send_note(encode_note(message), outbox);
+}
+
+void Rails::send_farewell(const Message& message, Outbox& outbox) {
   const std::string line = encode_note(message);
-  for (size_t tried = 0; tried < paths_.size(); ++tried) {
-    const size_t path = notes_sent_++ % paths_.size();
-    if (!splitter_->is_usable(path)) continue;
-    paths_[path].send_note(line, outbox);
-    if (!on_every_path) return;
-  }
+  for (const Path& path : paths_) path.send_note(line, outbox);
 }
 
 }  // namespace sumbox

@@ -45,8 +45,10 @@ class Rails {
   Time deadline(Duration round_trip) const;
   // What the box has not yet been told.
   void report_changes(std::vector<Message>& messages);
-  // Over the next usable path in turn, or over all.
-  void send_note(const Message& message, bool on_every_path, Outbox& outbox);
+  // Over the next usable path in turn.
+  void send_note(const Message& message, Time now, Outbox& outbox);
+  // Over every path, since it will not be repeated.
+  void send_farewell(const Message& message, Outbox& outbox);
 
  private:
   struct Subscription {
@@ -73,7 +75,7 @@ class Rails {
     bool operator==(const Reported&) const = default;
   };
   std::vector<std::optional<Reported>> reported_;
-  size_t notes_sent_ = 0;
+  size_t note_path_ = 0;
 };
 
 }  // namespace sumbox

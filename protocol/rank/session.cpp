@@ -90,6 +90,7 @@ void Session::on(const message::Move& move, Time /*now*/) {
 void Session::on(const message::Closed& /*closed*/, Time /*now*/) {
   if (phase_ != Phase::leaving) return violation();
   phase_ = Phase::closed;
+  farewell_ = message::Closed{};
 }
 
 void Session::on(const Failure& failure, Time /*now*/) {
@@ -156,11 +157,11 @@ void Session::on_note(std::span<const std::byte> line, Time now) {
 
 // Notes get lost, so each round says again all that the box needs to know.
 void Session::send_notes(Time now, Outbox& outbox) {
-  rails_->send_note(message::Heartbeat{stream_->completed()}, false, outbox);
+  rails_->send_note(message::Heartbeat{stream_->completed()}, now, outbox);
   const std::span<Rail> rails = rails_->all();
-  rails_->send_note(rails[note_rounds_++ % rails.size()].state(), false, outbox);
+  rails_->send_note(rails[note_rounds_++ % rails.size()].state(), now, outbox);
   if (phase_ == Phase::leaving)
-    rails_->send_note(message::Leave{join_.rank, stream_->posted()}, false, outbox);
+    rails_->send_note(message::Leave{join_.rank, stream_->posted()}, now, outbox);
   lifeline_.sent_notes(now);
 }
 
@@ -169,7 +170,7 @@ void Session::poll(Time now, Outbox& outbox) {
   if (phase_ == Phase::probing) poll_prober(now, outbox);
   if (stream_ && !has_ended()) poll_stream(now, outbox);
   if (stream_ && farewell_ && lifeline_.is_connection_silent(now))
-    rails_->send_note(*farewell_, true, outbox);
+    rails_->send_farewell(*farewell_, outbox);
   farewell_.reset();
 }
 

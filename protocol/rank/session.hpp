@@ -94,7 +94,7 @@ class Session {
   Failure failure_;
   std::vector<Message> messages_;
   Lifeline lifeline_;
-  std::optional<Failure> farewell_;  // of its own, until it has gone over the rails too
+  std::optional<Message> farewell_;  // its last word, which a silent connection will not carry
   // One that came as a note gives the connection a moment to bring its whole text.
   std::optional<std::pair<Failure, Time>> noted_failure_;
   size_t note_rounds_ = 0;
