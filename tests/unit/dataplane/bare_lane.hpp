@@ -60,7 +60,9 @@ inline Reply read_reply(const Outgoing& datagram) {
 
 class BareLane {
  public:
-  explicit BareLane(Rate rate = Rate::unlimited()) {
+  explicit BareLane(Rate rate = Rate::unlimited(),
+                    std::unique_ptr<Engine> engine = std::make_unique<CpuEngine>())
+      : engines{std::move(engine)} {
     dataplane.apply(bare_group());
     for (uint16_t rank = 0; rank < 2; ++rank) {
       const uint64_t token = send(bare_header(PacketType::probe, rank, 0)).at(0).header.sequence;
@@ -73,8 +75,11 @@ class BareLane {
     return send(forge(pool, header, peer_of(header.rank), payload));
   }
   std::vector<Reply> send(Incoming datagram) {
+    dataplane.lane(0).receive(0, std::move(datagram), now);
+    return advance();
+  }
+  std::vector<Reply> advance() {
     Lane& lane = dataplane.lane(0);
-    lane.receive(0, std::move(datagram), now);
     lane.advance(now);
     std::vector<Reply> replies;
     for (const Outgoing& reply : lane.outbox(0).pending()) replies.push_back(read_reply(reply));
@@ -84,7 +89,7 @@ class BareLane {
 
   Time now = Time(1h);
   sim::CheckedPool pool{buffers_for(2, 8) + Lane::spare_buffers(1), 2048};
-  std::array<std::unique_ptr<Engine>, 1> engines{std::make_unique<CpuEngine>()};
+  std::array<std::unique_ptr<Engine>, 1> engines;
   Dataplane dataplane{engines, 1, pool};
 };
 

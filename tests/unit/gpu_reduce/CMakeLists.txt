@@ -8,8 +8,8 @@ target_include_directories(test_host_grid PUBLIC ${PROJECT_SOURCE_DIR})
 add_library(test_batches STATIC batches.cpp)
 target_link_libraries(test_batches PUBLIC sumbox_gpu_reduce test_main test_oracle)
 
-sumbox_test(gpu_reduce SOURCES engines_test.cpp kernel_body_test.cpp split_test.cpp virtual_box.cpp
-            USES test_batches test_host_grid)
+sumbox_test(gpu_reduce SOURCES batcher_test.cpp engines_test.cpp kernel_body_test.cpp
+            split_test.cpp virtual_box.cpp USES sumbox_lanes test_batches test_host_grid)
 
 get_target_property(has_cuda sumbox_gpu_reduce HAS_CUDA)
 if(NOT has_cuda)
