@@ -4,7 +4,8 @@ find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 find_library(SODIUM_LIBRARY NAMES libsodium.a sodium REQUIRED)
 
 sumbox_layer(protocol
-  auth.cpp chunk.cpp digest.cpp digest_avx2.cpp gap_tracker.cpp messages.cpp rank_set.cpp wire.cpp
+  auth.cpp chunk.cpp digest.cpp digest_avx2.cpp gap_tracker.cpp messages.cpp rank_set.cpp
+  rounding.cpp wire.cpp
   box/aggregator.cpp box/congestion.cpp box/path_ledger.cpp box/path_table.cpp box/slot_table.cpp
   rank/chunker.cpp rank/path.cpp rank/prober.cpp rank/rail.cpp rank/rails.cpp
   rank/send_window.cpp rank/session.cpp rank/splitter.cpp rank/stream.cpp)

@@ -9,6 +9,7 @@
 #include "base/datagram.hpp"
 #include "base/port_settings.hpp"
 #include "numeric/fold.hpp"
+#include "protocol/rounding.hpp"
 
 namespace sumbox {
 
@@ -46,9 +47,11 @@ std::string describe(const Chunk& chunk) {
   } else if (!copies(chunk.kind)) {
     text += fmt::format(" ({})", name_of(chunk.op));
   }
-  text += fmt::format(" of {} {}", chunk.count, name_of(chunk.input));
+  text += fmt::format(" of {} {}", chunk.count,
+                      name_of(is_rounded(chunk) ? Type::float32 : chunk.input));
   if (chunk.output != chunk.input) text += fmt::format(" into {}", name_of(chunk.output));
   if (has_root(chunk.kind)) text += fmt::format(" with root {}", chunk.root);
+  if (is_rounded(chunk)) text += fmt::format(" under SUMBOX_WIRE={}", wire_name(chunk.input));
   return text;
 }
 

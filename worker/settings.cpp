@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "numeric/fold.hpp"
+#include "protocol/rounding.hpp"
 #include "worker/error.hpp"
 
 namespace sumbox {
@@ -157,6 +158,13 @@ bool is_on(const std::string& value, const char* name) {
   return value == "1";
 }
 
+Type wire_named(const std::string& name) {
+  for (const Type wire : {Type::float32, Type::bfloat16, Type::float16}) {
+    if (name == wire_name(wire)) return wire;
+  }
+  reject("SUMBOX_WIRE is \"{}\": set it to bf16 or fp16, or to fp32 for no rounding", name);
+}
+
 std::string host_name() {
   std::array<char, kMaxNameBytes> name{};
   gethostname(name.data(), name.size() - 1);
@@ -173,6 +181,7 @@ Settings read_settings(const sumbox_options& options) {
   read_address(variables.get(options.address, "SUMBOX_ADDR"), settings);
   settings.token = variables.token(options.token);
   settings.ifname = variables.get(options.ifname, "SUMBOX_IFNAME");
+  settings.wire = wire_named(variables.get(nullptr, "SUMBOX_WIRE", "fp32"));
   settings.debug = variables.get(nullptr, "SUMBOX_DEBUG", "0") != "0";
   settings.local_first = is_on(std::to_string(options.local_first), "the option local_first");
   settings.may_share_memory =

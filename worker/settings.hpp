@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "numeric/types.hpp"
 #include "protocol/messages.hpp"
 #include "sumbox.h"
 
@@ -13,6 +14,7 @@ struct Settings {
   uint16_t box_port = 0;
   std::string token;
   std::string ifname;
+  Type wire = Type::float32;  // what sums of fp32 travel as
   bool debug = false;
   bool local_first = false;
   bool may_share_memory = true;  // a rank that may not still has to tell the others
