@@ -6,6 +6,20 @@
 #include "dataplane/lane_group.hpp"
 
 namespace sumbox {
+namespace {
+
+// Whether the rank has paths, and no room on any. A port that is stuck has its outbox cleared.
+bool must_wait(const PathTable& paths, uint16_t rank, std::span<Outbox> outboxes) {
+  bool has_path = false;
+  for (size_t index = 0; index < kMaxPaths; ++index) {
+    const PathTable::Path& path = paths.path(rank, index);
+    if (path.confirmed && outboxes[path.port].size() < kOutboxRoomForAnswers) return false;
+    has_path |= path.confirmed;
+  }
+  return has_path;
+}
+
+}  // namespace
 
 bool NoteAllowance::admits(uint32_t ranks, Time now) {
   if (now >= period_end_) {
@@ -44,12 +58,15 @@ Verdict NoteCarrier::receive(LaneGroup& group, const Arrival& arrival, Time now)
 }
 
 bool NoteCarrier::send(std::span<LaneGroup* const> groups, std::span<Outbox> outboxes) {
-  if (to_ranks_.front() == nullptr) return false;
-  while (to_ranks_.front() != nullptr) {
+  bool sent = false;
+  while (const Envelope* next = to_ranks_.front()) {
+    const LaneGroup* group = groups[next->group];
+    const bool is_current = group != nullptr && group->epoch == next->epoch;
+    if (is_current && must_wait(group->paths, next->rank, outboxes)) break;
     const Envelope envelope = to_ranks_.pop();
-    const LaneGroup* group = groups[envelope.group];
-    Buffer line = pool_.allocate();
-    if (group == nullptr || group->epoch != envelope.epoch || !line) continue;
+    sent = true;
+    Buffer line = is_current ? pool_.allocate() : Buffer();
+    if (!line) continue;
     line.truncate(envelope.size);
     std::memcpy(line.data(), envelope.line.data(), envelope.size);
     const Payload payload(std::move(line));
@@ -62,7 +79,7 @@ bool NoteCarrier::send(std::span<LaneGroup* const> groups, std::span<Outbox> out
       outboxes[path.port].push(seal(header, path.peer, payload));
     }
   }
-  return true;
+  return sent;
 }
 
 }  // namespace sumbox

@@ -87,7 +87,8 @@ std::vector<InterfaceAddress> list_ipv4_addresses() {
     if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
     const std::string label = entry->ifa_name;  // such as eth0:1
     addresses.push_back({label.substr(0, label.find(':')), ipv4_of(entry->ifa_addr),
-                         (entry->ifa_flags & IFF_MASTER) != 0});
+                         (entry->ifa_flags & IFF_MASTER) != 0,
+                         (entry->ifa_flags & IFF_POINTOPOINT) != 0});
   }
   return addresses;
 }

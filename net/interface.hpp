@@ -28,6 +28,7 @@ struct InterfaceAddress {
   std::string interface;
   Ipv4 address;
   bool is_bond = false;
+  bool is_tunnel = false;  // point to point
 };
 std::vector<InterfaceAddress> list_ipv4_addresses();
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/setup_error.hpp"
+#include "base/subnets.hpp"
 #include "base/text.hpp"
 #include "net/dpdk/backend.hpp"
 #include "net/heap_pool.hpp"
@@ -82,7 +83,11 @@ Ports open_ports(const std::vector<PortSettings>& settings, size_t cores, uint64
   PortPool& pool = *owned_pool;
   opened.pool = std::move(owned_pool);
   for (const PortSettings& port : settings) {
-    naming_port(port, [&] { opened.ports.push_back(open_port(port, cores, pool)); });
+    // To a DPDK port, multicast means being the querier, which would bring it its siblings'
+    // results.
+    PortSettings own = port;
+    own.multicast &= !uses_dpdk(port) || is_alone(port, settings);
+    naming_port(port, [&] { opened.ports.push_back(open_port(own, cores, pool)); });
   }
   return opened;
 }

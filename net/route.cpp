@@ -61,7 +61,7 @@ std::optional<KernelRoute> find_route(Ipv4 to, Ipv4 from, uint32_t interface_ind
   if (start.header.nlmsg_type != RTM_NEWROUTE || start.route.rtm_type != RTN_UNICAST)
     return std::nullopt;
 
-  KernelRoute route;
+  KernelRoute route{.has_gateway = start.route.rtm_dst_len == 0};
   const auto read_metric = [&](uint16_t type, std::span<const std::byte> value) {
     if (type == RTAX_MTU && value.size() == sizeof route.mtu)
       std::memcpy(&route.mtu, value.data(), value.size());
@@ -70,9 +70,23 @@ std::optional<KernelRoute> find_route(Ipv4 to, Ipv4 from, uint32_t interface_ind
                      [&](uint16_t type, std::span<const std::byte> value) {
                        route.has_gateway |= type == RTA_GATEWAY || type == RTA_VIA ||
                                             type == RTA_MULTIPATH || type == RTA_NH_ID;
+                       if (type == RTA_PREFSRC && value.size() == sizeof route.source) {
+                         std::memcpy(&route.source, value.data(), value.size());
+                         route.source.value = ntohl(route.source.value);
+                       }
                        if (type == RTA_METRICS) for_each_attribute(value, read_metric);
                      });
   return route;
+}
+
+std::optional<KernelRoute> find_route(Ipv4 to) {
+  constexpr uint16_t kDiscardPort = 9;
+  const Descriptor socket = open_udp_socket();
+  const sockaddr_in peer = to_sockaddr({to, kDiscardPort});
+  if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer) != 0)
+    return std::nullopt;
+  return KernelRoute{get_option<uint32_t>(socket.get(), IPPROTO_IP, IP_MTU), true,
+                     local_endpoint(socket).address};
 }
 
 }  // namespace sumbox

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/datagram.hpp"
+#include "base/subnets.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
 #include "control/config/text_file.hpp"
@@ -78,11 +79,6 @@ void read_link_settings(const Section& section, PortSettings& port) {
     }
   }
   if (const auto rate = section.find("rate")) port.rate = rate->rate(kMinRate);
-  if (const auto multicast = section.find("multicast")) {
-    // Tools that speak YAML 1.1 write off back as false.
-    port.multicast =
-        lower_case(multicast->scalar()) != "false" && multicast->choice({"auto", "off"}) == 0;
-  }
   if (const auto vlan = section.find("vlan")) port.vlan = vlan->integer(1, 4094);
   if (const auto dscp = section.find("dscp")) port.dscp = dscp->integer(0, 63);
 }
@@ -93,6 +89,17 @@ void refuse_what_the_kernel_decides(const Section& section) {
       field->fail("a socket port follows the kernel's interfaces and routes; remove this key");
     }
   }
+}
+
+enum class Multicast : uint8_t { automatic, on, off };
+
+Multicast read_multicast(const Section& section) {
+  const auto field = section.find("multicast");
+  if (!field) return Multicast::automatic;
+  // Tools that speak YAML 1.1 write on and off back as true and false.
+  const std::string word = lower_case(field->scalar());
+  if (word == "true" || word == "false") return word == "true" ? Multicast::on : Multicast::off;
+  return static_cast<Multicast>(field->choice({"auto", "on", "off"}));
 }
 
 // Reads ports one by one, and checks each against those before it.
@@ -123,6 +130,7 @@ class PortReader {
           "the kernel has it, for control.listen; give the port its own, or use driver: af_xdp");
     }
     read_link_settings(section, port);
+    multicast_.push_back(read_multicast(section));
 
     const auto udp_port = section.find("udp_port");
     port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : listen_.port;
@@ -132,6 +140,15 @@ class PortReader {
     }
     for (const PortSettings& other : earlier) check_apart(port, other, *section.find("address"));
     return port;
+  }
+
+  // A switch sends all multicast to its querier, and without one to everybody. So unless it has a
+  // querier of its own, ports on one subnet would fill each other's links with their results.
+  void settle_multicast(std::vector<PortSettings>& ports) const {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      ports[i].multicast = multicast_[i] == Multicast::on ||
+                           (multicast_[i] == Multicast::automatic && is_alone(ports[i], ports));
+    }
   }
 
  private:
@@ -145,6 +162,7 @@ class PortReader {
                     sockets ? fmt::format(", or udp_ports at least {} apart", lanes_) : ""));
   }
 
+  std::vector<Multicast> multicast_;  // by port
   Endpoint listen_;
   int lanes_;
   std::filesystem::path folder_;
@@ -161,6 +179,7 @@ std::vector<PortSettings> read_ports(const Field& list, const Config& config,
   for (const Field& item : list.items(kMaxPorts)) ports.push_back(reader.read(item, ports));
   if (ports.empty())
     list.fail("is empty; add one, as in {name: p0, driver: socket, address: 127.0.0.1}");
+  reader.settle_multicast(ports);
   return ports;
 }
 

@@ -44,7 +44,8 @@ class PathTable {
   const Path& path(uint16_t rank, uint8_t path) const { return paths_[rank * kMaxPaths + path]; }
   // Where to send one copy for the port's listeners, if there are enough for that to pay.
   std::optional<Peer> multicast_on(uint8_t port) const;
-  bool has_paths_on(uint8_t port) const { return ports_[port].paths > 0; }
+  // Multicast counts too: a rank may have moved its paths and still be a listener here.
+  bool has_paths_on(uint8_t port) const { return ports_[port].paths + ports_[port].listeners > 0; }
   bool is_served_by_multicast(uint16_t rank) const {
     return listens_on_[rank] && multicast_on(*listens_on_[rank]);
   }

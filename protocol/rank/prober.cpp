@@ -87,7 +87,7 @@ void Prober::poll(Time now, Outbox& outbox) {
 
 std::optional<message::Ready> Prober::findings() const {
   if (step_ != Step::done) return std::nullopt;
-  return message::Ready{chunk_bytes_, host_.max_in_flight(chunk_bytes_, trials_.size())};
+  return message::Ready{chunk_bytes_, host_.max_in_flight(chunk_bytes_, rails_.all().size())};
 }
 
 bool Prober::is_finished(Time now) {
@@ -139,8 +139,14 @@ void Prober::finish_step(Time now) {
   }
   std::erase_if(trials_, [this](const Trial& trial) { return !has_some_answer(trial); });
   if (step_ == Step::size) settle_size(now);
+  if (step_ == Step::multicast) {
+    for (const Trial& trial : trials_) host_.set_batching(trial.rail->index(), true);
+  }
+  // Rails that are down cannot be tried, and are taken to be like the others.
+  if (step_ == Step::batch && std::ranges::all_of(trials_, &Trial::batch_answered)) {
+    for (const Rail& rail : rails_.all()) host_.set_batching(rail.index(), true);
+  }
   for (const Trial& trial : trials_) {
-    if (step_ == Step::multicast) host_.set_batching(trial.rail->index(), true);
     if (step_ != Step::batch || trial.batch_answered) continue;
     host_.set_batching(trial.rail->index(), false);
     host_.warn(fmt::format(

@@ -42,7 +42,7 @@ void Rail::on_scout_reply(uint16_t port, size_t payload_bytes) {
   if (chunk_bytes_ == 0 || port == port_) return;
   if (move_ && move_->port == port && payload_bytes >= chunk_bytes_) {
     aim_at(port);
-  } else if (!move_ && !is_up()) {
+  } else if (!move_ && !is_up() && (failed_moves_ & bit_of(port)) == 0) {
     move_ = Move{static_cast<uint8_t>(port), true};
     next_scouts_ = {};
   }
@@ -59,6 +59,7 @@ void Rail::choose_port(uint32_t choice) {
 void Rail::aim_at(uint8_t port) {
   port_ = port;
   move_.reset();
+  failed_moves_ = 0;
   host_.set_dscp(index_, offer().dscp);
   for (Path& path : paths_) path.aim_at(offer());
 }
@@ -92,6 +93,8 @@ void Rail::maintain(Time now, Outbox& outbox) {
   if (now < deadline()) return;
   if (move_ && ++move_->tries > kMostTriesToMove) {
     reaches_ &= ~bit_of(move_->port);
+    failed_moves_ |= bit_of(move_->port);
+    if ((reaches_ & ~failed_moves_) == 0) failed_moves_ = 0;  // all have had their turn
     move_.reset();
   }
   if (move_) send_scout(move_->port, chunk_bytes_, outbox);

@@ -64,6 +64,7 @@ class Rail {
     uint32_t tries = 0;
   };
   std::optional<Move> move_;
+  uint32_t failed_moves_ = 0;  // ports that answer a header and not a chunk
   Time next_scouts_{};
   size_t scouts_sent_ = 0;
 };

@@ -118,6 +118,29 @@ def test_a_management_network_with_a_default_route_is_no_rail(lab):
     assert [rail["nic"] for rail in rails_of(box, 0)] == ["eth0"]
 
 
+def test_a_nic_with_two_subnets_sends_from_the_one_that_the_box_is_on(lab):
+    site = lab.site("socket", workers=2)
+    site.workers[0].shell(
+        "ip address flush dev eth0",
+        "ip address add 198.19.9.1/24 dev eth0",
+        "ip address add 198.18.0.1/24 dev eth0",
+    )
+    box = lab.box(site)
+    lab.joined(box)
+    assert [rail["address"] for rail in rails_of(box, 0)] == ["198.18.0.1"]
+
+
+def test_a_host_whose_address_is_on_another_interface_is_routed_by_the_kernel(lab):
+    site = lab.site("socket", workers=2)
+    site.workers[0].shell(
+        "ip address flush dev eth0",
+        "ip address add 198.18.0.1/32 dev lo",
+        "ip route add 198.18.0.0/24 dev eth0 src 198.18.0.1",
+    )
+    team, info = lab.joined(lab.box(site))
+    team.check(assortment(info))
+
+
 @pytest.mark.parametrize(("router", "fewest"), [(None, 2), ("plain", 8)])
 def test_a_nic_sends_from_several_udp_ports(lab, router, fewest):
     network = lab.network(workers=2, router=router)
@@ -134,9 +157,18 @@ def test_a_nic_sends_from_several_udp_ports(lab, router, fewest):
     assert len(re.findall(r"\d+", elements)) >= fewest
 
 
+@pytest.mark.parametrize("multicast", ["auto", "on"])
+def test_ports_on_one_subnet_do_not_get_each_others_results(lab, multicast):
+    box = lab.box(lab.site("af_packet", workers=4, ports=2), port={"multicast": multicast})
+    team, info = lab.joined(box)
+    team.check(assortment(info, chunks=500))
+    assert [info["multicast"] for info in team.call("info")] == [multicast == "on"] * 4
+    assert max(port["drops"]["other_address"] for port in box.report("ports")) < 100
+
+
 def test_ranks_leave_a_port_that_fails_and_come_back(lab):
     network = lab.network(workers=4, ports=2, rate=100 * MBIT)
-    box = lab.box(network.site)
+    box = lab.box(network.site, port={"multicast": "on"})
     team, _ = lab.joined(box)
     assert ports_of_ranks(box) == ["p0", "p0", "p1", "p1"]
     team.send("stream", 0)

@@ -145,6 +145,19 @@ TEST_CASE("a loopback box needs no token and takes jumbo frames") {
   CHECK(read(changed("127.0.0.1}", "198.18.0.9}", kSmallest)).ports.at(0).mtu == 1500);
 }
 
+TEST_CASE("ports that share a subnet multicast only where they are told to") {
+  const auto with_second = [](const std::string& rest) {
+    return read(changed("127.0.0.1}", "10.0.0.1/24}, {name: p1, driver: socket, address: " + rest,
+                        kSmallest))
+        .ports;
+  };
+  CHECK(with_second("10.0.1.1/24}")[0].multicast);
+  CHECK_FALSE(with_second("10.0.0.2/24}")[1].multicast);
+  CHECK_FALSE(with_second("10.0.0.2/24, multicast: on}")[0].multicast);
+  CHECK(with_second("10.0.0.2/24, multicast: on}")[1].multicast);
+  CHECK(with_second("10.0.0.2/24, multicast: true}")[1].multicast);
+}
+
 TEST_CASE("any other box needs a token unless it says otherwise") {
   check_contains(refusal_of(changed("127.0.0.1:", "0.0.0.0:", kSmallest)), ":2: tenants: ");
   CHECK_FALSE(
