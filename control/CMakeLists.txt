@@ -2,11 +2,12 @@ add_subdirectory(config)
 add_subdirectory(admin)
 add_subdirectory(explain)
 add_subdirectory(policy)
+add_subdirectory(sharing)
 
 # The controller has no I/O, so the simulator runs it as it is.
-sumbox_layer(control admission.cpp allocate.cpp controller.cpp controller_rails.cpp gate.cpp group_record.cpp
-             port_balance.cpp rail_map.cpp roster.cpp)
-target_link_libraries(sumbox_control PUBLIC sumbox_protocol)
+sumbox_layer(control admission.cpp controller.cpp controller_jobs.cpp controller_rails.cpp gate.cpp
+             group_record.cpp port_balance.cpp rail_map.cpp roster.cpp)
+target_link_libraries(sumbox_control PUBLIC sumbox_sharing)
 # GCC 12 warns of a moved variant's other alternatives.
 target_compile_options(sumbox_control PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 

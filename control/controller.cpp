@@ -21,6 +21,7 @@ Controller::Controller(const Config& config, Resources resources, Entropy entrop
 
       gate_(config, entropy_, actions_),
       admission_(resources_.buffers, resources_.buffer_bytes),
+      sharing_(config, resources_.ports, actions_),
       counters_{{"bad_messages", 0}, {"groups_closed", 0},       {"groups_failed", 0},
                 {"joins", 0},        {"refused_connections", 0}, {"refused_joins", 0}} {}
 
@@ -191,13 +192,15 @@ bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Mess
 
 void Controller::start(GroupRecord& group) {
   group.start(config_.ports, resources_.lanes, admission_);
-  group.demand.ranks_on_port = group.rails.share_out(port_rates());
+  group.rails.share_out(port_rates());
   has_rails_changed_ = true;
-  reallocate();
-  const Shape& shape = group.demand.shape;
+  const Shape& shape = group.shape;
+  const Pace pace = sharing_.add({group.keys.group, group.grant.tenant->name, group.name.job, shape,
+                                  group.max_in_flight, group.loaded_rails()},
+                                 now_);
   actions_.emplace_back(
-      Plan(plan::Start{group.keys.group, shape, group.pace, group.rails.paths_by_rank()}));
-  actions_.emplace_back(action::Send{group.roster.connections(), group.start_message()});
+      Plan(plan::Start{group.keys.group, shape, pace, group.rails.paths_by_rank()}));
+  actions_.emplace_back(action::Send{group.roster.connections(), group.start_message(pace)});
   actions_.emplace_back(
       action::Log{false, fmt::format("{} started: {} ranks, chunks of {} bytes, a window of {}",
                                      group.label(), shape.ranks, shape.chunk_bytes, shape.window)});
@@ -239,7 +242,7 @@ void Controller::end(GroupRecord& group, const std::optional<Failure>& failure) 
   actions_.emplace_back(Plan(plan::Retire{group.keys.group}));
   actions_.emplace_back(action::Log{
       failure.has_value(), group.label() + (failure ? " failed: " + failure->text : " closed")});
-  reallocate();
+  sharing_.remove(group.keys.group);
 }
 
 void Controller::forget_name(const GroupRecord& group) {
@@ -276,7 +279,7 @@ void Controller::receive(const Event& event) {
                                             group.roster.name(ranks[1]), describe(chunks[1]))});
 }
 
-void Controller::tick(Time now, const UsageOf& usage_of) {
+void Controller::tick(Time now, const TrafficOf& traffic_of) {
   last_tick_ = now_ = now;
   std::erase_if(failed_joins_,
                 [&](const auto& entry) { return now - entry.second.at > kFailedJoinMemory; });
@@ -285,41 +288,22 @@ void Controller::tick(Time now, const UsageOf& usage_of) {
                                   "process is stopped",
                                   kSilenceLimit / 1s));
   }
-  bool demand_changed = follow_rails(now);
+  follow_rails(now);
   for (auto& [id, group] : groups_) {
-    if (group.state == GroupRecord::State::running) {
-      demand_changed |= group.meter(usage_of(id).received_bytes, now);
-    } else if (group.state == GroupRecord::State::joining) {
-      if (const auto failure = group.roster.check_join_timeout(now)) end(group, failure);
-    }
+    if (group.state != GroupRecord::State::joining) continue;
+    if (const auto failure = group.roster.check_join_timeout(now)) end(group, failure);
   }
-  if (demand_changed) reallocate();
+  sharing_.tick(now, traffic_of);
 }
 
 Time Controller::deadline() const {
   if (ending_groups_ > 0) return last_tick_ + kTickWhileEnding;
-  return gate_.size() > 0 ? last_tick_ + kTick : kNever;
+  return gate_.size() > 0 ? std::min(last_tick_ + kTick, sharing_.deadline()) : kNever;
 }
 
 void Controller::shut_down() {
   gate_.dismiss_all(
       {Status::box_lost, fmt::format("the box at {} is shutting down", to_string(config_.listen))});
-}
-
-void Controller::reallocate() {
-  std::vector<GroupRecord*> running;
-  std::vector<Demand> demands;
-  for (auto& [id, group] : groups_) {
-    if (group.state != GroupRecord::State::running) continue;
-    running.push_back(&group);
-    demands.push_back(group.demand);
-  }
-  const std::vector<Pace> paces = allocate(resources_.ports, demands);
-  for (size_t i = 0; i < running.size(); ++i) {
-    if (std::exchange(running[i]->pace, paces[i]) != paces[i]) {
-      actions_.emplace_back(Plan(plan::SetPace{running[i]->keys.group, paces[i]}));
-    }
-  }
 }
 
 std::vector<uint64_t> Controller::ranks_on_ports() const {
@@ -346,10 +330,8 @@ Report Controller::report(Time now, const UsageOf& usage_of) const {
                            .counters = counters_}};
   for (const auto& [id, group] : groups_) {
     report.jobs.push_back(group.report(usage_of(id), config_.ports, admission_, now));
-    if (group.state != GroupRecord::State::running) continue;
-    report.rates.push_back(
-        {id, group.name.tenant, group.name.job, group.pace.rate, group.achieved});
   }
+  sharing_.report(report);
   const std::vector<uint64_t> ranks = ranks_on_ports();
   for (size_t i = 0; i < config_.ports.size(); ++i) {
     const PortSettings& port = config_.ports[i];

@@ -34,7 +34,11 @@ class Controller {
   void receive(const Event& event);
   // What a port's own driver says of its link. Rails are moved off a port that is down.
   void set_link(size_t port, bool is_up);
-  void tick(Time now, const UsageOf& usage_of);
+  void tick(Time now, const TrafficOf& traffic_of);
+  Sharing& sharing() { return sharing_; }
+  // In controller_jobs.cpp. The second fails the job's groups, and returns how many it had.
+  std::set<std::string> tenants_with_job(const std::string& job) const;
+  size_t kill_job(const std::string& tenant, const std::string& job);
   // Tells every rank that the box is stopping.
   void shut_down();
 
@@ -56,14 +60,13 @@ class Controller {
   void end(GroupRecord& group, const std::optional<Failure>& failure);
   void forget_name(const GroupRecord& group);
   void refuse(ConnectionId id, const Failure& failure, Time now);
-  void reallocate();
   std::vector<uint64_t> ranks_on_ports() const;
 
   // In controller_rails.cpp.
   bool on_rail(GroupRecord& group, uint32_t rank, const message::Rail& rail);
   std::vector<double> port_rates() const;
-  // Balances the ports if rails or groups have changed, and says whether they had.
-  bool follow_rails(Time now);
+  // Balances the ports if rails or groups have changed.
+  void follow_rails(Time now);
   void on_note(const Note& note);
   void send_note(const GroupRecord& group, uint32_t rank, const Message& message);
 
@@ -74,6 +77,7 @@ class Controller {
   Actions actions_;
   Gate gate_;
   Admission admission_;
+  Sharing sharing_;
   std::map<GroupId, GroupRecord> groups_;
   std::map<GroupName, GroupId> names_;  // of the groups that a join can still refer to
   std::map<GroupName, Roster::FailedJoin> failed_joins_;  // of the last few seconds

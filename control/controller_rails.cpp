@@ -32,8 +32,8 @@ std::vector<double> Controller::port_rates() const {
   return rates;
 }
 
-bool Controller::follow_rails(Time now) {
-  if (!has_rails_changed_ || now < next_balance_) return false;
+void Controller::follow_rails(Time now) {
+  if (!has_rails_changed_ || now < next_balance_) return;
   has_rails_changed_ = false;
   next_balance_ = now + kBalanceInterval;
 
@@ -42,7 +42,8 @@ bool Controller::follow_rails(Time now) {
   std::vector<std::vector<RailLoad>> loads;
   for (auto& [id, group] : groups_) {
     if (group.state != GroupRecord::State::running) continue;
-    group.demand.ranks_on_port = group.rails.share_out(rates);
+    group.rails.share_out(rates);
+    sharing_.set_rails(id, group.loaded_rails());
     running.push_back(&group);
     loads.push_back(group.rails.loads());
   }
@@ -56,7 +57,6 @@ bool Controller::follow_rails(Time now) {
         actions_.emplace_back(action::Send{{*connection}, move});
     }
   }
-  return true;
 }
 
 // Notes get lost, so each kind is answered with all that the rank needs to know about it.

@@ -11,17 +11,14 @@ namespace sumbox {
 namespace {
 
 constexpr uint32_t kRunBytes = 64 * kKiB;  // what the kernel takes from a rank in one send
-constexpr Duration kIdleAfter = 100ms;
-constexpr Duration kRatePeriod = 500ms;
 
 }  // namespace
 
 void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission) {
-  Shape& shape = demand.shape;
   shape = {.ranks = roster.size(),
            .chunk_bytes = chunk_bytes_for(std::ranges::max(ports, {}, &PortSettings::mtu).mtu),
            .lanes = lanes};
-  demand.max_in_flight = UINT32_MAX;
+  max_in_flight = UINT32_MAX;
   for (uint32_t rank = 0; rank < shape.ranks; ++rank) {
     const Roster::Member& member = *roster.member(rank);
     shape.chunk_bytes = std::min(shape.chunk_bytes, member.ready->chunk_bytes);
@@ -30,7 +27,7 @@ void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Adm
         shape.chunk_bytes =
             std::min(shape.chunk_bytes, chunk_bytes_for(ports[rail.state.port].mtu));
     }
-    demand.max_in_flight = std::min(demand.max_in_flight, member.ready->max_in_flight);
+    max_in_flight = std::min(max_in_flight, member.ready->max_in_flight);
   }
   admission.widen(grant, shape.chunk_bytes);
   shape.window = grant.window;
@@ -40,8 +37,7 @@ void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Adm
   state = State::running;
 }
 
-message::Start GroupRecord::start_message() const {
-  const Shape& shape = demand.shape;
+message::Start GroupRecord::start_message(const Pace& pace) const {
   message::Start start{shape.chunk_bytes, shape.window, shape.run, pace.first_limit(),
                        pace.spacing_ns};
   for (uint32_t rank = 0; rank < shape.ranks; ++rank)
@@ -49,19 +45,14 @@ message::Start GroupRecord::start_message() const {
   return start;
 }
 
-bool GroupRecord::meter(uint64_t received_bytes, Time now) {
-  if (const Duration period = now - rate_base.at; period >= kRatePeriod) {
-    achieved = {static_cast<uint64_t>(8.0 * (received_bytes - rate_base.bytes) / seconds(period))};
-    rate_base = {received_bytes, now};
+std::vector<Sharing::Rail> GroupRecord::loaded_rails() const {
+  std::vector<Sharing::Rail> loaded;
+  for (uint32_t rank = 0; rank < shape.ranks; ++rank) {
+    for (const RailMap::Rail& rail : rails.of(rank)) {
+      if (rail.share > 0) loaded.push_back({rail.state.address, rail.state.port, rail.share});
+    }
   }
-  // Ranks that wait for a late one keep asking, but that little is no use of a share.
-  if (received_bytes - last_traffic.bytes >= uint64_t{demand.shape.ranks} * 4 * kKiB) {
-    last_traffic = {received_bytes, now};
-  } else if (!demand.is_active) {
-    last_traffic.bytes = received_bytes;
-  }
-  const bool is_active = now - last_traffic.at < kIdleAfter + 2 * Duration(pace.spacing_ns);
-  return std::exchange(demand.is_active, is_active) != is_active;
+  return loaded;
 }
 
 std::string GroupRecord::label() const {
@@ -80,8 +71,8 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
                                                               : kStates[static_cast<size_t>(state)],
       .size = roster.size(),
       .age_seconds = seconds(now - created),
-      .chunk_bytes = demand.shape.chunk_bytes,
-      .window = demand.shape.window,
+      .chunk_bytes = shape.chunk_bytes,
+      .window = shape.window,
       .in_flight_limit = usage.in_flight_limit,
       .memory_bytes = admission.bytes_of(grant.buffers()),
       .chunks = usage.chunks,

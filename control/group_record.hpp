@@ -5,10 +5,10 @@
 #include <string>
 
 #include "control/admission.hpp"
-#include "control/allocate.hpp"
 #include "control/rail_map.hpp"
 #include "control/report.hpp"
 #include "control/roster.hpp"
+#include "control/sharing/sharing.hpp"
 
 namespace sumbox {
 
@@ -36,24 +36,17 @@ struct GroupRecord {
   State state = State::joining;
 
   // From the start on.
-  Demand demand;
-  Pace pace;
-  Rate achieved;  // over the last half second
+  Shape shape;
+  uint32_t max_in_flight = 1;  // that its ranks' sockets can hold
 
   // Settles what all ranks can do, once all are ready.
   void start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission);
-  message::Start start_message() const;
-  // Follows the group's traffic, and says whether it has just become active or idle.
-  bool meter(uint64_t received_bytes, Time now);
+  message::Start start_message(const Pace& pace) const;
+  std::vector<Sharing::Rail> loaded_rails() const;
 
   std::string label() const;  // for the log
   JobReport report(const GroupUsage& usage, std::span<const PortSettings> ports,
                    const Admission& admission, Time now) const;
-
-  struct Reading {
-    uint64_t bytes = 0;
-    Time at{};
-  } last_traffic, rate_base;
 };
 
 }  // namespace sumbox

@@ -64,12 +64,11 @@ std::vector<uint8_t> RailMap::paths_by_rank() const {
 
 // This is the split that the links and ports would allow, and not the one that is measured: pacing
 // by a rank's present split would hide the queues from which it learns a better one.
-std::vector<double> RailMap::share_out(std::span<const double> port_rates) {
+void RailMap::share_out(std::span<const double> port_rates) {
   std::vector<double> rails_on_port(port_rates.size());
   for (const std::vector<Rail>& rails : ranks_) {
     for (const Rail& rail : rails) rails_on_port[rail.state.port] += rail.state.up;
   }
-  std::vector<double> ranks_on_port(port_rates.size());
   for (std::vector<Rail>& rails : ranks_) {
     const bool has_none_up = rate_of_those_up(rails) == 0;  // then it tries them all
     double total = 0;
@@ -79,9 +78,8 @@ std::vector<double> RailMap::share_out(std::span<const double> port_rates) {
                                    port_rates[port] / std::max(rails_on_port[port], 1.0));
       total += rail.share = rail.state.up || has_none_up ? rate : 0;
     }
-    for (Rail& rail : rails) ranks_on_port[rail.state.port] += rail.share /= total;
+    for (Rail& rail : rails) rail.share /= total;
   }
-  return ranks_on_port;
 }
 
 std::vector<RailLoad> RailMap::loads() const {

@@ -30,8 +30,8 @@ class RailMap {
   std::span<const Rail> of(uint32_t rank) const { return ranks_[rank]; }
   std::vector<uint8_t> paths_by_rank() const;
 
-  // Works out every rail's share, and returns how many ranks' worth of traffic each port gets.
-  std::vector<double> share_out(std::span<const double> port_rates);
+  // Works out every rail's share.
+  void share_out(std::span<const double> port_rates);
 
   // For balance_ports(): one for each rail that is up, and then back, with the moves to ask for.
   std::vector<RailLoad> loads() const;

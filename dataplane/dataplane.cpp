@@ -31,7 +31,7 @@ void Dataplane::carry_out(const plan::Open& plan) {
 
 void Dataplane::carry_out(const plan::Start& plan) {
   Group& group = groups_.at(plan.group);
-  group.pacer.set(plan.pace);
+  group.pacer.set(plan.pace, ceilings_[plan.pace.tenant]);
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     LaneGroup& part = *group.parts[lane];
     part.aggregator.emplace(plan, lane, part.paths, pool_);
@@ -40,7 +40,7 @@ void Dataplane::carry_out(const plan::Start& plan) {
 }
 
 void Dataplane::carry_out(const plan::SetPace& plan) {
-  groups_.at(plan.group).pacer.set(plan.pace);
+  groups_.at(plan.group).pacer.set(plan.pace, ceilings_[plan.pace.tenant]);
 }
 
 void Dataplane::carry_out(const plan::Retire& plan) {
@@ -108,6 +108,12 @@ RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
     usage.late_start += Duration(part->late_start_ns[rank].get());
   }
   return usage;
+}
+
+Traffic Dataplane::traffic(GroupId id) const {
+  Traffic total;
+  for (const std::unique_ptr<LaneGroup>& part : groups_.at(id).parts) part->traffic.add_to(total);
+  return total;
 }
 
 std::map<std::string, uint64_t> Dataplane::drops() const {

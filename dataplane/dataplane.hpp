@@ -21,6 +21,7 @@ class Dataplane {
   std::optional<Event> poll_event();
 
   GroupUsage usage(GroupId id, Time now) const;
+  Traffic traffic(GroupId id) const;  // cheap enough for every millisecond
   std::map<std::string, uint64_t> drops() const;
   uint64_t failed_batches() const;
   uint64_t buffers_held() const;
@@ -43,6 +44,7 @@ class Dataplane {
   void command_all(Lane::Command::Verb verb, const Group& group);
 
   BufferPool& pool_;
+  std::map<uint32_t, Bucket> ceilings_;  // by tenant; a debt outlasts the groups that ran it up
   std::map<GroupId, Group> groups_;
   std::vector<std::unique_ptr<Lane>> lanes_;
 };

@@ -91,9 +91,12 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
       aggregator.receive(std::move(arrival), group.pacer.allows_resend(now), now, outbox);
 
   // A chunk is charged when its result goes. Every further copy, either way, is charged here.
-  const uint64_t wasted_bytes = (outcome.verdict != Verdict::accepted ? payload_bytes : 0) +
-                                uint64_t{outcome.resent_results} * aggregator.shape().chunk_bytes;
-  if (wasted_bytes > 0) group.pacer.charge(wasted_bytes, now);
+  if (outcome.verdict != Verdict::accepted) group.charge(payload_bytes, now);
+  if (outcome.resent_results > 0) {
+    const uint64_t bytes = uint64_t{outcome.resent_results} * aggregator.shape().chunk_bytes;
+    group.pacer.note_resent(bytes, now);
+    group.charge(bytes, now);
+  }
   account(group, rank, outcome, now);
   if (!had_disagreed && aggregator.disagreement()) report(*aggregator.disagreement());
   if (!aggregator.full().empty()) mark_busy(group);

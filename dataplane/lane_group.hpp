@@ -7,6 +7,7 @@
 #include "dataplane/collective_clock.hpp"
 #include "dataplane/note_carrier.hpp"
 #include "dataplane/pacer.hpp"
+#include "dataplane/traffic_counters.hpp"
 #include "protocol/box/aggregator.hpp"
 
 namespace sumbox {
@@ -52,6 +53,11 @@ struct LaneGroup {
         waited_for_ns(plan.cookies.size()),
         late_start_ns(plan.cookies.size()) {}
 
+  void charge(uint64_t bytes, Time now) {
+    pacer.charge(bytes, now);
+    traffic.charged_bytes.add(bytes);
+  }
+
   const GroupId id;
   const uint32_t epoch;
   const std::vector<uint64_t> cookies;
@@ -70,6 +76,7 @@ struct LaneGroup {
   NoteAllowance notes;
 
   // For the control thread to read.
+  TrafficCounters traffic;
   Counter chunks;
   Counter received_bytes;
   Counter lost_contributions;

@@ -26,9 +26,12 @@ constexpr uint64_t buffers_for(uint32_t ranks, uint32_t window) {
 
 // How fast a group may go.
 struct Pace {
-  Rate rate = Rate::unlimited();  // into the box, summed over its ranks
+  Rate rate = Rate::unlimited();  // of what is charged: see Traffic
   uint32_t spacing_ns = 0;
   uint16_t max_in_flight = 1;
+  uint32_t tenant = 0;  // the groups with the same number stay within tenant_max together
+  Rate tenant_max = Rate::unlimited();
+  bool is_light = false;  // it wants less than it may have
 
   static constexpr uint16_t kFirstLimit = 32;
   uint16_t first_limit() const { return std::min(max_in_flight, kFirstLimit); }
@@ -105,6 +108,15 @@ struct RankUsage {
   std::vector<PathUsage> paths;
   Duration waited_for{};  // for how long in all the others' chunks have waited for this rank's
   Duration late_start{};  // the part of that for the first chunks of collectives
+};
+
+// What a group's results have cost, in bytes as on the link.
+struct Traffic {
+  uint64_t charged_bytes = 0;    // the greater of the next two, and all that was sent twice
+  uint64_t in_bytes = 0;         // that came into the box
+  uint64_t out_bytes = 0;        // that left it
+  uint64_t delivered_bytes = 0;  // that reached ranks, so multicast counts for each listener
+  Duration held{};               // for how long the pacer has held them back
 };
 
 // A group's counters, summed over the lanes.

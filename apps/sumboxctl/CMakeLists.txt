@@ -1,5 +1,5 @@
 sumbox_layer(ctl client.cpp command.cpp commands.cpp complete.cpp load_view.cpp measuring.cpp
-             plan.cpp screen.cpp table.cpp views.cpp)
+             plan.cpp rates_view.cpp screen.cpp table.cpp views.cpp)
 target_link_libraries(sumbox_ctl PUBLIC sumbox_explain PRIVATE sumbox_config sumbox_net)
 
 add_executable(sumboxctl main.cpp)

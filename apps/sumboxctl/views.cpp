@@ -175,17 +175,6 @@ std::string ports_view(const Json& ports) {
   return with_notes(std::move(rows), notes);
 }
 
-std::string rates_view(const Json& rates) {
-  if (rates.empty()) return kNoJobs;
-  std::vector<Row> rows = {{"GROUP", "TENANT", "JOB", "ALLOCATED", "ACHIEVED"}};
-  for (const Json& rate : rates) {
-    rows.push_back({count_text(rate.at("group")), rate.at("tenant"), rate.at("job"),
-                    rate_text(rate.at("allocated_bits_per_second")),
-                    rate_text(rate.at("achieved_bits_per_second"))});
-  }
-  return format_table(std::move(rows));
-}
-
 std::string message_view(const Json& action) {
   const std::string message = action.at("message");
   std::string text;

@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
     if (check_only) {
       fmt::print("{}: ok\n", sumbox::printable(file));
     } else {
-      sumbox::serve(std::move(config));
+      sumbox::serve(file, std::move(config));
     }
   } catch (const std::exception& error) {
     fmt::print(stderr, "sumboxd: {}\n", sumbox::printable(error.what()));

@@ -13,6 +13,7 @@
 #include "control/admin/admin.hpp"
 #include "control/line_server.hpp"
 #include "observer.hpp"
+#include "operator_desk.hpp"
 
 namespace sumbox {
 namespace {
@@ -28,15 +29,6 @@ uint64_t system_entropy() {
   return bits;
 }
 
-void warn_of_unused_settings(const Config& config) {
-  const bool has_policy = std::ranges::any_of(config.tenants, [](const Tenant& tenant) {
-    return tenant.weight != 1 || tenant.min != Rate{} || !tenant.max.is_unlimited();
-  });
-  if (has_policy || !config.servers.empty() || config.state_dir) {
-    spdlog::warn("this version does not act on weight, min, max, servers or state_dir");
-  }
-}
-
 // Takes all the descriptors that it may, and returns how many connections they allow.
 uint64_t affordable_connections() {
   rlimit files{};
@@ -50,13 +42,16 @@ class Service {
  public:
   // The sockets come first, so that a second box is refused before it touches the first one's
   // ports.
-  explicit Service(const Config& config)
+  Service(const std::filesystem::path& file, Config& config)
       : workers_(io_, "control.listen", config.listen, worker_handlers()),
         admin_(io_, config.admin_socket, admin_handlers()),
         observer_(io_, config.metrics, [this] { return report(); }),
         box_(config),
-        controller_(config, box_.resources(), system_entropy) {
+        controller_(config, box_.resources(), system_entropy),
+        desk_(file, config, controller_, box_.resources().ports) {
     signals_.async_wait([this](auto, int) { stop(); });
+    reload_on_hangup();
+    desk_.log_warnings();
     watch_ports();
     spdlog::info("engine {}: {}", box_.engines().name, box_.engines().reason);
     for (const PortReport& port : report().ports) {
@@ -98,15 +93,13 @@ class Service {
         admin_.hang_up(id);
       };
       std::vector<AdminCommand> commands = observer_.commands(reply);
-      std::ranges::move(admin_commands(), std::back_inserter(commands));
+      std::ranges::move(desk_.commands(), std::back_inserter(commands));
       const std::string answer = answer_admin_request(
           line, [this] { return report(); }, commands);
+      carry_out_actions();
       if (!answer.empty()) reply(answer);
     }};
   }
-
-  // Those beyond the reports.
-  std::vector<AdminCommand> admin_commands() { return {}; }
 
   void carry_out_actions() {
     for (const Action& action : controller_.take_actions()) {
@@ -140,8 +133,8 @@ class Service {
   void tick() {
     tick_due_ = kNever;
     while (const std::optional<Event> event = box_.poll_event()) controller_.receive(*event);
-    const Time time = now();
-    controller_.tick(time, box_.usage_at(time));
+    controller_.sharing().set_engine_capacity({static_cast<uint64_t>(8 * box_.engine_capacity())});
+    controller_.tick(now(), [this](GroupId id) { return box_.traffic(id); });
     carry_out_actions();
   }
 
@@ -149,6 +142,7 @@ class Service {
     const Time time = now();
     Report report = controller_.report(time, box_.usage_at(time));
     box_.complete(report);
+    desk_.complete(report);
     report.status.version = SUMBOX_VERSION_TEXT;
     report.status.uptime_seconds = seconds(time - started_);
     return report;
@@ -168,7 +162,17 @@ class Service {
     });
   }
 
+  void reload_on_hangup() {
+    hangup_.async_wait([this](asio::error_code cancelled, int) {
+      if (cancelled) return;
+      desk_.reload_on_signal();
+      carry_out_actions();
+      reload_on_hangup();
+    });
+  }
+
   void stop() {
+    hangup_.cancel();
     workers_.stop_listening();
     admin_.stop_listening();
     observer_.stop();
@@ -180,6 +184,7 @@ class Service {
 
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGTERM, SIGINT};
+  asio::signal_set hangup_{io_, SIGHUP};
   asio::steady_timer tick_timer_{io_};
   asio::steady_timer port_timer_{io_};
   Time tick_due_ = kNever;
@@ -190,17 +195,17 @@ class Service {
   Observer observer_;
   Box box_;
   Controller controller_;
+  OperatorDesk desk_;
 };
 
 }  // namespace
 
-void serve(Config config) {
+void serve(const std::filesystem::path& file, Config config) {
   const uint32_t wanted = config.max_connections;
   config.max_connections = std::min<uint64_t>(wanted, affordable_connections());
-  Service service(config);
+  Service service(file, config);
 
   // Only now, so that a box that cannot start says one thing.
-  warn_of_unused_settings(config);
   if (config.max_connections < wanted) {
     spdlog::info("the limit on open files (ulimit -Hn) allows {} connections",
                  config.max_connections);

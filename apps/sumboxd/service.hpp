@@ -4,7 +4,8 @@
 
 namespace sumbox {
 
-// Runs the box until SIGTERM or SIGINT. Throws SetupError if it cannot start.
-void serve(Config config);
+// Runs the box until SIGTERM or SIGINT. SIGHUP reads `file` again. Throws SetupError if it
+// cannot start.
+void serve(const std::filesystem::path& file, Config config);
 
 }  // namespace sumbox

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/setup_error.hpp"
+#include "control/admin/rates.hpp"
 
 namespace sumbox {
 
@@ -125,14 +126,6 @@ static void to_json(Json& json, const PortReport& port) {
   json["offloads"] = port.offloads;
 }
 
-static void to_json(Json& json, const RateReport& rate) {
-  json["group"] = rate.group;
-  json["tenant"] = rate.tenant;
-  json["job"] = rate.job;
-  json["allocated_bits_per_second"] = bits_or_null(rate.allocated);
-  json["achieved_bits_per_second"] = bits_or_null(rate.achieved);
-}
-
 namespace {
 
 std::string one_line(const Json& json) {
@@ -214,7 +207,7 @@ std::string answer_admin_request(std::string_view line, const std::function<Repo
       {"status", {}, [&](const Arguments&) { return Json(report().status); }},
       {"jobs", {}, [&](const Arguments&) { return Json(report().jobs); }},
       {"ports", {}, [&](const Arguments&) { return Json(report().ports); }},
-      {"rates", {}, [&](const Arguments&) { return Json(report().rates); }}};
+      {"rates", {}, [&](const Arguments&) { return rates_json(report()); }}};
   all.insert(all.end(), commands.begin(), commands.end());
   try {
     Json request = parse_request(line);

@@ -235,7 +235,7 @@ uint16_t Aggregator::next_counter(uint16_t rank, uint8_t tally) {
 }
 
 void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight) {
-  spacing_ns_ = spacing_ns;
+  spacing_ns_ = congestion_.widened(spacing_ns);
   congestion_.set_most(max_in_flight);
 }
 

@@ -1,6 +1,7 @@
 #include "protocol/box/congestion.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace sumbox {
@@ -13,6 +14,12 @@ constexpr double kLeastLimit = 2;
 // Delay alone never takes the limit below this: less would cost much speed if the delay is really
 // that of a busy box, and a buffer too small for it shows as loss.
 constexpr double kHarmlessBytes = 256 * kKiB;
+
+constexpr Duration kHarmlessQueue = 200us;
+constexpr Duration kDrainTime = 4ms;
+constexpr double kMostWidening = 0.09;  // more would look to the allocator like a lack of demand
+constexpr Duration kBaseDrift =
+    200ns;  // each round, so that a longer route stops counting as a queue
 
 constexpr uint32_t kStretchChunks = 64;
 constexpr double kHeavyLosses = 8;  // for one rank in a stretch, both ways together
@@ -45,10 +52,16 @@ uint16_t Congestion::limit() const {
   return static_cast<uint16_t>(std::min<double>({limit_for_delay_, limit_for_loss_, 1.0 * most_}));
 }
 
+uint32_t Congestion::widened(uint32_t spacing_ns) const {
+  const double widening = seconds(common_queue_ - kHarmlessQueue) / seconds(kDrainTime);
+  return static_cast<uint32_t>(spacing_ns * (1 + std::clamp(widening, 0.0, kMostWidening)));
+}
+
 void Congestion::end_round(Time now) {
   const double current = limit();
   double room = 2;  // by what factor the limit could grow and still keep every queue on target
   Duration slowest{};
+  std::optional<Duration> common_queue;
   for (PathDelay& path : paths_) {
     // The round's best sample shows the standing queue, and not a passing hiccup.
     const Duration sample = std::exchange(path.shortest_this_round, Duration::max());
@@ -57,7 +70,10 @@ void Congestion::end_round(Time now) {
     path.shortest = limit_for_delay_ <= least_for_delay_ ? sample : std::min(path.shortest, sample);
     room = std::min(room, seconds(path.shortest + kTargetQueue) / seconds(sample + 1ns));
     slowest = std::max(slowest, sample);
+    path.base = path.base < sample - kBaseDrift ? path.base + kBaseDrift : sample;
+    common_queue = std::min(sample - path.base, common_queue.value_or(Duration::max()));
   }
+  common_queue_ = common_queue.value_or(0ns);
   if (slowest > Duration::zero()) round_trip_ = (round_trip_ + slowest) / 2;
 
   // Going only part of the way damps the swing that a round's lag would cause.

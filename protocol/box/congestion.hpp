@@ -23,11 +23,15 @@ class Congestion {
 
   void set_most(uint16_t max_in_flight) { most_ = max_in_flight; }
   uint16_t limit() const;
+  // A queue that all paths see is in front of the box, where small collectives wait in it too.
+  // While there is one, every group that sees it spaces its sends wider by the same factor.
+  uint32_t widened(uint32_t spacing_ns) const;
   Duration round_trip() const { return round_trip_; }  // of the slowest path, queues included
 
  private:
   struct PathDelay {
     Duration shortest = Duration::max();
+    Duration base = Duration::max();  // like that, but it forgets only slowly
     Duration shortest_this_round = Duration::max();
   };
 
@@ -43,6 +47,7 @@ class Congestion {
   double least_for_delay_;
   double limit_for_delay_;
   Duration round_trip_{};
+  Duration common_queue_{};
   Time round_end_{};
   uint32_t chunks_this_round_ = 0;
 

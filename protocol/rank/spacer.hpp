@@ -19,7 +19,9 @@ class Spacer {
   void set_spacing(Duration spacing) { spacing_ = spacing; }
 
   // Whether a chunk that brings the box `bytes` per rank may go now. If not, it may at due().
-  bool admits(uint64_t bytes, Time now) {
+  bool admits(const Chunk& chunk, uint64_t bytes, Time now) {
+    const uint64_t givers = copies(chunk.kind) ? 1 : ranks_;
+    is_small_ = chunk.total_elements(ranks_) * size_of(chunk.input) * givers <= kHarmlessBurst;
     if (std::exchange(paused_, false)) {
       next_ = std::max(next_, now + time_for(bytes) * rank_ / ranks_);
     }
@@ -29,11 +31,16 @@ class Spacer {
   // There is nothing that may be sent, for some other reason.
   void pause() { paused_ = true; }
 
-  Time due() const { return paused_ ? kNever : next_ - time_for(kHarmlessBurst) / ranks_; }
+  Time due() const {
+    const Duration burst = time_for(kHarmlessBurst) / ranks_;
+    return paused_ ? kNever : next_ - (is_small_ ? burst : std::min(burst, kLongestBulkBurst));
+  }
 
  private:
   // What any switch takes at once from all ranks together. Small collectives fit, and never wait.
   static constexpr uint64_t kHarmlessBurst = 128 * kKiB;
+  // On a slow port, or with many jobs, those bursts would be a queue in front of small collectives.
+  static constexpr Duration kLongestBulkBurst = 300us;
   // Timers fire late, and the time lost to that is made up.
   static constexpr Duration kCatchUp = 200us;
 
@@ -47,6 +54,7 @@ class Spacer {
   int64_t full_bytes_;
   Time next_{};
   bool paused_ = true;
+  bool is_small_ = true;  // the collective that is being sent
 };
 
 }  // namespace sumbox

@@ -212,7 +212,7 @@ bool Stream::send_next_chunk(bool starts_burst, Time now, Outbox& outbox) {
   const uint64_t bytes = bytes_on_link(kHeaderBytes) +
                          (copies(chunk.kind) ? destination.size() / shape_.ranks
                                              : source.size() * static_cast<size_t>(has_payload));
-  if (!spacer_.admits(bytes, now)) return false;
+  if (!spacer_.admits(chunk, bytes, now)) return false;
 
   Buffer copy;
   if (has_payload) {

@@ -8,6 +8,9 @@ target_link_libraries(benchmark_fold PRIVATE benchmark_packets)
 if(NOT SUMBOX_BOX)
   return()
 endif()
+add_executable(benchmark_allocate allocate_benchmark.cpp)
+target_link_libraries(benchmark_allocate PRIVATE sumbox_sharing)
+
 add_executable(benchmark_engines engines/main.cpp engines/split.cpp engines/sweep.cpp)
 target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_gpu_reduce)
 

@@ -136,17 +136,6 @@ def test_sumboxctl_reports_a_job_in_json(lab):
     assert port["received_bytes"] >= 3 * 100 * info["chunk_bytes"]
 
 
-def test_groups_get_equal_shares_of_a_port(lab):
-    box = lab.box(port={"rate": "100mbit"}, dataplane={"memory": "256MiB"})
-    teams = [lab.joined(box, job)[0] for job in "ab"]
-    for team, job in zip(teams, "ab", strict=True):
-        team.send("stream", 0)
-        wait_for_progress(box, job)
-    first, second = (rate["allocated_bits_per_second"] for rate in box.report("rates"))
-    assert first == second
-    assert 90e6 <= first + second <= 100e6
-
-
 def test_sumboxctl_prints_tables(lab):
     box = lab.box()
     lab.joined(box, "resnet")

@@ -61,7 +61,7 @@ void fuzz_lines(std::string_view text) {
     } else {
       controller.receive(id, message, now);
     }
-    controller.tick(now += (step >> 6) * 2s, no_usage);
+    controller.tick(now += (step >> 6) * 2s, [](GroupId) { return Traffic(); });
     retire_ended_groups(controller);
     answer_admin_request(line, [&] { return controller.report(now, no_usage); });
     if (message) session.receive(*message, now);

@@ -9,7 +9,7 @@ target_link_libraries(simulator PUBLIC sumbox_control sumbox_lanes test_oracle)
 
 add_executable(simulate main.cpp)
 target_link_libraries(simulate PRIVATE simulator)
-sumbox_test(scenarios SOURCES scenarios_test.cpp rails_test.cpp USES simulator)
+sumbox_test(scenarios SOURCES scenarios_test.cpp policy_test.cpp rails_test.cpp USES simulator)
 sumbox_test(why SOURCES why_test.cpp USES simulator sumbox_explain)
 add_test(NAME seeds COMMAND simulate 1 3000)
 add_test(NAME rule_removals_apply COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/rules.py)

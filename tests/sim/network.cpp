@@ -56,7 +56,8 @@ void Network::route(const Packet& packet) {
 void Network::forward(Packet packet, Attachment& host) {
   const Time now = scheduler_.now();
   if (host.is_cut || random_.chance(scenario_.loss)) return;
-  if (scenario_.drops && scenario_.drops({header_of(packet), host.rank, scheduler_.elapsed()}))
+  if (scenario_.drops && scenario_.drops({header_of(packet), host.rank, scheduler_.elapsed(),
+                                          packet.from.address, packet.bytes->size()}))
     return;
   if (host.down.busy_until > now + host.down.rate.time_for(scenario_.switch_buffer)) {
     ++counts_.overflows;

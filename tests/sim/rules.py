@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SCENARIOS, LANE = "test_scenarios", "test_dataplane"
+ALLOCATE = "control/sharing/allocate.cpp"
 STREAM, AGGREGATOR = "protocol/rank/stream.cpp", "protocol/box/aggregator.cpp"
 
 # The program, the start of the test's name, and the edits (file, old, new) that remove the rule.
@@ -50,7 +51,7 @@ REMOVALS = [
         "at most a quarter",
         [
             (STREAM, "limit = shape_.max_in_flight();", "limit = shape_.window;"),
-            ("control/allocate.cpp", "shape.max_in_flight()", "shape.window"),
+            (ALLOCATE, "shape.max_in_flight()", "shape.window"),
         ],
     ),
     (
@@ -58,8 +59,8 @@ REMOVALS = [
         "a group may always",
         [
             (STREAM, "return std::max(limit, 1U);", "return limit;"),
-            ("control/allocate.cpp", "/ load.ranks, 2)", "/ load.ranks, 0)"),
-            ("control/allocate.cpp", "(in_flight, 1)", "(in_flight, 0)"),
+            (ALLOCATE, "shape.ranks), 2.0)", "shape.ranks) - 1, 0.0)"),
+            (ALLOCATE, "(in_flight, 1.0)", "(in_flight, 0.0)"),
         ],
     ),
     (
@@ -72,7 +73,11 @@ REMOVALS = [
         "waiting to be scheduled",
         [("protocol/rank/session.cpp", "payload.size(), datagram.arrived", "payload.size(), now")],
     ),
-    (SCENARIOS, "ranks space", [(STREAM, "if (!spacer_.admits(bytes, now)) return false;", "")]),
+    (
+        SCENARIOS,
+        "ranks space",
+        [(STREAM, "if (!spacer_.admits(chunk, bytes, now)) return false;", "")],
+    ),
     (SCENARIOS, "ranks space", [(STREAM, "spacer_(shape, rank,", "spacer_(shape, 0,")]),
     (
         SCENARIOS,
@@ -183,8 +188,22 @@ REMOVALS = [
     (
         LANE,
         "re-sent results are charged",
-        [("dataplane/lane.cpp", "if (wasted_bytes > 0)", "if (false)")],
+        [("dataplane/lane.cpp", "if (outcome.resent_results > 0)", "if (false)")],
     ),
+    (LANE, "a tenant's groups", [("dataplane/pacer.hpp", "ceiling().charge(bytes, now);", "")]),
+    (
+        SCENARIOS,
+        "a small collective",
+        [(AGGREGATOR, "congestion_.widened(spacing_ns)", "spacing_ns")],
+    ),
+    (
+        SCENARIOS,
+        "a change of min",
+        [("dataplane/bucket.hpp", "if (rate <= before) return;", "return;")],
+    ),
+    (SCENARIOS, "a small collective", [("protocol/rank/spacer.hpp", "(is_small_ ?", "(true ?")]),
+    (SCENARIOS, "a broadcast's", [("dataplane/fan_out.cpp", "(out_bytes > in_bytes)", "(false)")]),
+    (SCENARIOS, "a lost result", [("dataplane/pacer.hpp", "resends_.due() <", "own_.due() <")]),
 ]
 
 

@@ -130,6 +130,20 @@ void add_faults(Scenario& scenario, Random& random) {
     scenario.multicast_lasts = random.pick({0ns, random.up_to(2ms), random.up_to(100ms)});
 }
 
+// Two tenants whose policy changes once, at worst from next to nothing.
+void add_policy(Scenario& scenario, Random& random) {
+  const auto policy = [&](std::initializer_list<Rate> maxima) {
+    return TenantPolicy{.weight = random.pick({0.001, 1.0, 3.0}),
+                        .min = random.pick({Rate{}, Rate{}, gigabits(0.01)}),
+                        .max = random.pick(maxima)};
+  };
+  for (Job& job : scenario.jobs) job.tenant = random.between(0, 1);
+  scenario.tenants = {policy({Rate{1000}, gigabits(0.02)}), policy({Rate::unlimited()})};
+  const Duration moment = random.up_to(random.pick<Duration>({2ms, 200ms}));
+  scenario.policy_changes[moment] = {policy({gigabits(0.5), Rate::unlimited()}),
+                                     policy({gigabits(0.02), Rate::unlimited()})};
+}
+
 }  // namespace
 
 Scenario random_scenario(uint64_t seed) {
@@ -161,6 +175,7 @@ Scenario random_scenario(uint64_t seed) {
   } else {
     scenario.buffers *= random.pick({8, 64, 512});  // an early job's window must leave room
   }
+  if (random.chance(0.3)) add_policy(scenario, random);
   return scenario;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "control/sharing/allocate.hpp"
 #include "protocol/wire.hpp"
 
 namespace sumbox::sim {
@@ -66,6 +67,7 @@ struct Job {
   Duration start{};
   std::map<uint32_t, Quirks> quirks;
   std::vector<Rate> nics;  // of each rank, which is not told their rates; by default one
+  uint32_t tenant = 0;
 };
 
 // A datagram on its last hop, for a scenario to drop by hand.
@@ -73,11 +75,15 @@ struct Sighting {
   const Header& header;
   std::optional<uint32_t> to_rank;  // none on the way to the box
   Duration elapsed;
+  Ipv4 from;
+  size_t bytes;
 };
 
 struct Scenario {
   uint64_t seed = 1;
   std::vector<Job> jobs;
+  std::vector<TenantPolicy> tenants = {{}};
+  std::map<Duration, std::vector<TenantPolicy>> policy_changes;  // which replace those
 
   // The box
   uint32_t ports = 1;

@@ -10,9 +10,17 @@ namespace {
 constexpr uint16_t kFirstUdpPort = 7400;
 constexpr uint64_t kTransmitRingBytes = 256 * kKiB;
 
+std::vector<Tenant> tenants_with(const std::vector<TenantPolicy>& policies) {
+  std::vector<Tenant> tenants;
+  tenants.reserve(policies.size());
+  for (const auto& [weight, min, max] : policies)
+    tenants.push_back({tenant_name(tenants.size()), kSimulatedToken, weight, min, max});
+  return tenants;
+}
+
 Config config_for(const Scenario& scenario) {
   Config config;
-  config.tenants.push_back({.name = kSimulatedTenant, .token = kSimulatedToken});
+  config.tenants = tenants_with(scenario.tenants);
   for (uint32_t port = 0; port < scenario.ports; ++port) {
     config.ports.push_back({.name = fmt::format("p{}", port),
                             .address = {address_of_port(port), 15},
@@ -49,6 +57,13 @@ SimulatedBox::SimulatedBox(const Scenario& scenario, Scheduler& scheduler, Netwo
       dataplane_(engines_, scenario.ports, pool_),
       controller_(config_, resources_for(scenario), std::ref(random)),
       tick_alarm_(scheduler, [this] { tick(); }) {
+  for (const auto& change : scenario.policy_changes) {
+    scheduler.after(change.first, [this, &change] {
+      config_.tenants = tenants_with(change.second);
+      controller_.sharing().reconfigure();
+      carry_out_actions();
+    });
+  }
   for (size_t lane = 0; lane < scenario.lanes; ++lane) {
     lane_alarms_.emplace_back(scheduler, [this, lane] { run_lane(lane); });
   }
@@ -123,7 +138,7 @@ void SimulatedBox::run_lane(size_t index) {
 void SimulatedBox::tick() {
   const Time now = scheduler_.now();
   while (const std::optional<Event> event = dataplane_.poll_event()) controller_.receive(*event);
-  controller_.tick(now, [&](GroupId id) { return dataplane_.usage(id, now); });
+  controller_.tick(now, [&](GroupId id) { return dataplane_.traffic(id); });
   carry_out_actions();
 }
 

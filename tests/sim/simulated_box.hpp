@@ -9,7 +9,7 @@
 
 namespace sumbox::sim {
 
-inline constexpr const char* kSimulatedTenant = "team";
+inline std::string tenant_name(size_t index) { return "team" + std::to_string(index); }
 inline constexpr const char* kSimulatedToken = "secret";
 inline constexpr Duration kControlDelay = 50us;
 

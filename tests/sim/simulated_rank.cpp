@@ -64,7 +64,7 @@ void SimulatedRank::stop_listening() {
 }
 
 void SimulatedRank::join() {
-  session_.emplace(message::Join{.tenant = kSimulatedTenant,
+  session_.emplace(message::Join{.tenant = tenant_name(job_.tenant),
                                  .job = job_name_,
                                  .rank = rank_,
                                  .size = job_.ranks,

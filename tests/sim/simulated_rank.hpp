@@ -11,6 +11,7 @@ namespace sumbox::sim {
 inline Ipv4 address_of_nic(size_t job, uint32_t rank, size_t nic) {
   return {static_cast<uint32_t>(0x0a000000 + (job * kMaxRanks + rank) * kMaxRails + nic)};
 }
+inline size_t job_at(Ipv4 nic) { return (nic.value & 0xffffff) / kMaxRails / kMaxRanks; }
 
 // What became of one rank. Times count from the start of the simulation.
 struct RankOutcome {

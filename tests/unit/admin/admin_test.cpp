@@ -63,9 +63,17 @@ TEST_CASE("replies have the documented fields") {
       R"("ranks":3,"received_packets":11,"received_bytes":3221225472,"sent_packets":13,)"
       R"("sent_bytes":1073741824,"drops":{"no_buffer":0,"oversized":9},"advice":["turn off tso"],)"
       R"("xdp":{"to_port":17},"offloads":["rss","flow_rules"]})"));
-  CHECK(answer("rates") ==
-        R"({"version":1,"rates":[{"group":7,"tenant":"vision","job":"resnet",)"
-        R"("allocated_bits_per_second":null,"achieved_bits_per_second":2500000000}]})");
+  CHECK(
+      answer("rates") ==
+      R"({"version":1,"rates":{"tenants":[{"tenant":"vision","weight":2.0,)"
+      R"("min_bits_per_second":0,"max_bits_per_second":9000000000,"weight_source":"file",)"
+      R"("min_source":"default","max_source":"operator","allocated_bits_per_second":8000000000,)"
+      R"("achieved_bits_per_second":2500000000,"jobs":[{"job":"resnet",)"
+      R"("allocated_bits_per_second":8000000000,"achieved_bits_per_second":2500000000,)"
+      R"("groups":[{"group":7,"allocated_bits_per_second":8000000000,)"
+      R"("achieved_bits_per_second":2500000000,"bound":"port_in","bound_name":"p0",)"
+      R"("bound_is_shared":true,"charged_bytes":4096,"limited_seconds":1.5,"held_seconds":0.5}]}]}],)"
+      R"("warnings":["mend it"]}})");
   CHECK(answer("jobs", {}) == R"({"version":1,"jobs":[]})");
 }
 
@@ -146,8 +154,13 @@ p0 XDP program: to_port 17
 p0 offloads: rss, flow_rules
 p0: turn off tso
 )");
-  CHECK(table("rates") == R"(GROUP  TENANT  JOB     ALLOCATED  ACHIEVED
-7      vision  resnet  unlimited  2.5 Gbit/s
+  CHECK(table("rates") == R"(TENANT  WEIGHT    MIN      MAX                  ALLOCATED  ACHIEVED
+vision  2 (file)  0 bit/s  9 Gbit/s (operator)  8 Gbit/s   2.5 Gbit/s
+
+mend it
+
+TENANT  JOB     GROUP  ALLOCATED  ACHIEVED    BOUND
+vision  resnet  7      8 Gbit/s   2.5 Gbit/s  into port p0, shared
 )");
   CHECK(table("jobs", {}) == "No job is running.\n");
 }

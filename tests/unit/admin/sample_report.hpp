@@ -73,7 +73,19 @@ inline Report sample_report() {
                  {{"to_port", 17}},
                  {"rss", "flow_rules"}},
                 {"lo", "socket", "", "127.0.0.1/32", 1500, Rate::unlimited()}},
-      .rates = {{7, "vision", "resnet", Rate::unlimited(), Rate{2'500'000'000}}},
+      .rates = {{7, "vision", "resnet", Rate{8'000'000'000}, Rate{2'500'000'000}, Bound::port_in,
+                 "p0", true, 4096, 1.5, 0.5}},
+      .tenants = {{"vision",
+                   2,
+                   {},
+                   Rate{9'000'000'000},
+                   "file",
+                   "default",
+                   "operator",
+                   Rate{8'000'000'000},
+                   Rate{2'500'000'000},
+                   {{"resnet", Rate{8'000'000'000}, Rate{2'500'000'000}}}}},
+      .policy_warnings = {"mend it"},
   };
 }
 

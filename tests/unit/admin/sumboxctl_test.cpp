@@ -76,9 +76,9 @@ void check_fails(const std::string& arguments, int status, const std::string& hi
 TEST_CASE("flags go before or after the command") {
   StandInBox box;
   box.serve();
-  CHECK(sumboxctl("--socket " + box.path() + " rates").starts_with("GROUP"));
+  CHECK(sumboxctl("--socket " + box.path() + " rates").starts_with("TENANT"));
   const std::string json = sumboxctl("--json --socket " + box.path() + " rates");
-  CHECK(json.starts_with("{\n  \"version\": 1,\n  \"rates\": ["));
+  CHECK(json.starts_with("{\n  \"version\": 1,\n  \"rates\": {"));
   CHECK(sumboxctl("rates --socket " + box.path() + " --json") == json);
   CHECK(sumboxctl("--version") == "sumboxctl " SUMBOX_VERSION_TEXT "\n");
 }

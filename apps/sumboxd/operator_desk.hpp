@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+
+#include "control/admin/admin.hpp"
+#include "control/controller.hpp"
+#include "control/policy/policy_book.hpp"
+
+namespace sumbox {
+
+// What an operator can change in a running box. After any command, carry out the controller's
+// actions.
+class OperatorDesk {
+ public:
+  // `config` is the controller's, and was read from `file`. The saved policy is applied to it.
+  OperatorDesk(std::filesystem::path file, Config& config, Controller& controller,
+               const std::vector<PortCapacity>& ports);
+
+  std::vector<AdminCommand> commands();
+  // Logs the outcome, since nobody waits for an answer to a signal.
+  void reload_on_signal();
+  void complete(Report& report) const { book_.complete(report); }
+  void log_warnings() const;
+
+ private:
+  std::string set_rate(const Arguments& arguments);
+  std::string reload();
+  std::string kill(const Arguments& arguments);
+  void publish();
+
+  std::filesystem::path file_;
+  Config& config_;
+  Controller& controller_;
+  PolicyBook book_;
+};
+
+}  // namespace sumbox

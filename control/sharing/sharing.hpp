@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "control/actions.hpp"
+#include "control/config.hpp"
+#include "control/sharing/meter.hpp"
+
+namespace sumbox {
+
+using TrafficOf = std::function<Traffic(GroupId)>;
+
+// Keeps every running group at its share: it follows what they send, allocates again when that
+// changes, and tells the dataplane the new paces.
+class Sharing {
+ public:
+  // A way between one rank and the box.
+  struct Rail {
+    Ipv4 address;  // the rank's
+    uint8_t port = 0;
+    double share = 1;  // of the rank's traffic
+
+    bool operator==(const Rail&) const = default;
+  };
+  struct Newcomer {
+    GroupId id = 0;
+    std::string tenant;
+    std::string job;
+    Shape shape;
+    uint32_t max_in_flight = 1;
+    std::vector<Rail> rails;  // of all its ranks
+  };
+
+  // `config` and `actions` must outlive it.
+  Sharing(const Config& config, std::vector<PortCapacity> ports, Actions& actions);
+
+  // Returns the pace to start the group at.
+  Pace add(Newcomer newcomer, Time now);
+  void set_rails(GroupId id, std::vector<Rail> rails);  // from the next tick on
+  void remove(GroupId id);                              // if it is there
+  // The config's tenants or servers have changed. A tenant that is gone keeps its last policy.
+  void reconfigure();
+  void set_engine_capacity(Rate rate);
+
+  // Call it a few dozen times a second, and by deadline().
+  void tick(Time now, const TrafficOf& traffic_of);
+  Time deadline() const;
+  // Fills in its rates and tenants.
+  void report(Report& report) const;
+
+ private:
+  struct Member {
+    GroupId id;
+    std::string job;
+    std::vector<Rail> rails;
+    Meter meter;
+    std::optional<Share> share;  // as the dataplane knows it
+  };
+  struct Link {
+    uint32_t server;
+    Rate rate;
+  };
+
+  uint32_t number_of(const std::string& tenant);
+  void place_all();
+  void reallocate();
+  std::string bound_name(const Share& share) const;
+
+  const Config& config_;
+  Actions& actions_;
+  Capacities capacities_;
+  std::map<Ipv4, Link> links_;
+
+  // A tenant keeps its number for good, since the dataplane keeps its account by that.
+  std::map<std::string, uint32_t> tenant_numbers_;
+  std::vector<std::string> tenant_names_;
+  std::vector<TenantPolicy> policies_;
+
+  std::vector<Member> members_;
+  std::vector<Demand> demands_;  // by member
+  bool has_new_rails_ = false;
+  Time last_tick_{};
+};
+
+}  // namespace sumbox
