@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "net/port.hpp"
 
@@ -47,6 +48,12 @@ class Nic {
   virtual std::unique_ptr<Channel> open(BufferPool& pool) = 0;
   // Receives what is sent to a multicast group, which other channels may receive too.
   virtual std::unique_ptr<Channel> listen(BufferPool& pool, Endpoint group) = 0;
+};
+
+// What came of a list of NICs that the user gave.
+struct ListedNics {
+  std::vector<std::shared_ptr<Nic>> working;
+  std::vector<std::string> faults;  // a line for each of the others, which names it
 };
 
 }  // namespace sumbox

@@ -6,17 +6,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <set>
 #include <sstream>
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "net/interface.hpp"
+#include "protocol/wire.hpp"
 
 namespace sumbox {
 namespace {
-
-constexpr size_t kMaxDpdkNics = 16;
 
 uint32_t number_between(std::string_view text, uint32_t least, uint32_t most, const char* role) {
   uint32_t number = 0;
@@ -123,7 +121,7 @@ PortSettings parse_dpdk_nic(std::string_view entry) {
   return nic;
 }
 
-DpdkNics open_dpdk_nics(std::string_view list) {
+ListedNics open_dpdk_nics(std::string_view list) {
   std::vector<PortSettings> wanted;
   std::vector<std::string> faults;
   std::istringstream entries{std::string(list)};
@@ -136,16 +134,15 @@ DpdkNics open_dpdk_nics(std::string_view list) {
         throw SetupError(
             fmt::format("{} has that device or address: give each its own", other.name));
       }
-      if (wanted.size() == kMaxDpdkNics) {
-        throw SetupError(
-            fmt::format("a worker has at most {} DPDK NICs: list fewer", kMaxDpdkNics));
+      if (wanted.size() == kMaxRails) {
+        throw SetupError(fmt::format("a worker has at most {} DPDK NICs: list fewer", kMaxRails));
       }
       wanted.push_back(std::move(nic));
     } catch (const SetupError& error) {
       faults.push_back(fmt::format("{}: {}", printable(first_word(entry)), error.what()));
     }
   }
-  DpdkNics nics = wanted.empty() ? DpdkNics{} : load_module().open(wanted);
+  ListedNics nics = wanted.empty() ? ListedNics{} : load_module().open(wanted);
   nics.faults.insert(nics.faults.begin(), faults.begin(), faults.end());
   return nics;
 }

@@ -12,6 +12,6 @@ namespace sumbox {
 PortSettings parse_dpdk_nic(std::string_view entry);
 
 // `list` is entries with commas between. Throws a SetupError if the module cannot be loaded.
-DpdkNics open_dpdk_nics(std::string_view list);
+ListedNics open_dpdk_nics(std::string_view list);
 
 }  // namespace sumbox

@@ -12,6 +12,7 @@
 #include "net/interface.hpp"
 #include "net/kernel_nic.hpp"
 #include "protocol/wire.hpp"
+#include "worker/dpdk_nics.hpp"
 #include "worker/fork_guard.hpp"
 
 namespace sumbox {
@@ -21,6 +22,23 @@ namespace {
 [[noreturn]] void explain_absence(const std::string& name) {
   require_usable(require_interface(name), 0);
   throw SetupError(fmt::format("interface {} has no IPv4 address: give it one", printable(name)));
+}
+
+ListedNics find_kernel_nics(const std::string& names) {
+  const std::vector<std::shared_ptr<Nic>> all = kernel_nics();
+  ListedNics found;
+  std::istringstream list(names);
+  for (std::string name; std::getline(list >> std::ws, name, ',');) {
+    const size_t before = found.working.size();
+    std::ranges::copy_if(all, std::back_inserter(found.working),
+                         [&](const auto& nic) { return nic->identity().name == name; });
+    try {
+      if (found.working.size() == before) explain_absence(name);
+    } catch (const SetupError& error) {
+      found.faults.emplace_back(error.what());
+    }
+  }
+  return found;
 }
 
 HostNic describe(const Nic& nic, std::span<const message::PortOffer> ports) {
@@ -37,26 +55,21 @@ HostNic describe(const Nic& nic, std::span<const message::PortOffer> ports) {
 }  // namespace
 
 Nics find_nics(const Settings& settings) {
-  std::vector<std::shared_ptr<Nic>> all = kernel_nics();
-  if (settings.ifname.empty()) return {std::move(all)};
+  if (settings.ifname.empty() && settings.dpdk_nics.empty()) return {kernel_nics()};
 
   Nics named{.are_named = true};
   std::vector<std::string> faults;
-  std::istringstream list(settings.ifname);
-  for (std::string name; std::getline(list >> std::ws, name, ',');) {
-    const size_t before = named.all.size();
-    std::ranges::copy_if(all, std::back_inserter(named.all),
-                         [&](const auto& nic) { return nic->identity().name == name; });
-    try {
-      if (named.all.size() == before) explain_absence(name);
-    } catch (const SetupError& error) {
-      faults.emplace_back(error.what());
-    }
-  }
-  if (named.all.empty())
-    throw SetupError(fmt::format("SUMBOX_IFNAME: {}", fmt::join(faults, "; ")));
-  for (const std::string& fault : faults)
-    warn_once(fmt::format("SUMBOX_IFNAME: {}; carrying on with the others", fault));
+  const auto add = [&](const char* variable, const ListedNics& listed) {
+    named.all.insert(named.all.end(), listed.working.begin(), listed.working.end());
+    for (const std::string& fault : listed.faults)
+      faults.push_back(fmt::format("{}: {}", variable, fault));
+  };
+  add("SUMBOX_DPDK", open_dpdk_nics(settings.dpdk_nics));
+  add("SUMBOX_IFNAME", find_kernel_nics(settings.ifname));
+  if (named.all.empty() && faults.empty())
+    throw SetupError("SUMBOX_DPDK and SUMBOX_IFNAME name no NIC: list some, or unset them");
+  if (named.all.empty()) throw SetupError(fmt::format("{}", fmt::join(faults, "; ")));
+  for (const std::string& fault : faults) warn_once(fault + "; carrying on with the others");
   return named;
 }
 

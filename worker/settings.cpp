@@ -100,6 +100,18 @@ class Variables {
     return path.empty() ? "" : trimmed(read_small_file(path, "SUMBOX_TOKEN_FILE"));
   }
 
+  // NAME_3 is for the rank whose number on its server is 3, and NAME for those with none of their
+  // own.
+  std::string for_local_rank(const char* name) const {
+    std::string own = name;
+    for (const char* launcher : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}) {
+      const std::optional<std::string> rank = from_environment(launcher);
+      if (rank && own == name) own = fmt::format("{}_{}", name, *rank);
+    }
+    if (const auto value = from_environment(own.c_str())) return *value;
+    return from_environment(name).value_or(from_site(own.c_str()).value_or(get(nullptr, name)));
+  }
+
  private:
   std::optional<std::string> from_site(const char* name) const {
     const auto found = site_.find(name);
@@ -182,6 +194,9 @@ Settings read_settings(const sumbox_options& options) {
   settings.token = variables.token(options.token);
   settings.ifname = variables.get(options.ifname, "SUMBOX_IFNAME");
   settings.wire = wire_named(variables.get(nullptr, "SUMBOX_WIRE", "fp32"));
+  if (std::string nics = variables.for_local_rank("SUMBOX_DPDK"); nics != "0") {
+    settings.dpdk_nics = std::move(nics);
+  }
   settings.debug = variables.get(nullptr, "SUMBOX_DEBUG", "0") != "0";
   settings.local_first = is_on(std::to_string(options.local_first), "the option local_first");
   settings.may_share_memory =

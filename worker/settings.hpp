@@ -14,6 +14,7 @@ struct Settings {
   uint16_t box_port = 0;
   std::string token;
   std::string ifname;
+  std::string dpdk_nics;      // empty for none
   Type wire = Type::float32;  // what sums of fp32 travel as
   bool debug = false;
   bool local_first = false;

@@ -6,4 +6,7 @@ target_link_libraries(sumbox_bench PUBLIC sumbox_base
 
 add_executable(sumbox-bench box_group.cpp main.cpp)
 target_link_libraries(sumbox-bench PRIVATE sumbox_bench sumbox)
+if(TARGET sumbox_dpdk)
+  add_dependencies(sumbox-bench sumbox_dpdk)  # which it loads with SUMBOX_DPDK
+endif()
 install(TARGETS sumbox-bench)

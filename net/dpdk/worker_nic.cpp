@@ -12,7 +12,7 @@ namespace sumbox::dpdk {
 namespace {
 
 constexpr Duration kShortestNap = 20us;
-constexpr Duration kLongestNap = 5ms;
+constexpr Duration kLongestNap = 10ms;
 constexpr Duration kStationInterval = 100ms;  // for its timers, where frames wake the watcher
 constexpr Duration kMemifHandshake = 5s;
 

@@ -111,6 +111,19 @@ class Rank:
         status = os.waitpid(child, 0)[1]
         return os.read(reader, 1000).decode().split(), status
 
+    def fork_and_join(self):
+        """Returns why a child could not join."""
+        reader, writer = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                Group(key="child")
+            except SumboxError as error:
+                os.write(writer, error.message.encode())
+            os._exit(0)
+        os.close(writer)
+        os.waitpid(child, 0)
+        return os.read(reader, 1000).decode()
+
     def fork_and_linger(self):
         """Leaves a child that lives until the test ends."""
         if (child := os.fork()) == 0:

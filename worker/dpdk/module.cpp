@@ -28,10 +28,10 @@ class OpenNics {
     return *nics;
   }
 
-  DpdkNics open(std::span<const PortSettings> wanted) {
+  ListedNics open(std::span<const PortSettings> wanted) {
     const std::lock_guard lock(mutex_);
     const SignalsBlocked inherited_by_new_threads;
-    DpdkNics result;
+    ListedNics result;
     const auto attempt = [&](const PortSettings& settings, auto step) {
       try {
         step();

@@ -3,17 +3,11 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "base/port_settings.hpp"
 #include "net/nic.hpp"
 
 namespace sumbox {
-
-struct DpdkNics {
-  std::vector<std::shared_ptr<Nic>> working;
-  std::vector<std::string> faults;  // a line for each of the others, which starts with its name
-};
 
 struct DpdkModule {
   static constexpr const char* kFile = "libsumbox_dpdk.so";
@@ -21,7 +15,7 @@ struct DpdkModule {
 
   const char* version;
   // A NIC is opened when it is first asked for, and stays until the process ends.
-  DpdkNics (*open)(std::span<const PortSettings> wanted);
+  ListedNics (*open)(std::span<const PortSettings> wanted);
 };
 
 }  // namespace sumbox

@@ -37,7 +37,7 @@ TEST_CASE("each bad entry of SUMBOX_DPDK is named, with its fix") {
   };
   std::string list = " ,";
   for (const auto& mistake : mistakes) list += mistake.first + ", ";
-  const DpdkNics nics = open_dpdk_nics(list);
+  const ListedNics nics = open_dpdk_nics(list);
   CHECK(nics.working.empty());
   REQUIRE(nics.faults.size() == mistakes.size());
   for (size_t i = 0; i < mistakes.size(); ++i) {

@@ -40,6 +40,20 @@ TEST_CASE_FIXTURE(Site, "options outrank the environment, which outranks the sit
   CHECK(settings.join.job == "option");
 }
 
+TEST_CASE_FIXTURE(Site,
+                  "a local rank's own DPDK NICs outrank the common ones from the same source") {
+  write("SUMBOX_ADDR=box\nSUMBOX_DPDK=common\nSUMBOX_DPDK_1=one\nSUMBOX_DPDK_2=two\n");
+  CHECK(read_settings({}).dpdk_nics == "common");
+  setenv("SLURM_LOCALID", "1", 1);
+  CHECK(read_settings({}).dpdk_nics == "one");
+  setenv("LOCAL_RANK", "2", 1);
+  CHECK(read_settings({}).dpdk_nics == "two");
+  setenv("SUMBOX_DPDK", "0", 1);
+  CHECK(read_settings({}).dpdk_nics.empty());
+  setenv("SUMBOX_DPDK_2", "mine", 1);
+  CHECK(read_settings({}).dpdk_nics == "mine");
+}
+
 TEST_CASE_FIXTURE(Site, "torchrun's rank outranks Open MPI's, which outranks Slurm's") {
   CHECK(read_settings({}).join.size == 2);
   setenv("OMPI_COMM_WORLD_RANK", "2", 1);
