@@ -1,4 +1,6 @@
 // The controller's part in rails: which port each is on, and the notes that they carry.
+#include <algorithm>
+
 #include "control/controller.hpp"
 
 namespace sumbox {
@@ -45,7 +47,7 @@ void Controller::follow_rails(Time now) {
     group.rails.share_out(rates);
     sharing_.set_rails(id, group.loaded_rails());
     running.push_back(&group);
-    loads.push_back(group.rails.loads());
+    loads.push_back(group.rails.loads(std::ranges::max(rates)));
   }
   for (size_t port = 0; port < rates.size(); ++port) {
     if ((ports_down_ >> port & 1) != 0) rates[port] = 0;

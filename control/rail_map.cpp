@@ -82,7 +82,7 @@ void RailMap::share_out(std::span<const double> port_rates) {
   }
 }
 
-std::vector<RailLoad> RailMap::loads() const {
+std::vector<RailLoad> RailMap::loads(double most) const {
   double slowest = std::numeric_limits<double>::infinity();  // which sets every rank's pace
   for (const std::vector<Rail>& rails : ranks_) {
     if (const double rate = rate_of_those_up(rails); rate > 0) slowest = std::min(slowest, rate);
@@ -93,7 +93,7 @@ std::vector<RailLoad> RailMap::loads() const {
     for (const Rail& rail : rails) {
       if (!rail.state.up) continue;
       loads.push_back(
-          {slowest * known_or_common(rail.rate()) / rate, rail.state.reaches, rail.wanted_port});
+          {std::min(slowest * known_or_common(rail.rate()) / rate, most), rail.state.reaches, rail.wanted_port});
     }
   }
   return loads;

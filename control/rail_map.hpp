@@ -34,7 +34,8 @@ class RailMap {
   void share_out(std::span<const double> port_rates);
 
   // For balance_ports(): one for each rail that is up, and then back, with the moves to ask for.
-  std::vector<RailLoad> loads() const;
+  // Whatever its rank claims, no rail weighs more than `most`.
+  std::vector<RailLoad> loads(double most) const;
   std::vector<std::pair<uint32_t, message::Move>> adopt(std::span<const RailLoad> loads);
 
   std::vector<RailReport> report(uint32_t rank, std::span<const PathUsage> paths,

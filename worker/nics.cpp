@@ -21,7 +21,9 @@ namespace {
 // Throws the reason why kernel_nics() does not list it.
 [[noreturn]] void explain_absence(const std::string& name) {
   require_usable(require_interface(name), 0);
-  throw SetupError(fmt::format("interface {} has no IPv4 address: give it one, or if it is in a VRF use `ip vrf exec`", printable(name)));
+  throw SetupError(fmt::format(
+      "interface {} has no IPv4 address: give it one, or if it is in a VRF use `ip vrf exec`",
+      printable(name)));
 }
 
 ListedNics find_kernel_nics(const std::string& names) {
@@ -78,8 +80,9 @@ std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::P
   bool is_any_on_link = false;
   for (const std::shared_ptr<Nic>& nic : nics.all) {
     chosen.push_back({nic, describe(*nic, ports)});
-    is_any_on_link |= !nic->identity().address.is_loopback() &&
- !std::ranges::all_of(chosen.back().routes.routes, &HostNic::Route::has_gateway);
+    is_any_on_link |=
+        !nic->identity().address.is_loopback() &&
+        !std::ranges::all_of(chosen.back().routes.routes, &HostNic::Route::has_gateway);
   }
   // A default route would make a rail of the management network.
   for (ChosenNic& each : chosen) {
@@ -101,7 +104,8 @@ std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::P
   // A host may keep its address on one interface and route by others.
   for (const message::PortOffer& port : ports) {
     if (!rails.empty() || nics.are_named) break;
-    if (const std::shared_ptr<Nic> nic = routed_nic(port.address)) rails.push_back({nic, describe(*nic, ports)});
+    if (const std::shared_ptr<Nic> nic = routed_nic(port.address))
+      rails.push_back({nic, describe(*nic, ports)});
     std::erase_if(rails, [](const ChosenNic& each) { return each.routes.routes.empty(); });
   }
   if (rails.size() > kMaxRails) {

@@ -15,6 +15,7 @@ constexpr uint64_t kMostBytesInFlight = 9 * kMiB / 4;
 constexpr size_t kMostBurstsInATurn = 64;  // so that a flood cannot hold up the heartbeats
 // A NIC that takes nothing for this long must not hold up the others, and its datagrams are lost.
 constexpr Duration kStuckNic = 20ms;
+constexpr Duration kSmallCollective = 500us;
 
 }  // namespace
 
@@ -82,14 +83,15 @@ void Transport::receive(uint32_t ready, Session& session, Time now) {
   bool got_unicast = false;
   for (size_t path = 0; path < paths_.size(); ++path) {
     if ((ready & Poller::kFirstPath << path) != 0)
-      got_unicast |= drain(*paths_[path].channel, session, now);
+      got_unicast |= drain(*paths_[path].channel, false, session, now);
   }
   // An answer tells how many results have been multicast, and those may be waiting here.
   if (multicast_ && (got_unicast || (ready & Poller::kMulticast) != 0))
-    drain(*multicast_, session, now);
+    drain(*multicast_, got_unicast, session, now);
 }
 
-bool Transport::drain(Channel& channel, Session& session, Time now) {
+// A short burst has most likely emptied the channel, and if not the poller will say so.
+bool Transport::drain(Channel& channel, bool to_the_end, Session& session, Time now) {
   for (size_t bursts = 0; bursts < kMostBurstsInATurn; ++bursts) {
     const size_t count = channel.receive(burst_, now);
     if (count == 0) return bursts > 0;
@@ -101,14 +103,18 @@ bool Transport::drain(Channel& channel, Session& session, Time now) {
       session.receive({datagram.bytes.bytes(), datagram.from.endpoint.address, arrived}, now);
       datagram.bytes = {};
     }
+    if (count < burst_.size() && !to_the_end) break;
   }
   return true;
 }
 
 bool Transport::send(Session& session, Time now) {
+  const auto is_idle = [&] { return !session.has_started() || session.stream().in_flight() == 0; };
   // The session is polled even when a channel is stuck, since its timers must run.
   for (flush(now);;) {
+    const bool was_idle = is_idle();
     session.poll(now, outbox_);
+    if (was_idle && !is_idle()) poller_.spin_until(now + kSmallCollective);
     const bool may_have_more = outbox_.full();
     if (!flush(now)) return false;
     if (!may_have_more) return true;

@@ -38,7 +38,7 @@ class Transport final : public Host {
     Time full_since = kNever;
   };
 
-  bool drain(Channel& channel, Session& session, Time now);
+  bool drain(Channel& channel, bool to_the_end, Session& session, Time now);
   bool flush(Time now);
   size_t offer(OpenPath& path, std::span<Outgoing> datagrams, Time now);
 
