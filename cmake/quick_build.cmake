@@ -1,5 +1,5 @@
-# SUMBOX_QUICK_BUILD is for builds that are checked once and thrown away. Each target is one unit, so
-# its headers are parsed once, and only the targets whose speed the tests feel are optimised.
+# SUMBOX_QUICK_BUILD is for builds that are checked once and thrown away. Each target is one unit,
+# so its headers are parsed once, and only the targets whose speed the tests feel are optimised.
 set(optimised_targets sumbox_numeric sumbox_protocol sumbox_lanes simulator test_oracle)
 if(NOT SUMBOX_SANITIZE)
   # All that a packet passes through is tested with the flags that it ships with.

@@ -8,6 +8,7 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export PYTHONPATH=$root/scripts${PYTHONPATH:+:$PYTHONPATH}
 export PATH=$root/.venv/bin:$PATH:/usr/sbin:/sbin
 export CCACHE_BASEDIR=$root # so that build folders with the same flags share what they compile
+unset PYTHONDONTWRITEBYTECODE # or each Python process compiles PyTorch or NumPy anew
 
 # configure FOLDER [CMAKE_OPTION...]; a folder that exists keeps its generator.
 configure() {
@@ -29,8 +30,10 @@ build_programs() {
 # so that ccache has nothing to compile.
 # shellcheck disable=SC2120
 install_package() {
+  local as_setting='s/^(SUMBOX_(WERROR|QUICK_BUILD)):BOOL/--config-settings=cmake.define.\1/p'
+  local same_flags
+  mapfile -t same_flags < <(sed -nE "$as_setting" "$build/CMakeCache.txt")
   CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$jobs \
     python3 -m pip install --quiet --no-build-isolation --no-deps "$root" "$@" \
-    --config-settings "build-dir=$build-wheel" --config-settings \
-    "cmake.define.$(sed -n 's/^\(SUMBOX_WERROR\):BOOL/\1/p' "$build/CMakeCache.txt")"
+    --config-settings "build-dir=$build-wheel" "${same_flags[@]}"
 } >&2

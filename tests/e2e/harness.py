@@ -21,12 +21,13 @@ WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", "--
 
 @cache
 def sanitizer_environment():
-    """Python is not built with the sanitizer, so its runtime has to be loaded first."""
-    runtimes = {"address": "libasan.so", "thread": "libtsan.so"}
+    """Python is not built with clang's sanitizer, so its runtime has to be loaded first."""
+    # Clang 14's shared TSan runtime crashes as it loads, and GCC's has the same interface.
+    runtimes = {"address": "libclang_rt.asan-x86_64.so", "thread": "libtsan.so"}
     runtime = runtimes.get(build.option("SUMBOX_SANITIZE").split(",")[0])
     if not runtime:
         return []
-    path = subprocess.check_output(["c++", f"-print-file-name={runtime}"], text=True).strip()
+    path = subprocess.check_output(["clang", f"-print-file-name={runtime}"], text=True).strip()
     return ["env", f"LD_PRELOAD={path} libstdc++.so.6", "ASAN_OPTIONS=detect_leaks=0"]
 
 
