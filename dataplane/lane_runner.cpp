@@ -21,8 +21,11 @@ LaneRunner::LaneRunner(size_t index, Lane& lane, std::span<const std::unique_ptr
                        std::span<Doorbell> doorbells)
     : index_(index), lane_(lane), doorbells_(doorbells), wanted_core_(index), core_(index) {
   for (const std::unique_ptr<Port>& port : ports) {
-    Queue* queue = index < port->queue_count() ? &port->queue(index) : nullptr;
-    ports_.push_back({queue, index % port->queue_count()});
+    // Ports with a single queue are dealt out, or the first lane would have them all.
+    const size_t queues = port->queue_count();
+    const size_t sender = queues == 1 ? ports_.size() % doorbells.size() : index % queues;
+    Queue* queue = sender == index ? &port->queue(index % queues) : nullptr;
+    ports_.push_back({queue, sender});
     if (queue != nullptr) descriptors_.push_back(queue->descriptor());
   }
   while (inboxes_.size() < doorbells.size()) {

@@ -42,7 +42,7 @@ struct PortStatistics {
   std::vector<std::string> offloads;    // the work that the NIC has agreed to do
 };
 
-// One of the box's links. Queue i is served by core i.
+// One of the box's links. Queue i belongs to lane i, unless it is the only one.
 class Port {
  public:
   virtual ~Port() = default;

@@ -119,6 +119,21 @@ TEST_CASE("a core that has given its lane away does no work") {
   CHECK(cores[2].busy() > before[2]);
 }
 
+TEST_CASE("each lane has its own queue of a port, and ports with a single queue are dealt out") {
+  std::vector<std::unique_ptr<Port>> ports;
+  for (const size_t queues : {1, 1, 2}) ports.push_back(std::make_unique<FakePort>(queues, true));
+  HeapPool pool(16, 2048);
+  CpuEngine engine;
+  std::vector<Doorbell> doorbells(2);
+  for (const uint8_t index : {0, 1}) {
+    Lane lane(index, ports.size(), engine, pool);
+    const LaneRunner runner(index, lane, ports, doorbells);
+    const std::array expected = {ports[index]->queue(0).descriptor(),
+                                 ports[2]->queue(index).descriptor()};
+    CHECK(std::ranges::equal(runner.descriptors(), expected));
+  }
+}
+
 TEST_CASE("polling cores keep their lanes") {
   ThreeCores box(1, false, {.polling = true, .policy = all_on_the_last_core});
   const Time until = std::chrono::steady_clock::now() + 10 * Schedule::kReviewInterval;
