@@ -16,6 +16,7 @@ constexpr Duration kFullSocketRetry = 100us;
 
 Group::Group(const Settings& settings)
     : join_(settings.join),
+      wire_(settings.wire),
       debug_(settings.debug),
       transport_(find_nics(settings), poller_),
       link_(settings),
@@ -50,8 +51,10 @@ void Group::join() {
   }
 }
 
-Ticket Group::post(const sumbox_collective& collective) {
-  const Request request = make_request(collective, join_.rank, join_.size);
+Ticket Group::post(const sumbox_collective& collective) { return post(collective, wire_); }
+
+Ticket Group::post(const sumbox_collective& collective, Type wire) {
+  const Request request = make_request(collective, join_.rank, join_.size, wire);
   const Lock lock(mutex_);
   throw_if_failed();
   const Stream& stream = session_.stream();
@@ -113,7 +116,8 @@ sumbox_info Group::info() {
           .completed = stream.completed() - hidden_,
           .chunks_sent = stream.counts().sent,
           .chunks_resent = stream.counts().resent,
-          .packets_rejected = session_.rejected_packets()};
+          .packets_rejected = session_.rejected_packets(),
+          .wire_type = static_cast<uint32_t>(wire_)};
 }
 
 Group::Progress Group::progress() {

@@ -33,6 +33,8 @@ class Group final : public Collectives {
     std::optional<Failure> failure;
   };
   Progress progress();
+  Type wire() const { return wire_; }
+  Ticket post(const sumbox_collective& collective, Type wire);
   // Fails the group for every rank, unless it has ended. The text follows this rank's name.
   void fail(const Failure& failure);
   // Hides the collectives so far, which must be complete: the next gets ticket 1.
@@ -51,6 +53,7 @@ class Group final : public Collectives {
   void throw_if_failed() const;
 
   const message::Join join_;
+  const Type wire_;
   const bool debug_;
   ProgressThread& progress_ = ProgressThread::instance();
 

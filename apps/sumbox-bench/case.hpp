@@ -48,7 +48,8 @@ struct Case {
   sumbox_op op;
   uint32_t root;
   uint32_t ranks;
-  uint64_t count;  // as in sumbox_collective
+  uint64_t count;                       // as in sumbox_collective
+  uint32_t wire_type = SUMBOX_FLOAT32;  // as in sumbox_info
 
   // How many times `count` the longer buffer holds.
   uint32_t blocks() const {

@@ -8,7 +8,8 @@ namespace sumbox::bench {
 uint64_t run_cases(Group& group, const Options& options,
                    const std::function<void(const std::string&)>& print) {
   const sumbox_info info = group.info();
-  const std::vector<Case> cases = list_cases(options, info.size);
+  std::vector<Case> cases = list_cases(options, info.size);
+  for (Case& test : cases) test.wire_type = info.wire_type;
   const bool prints_table = info.rank == 0 && !options.json;
   if (prints_table) print(table_header(options, info));
 

@@ -36,6 +36,14 @@ Number combine(sumbox_op op, Number a, Number b) {
   }
 }
 
+// What is left of an input or a result once it has crossed the network.
+double after_wire(const Case& test, double value) {
+  const bool adds = test.op == SUMBOX_SUM || test.op == SUMBOX_AVG;
+  const auto* wire = std::ranges::find(kTypes, test.wire_type, &ElementType::id);
+  if (test.type.id != SUMBOX_FLOAT32 || !adds || wire == kTypes.end()) return value;
+  return decode_float(*wire, encode_float(*wire, value));
+}
+
 }  // namespace
 
 double decode_float(const ElementType& type, uint64_t bits) {
@@ -90,7 +98,7 @@ Number Values::fold_inputs(uint64_t position) const {
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     const uint64_t bits = input(rank, position);
     if constexpr (std::is_floating_point_v<Number>) {
-      values[rank] = static_cast<Number>(decode_float(test_.type, bits));
+      values[rank] = static_cast<Number>(after_wire(test_, decode_float(test_.type, bits)));
     } else {
       values[rank] = static_cast<Number>(bits);
     }
@@ -124,7 +132,7 @@ uint64_t Values::reduced(uint64_t position) const {
     case SUMBOX_FLOAT64:
       return encode_float(test_.type, fold_inputs<double>(position));
     default:  // the 16-bit floats too are folded in fp32
-      return encode_float(test_.type, fold_inputs<float>(position));
+      return encode_float(test_.type, after_wire(test_, fold_inputs<float>(position)));
   }
 }
 

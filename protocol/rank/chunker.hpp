@@ -16,6 +16,7 @@ struct Request {
   Chunk collective;  // with offset 0
   std::span<const std::byte> input;
   std::span<std::byte> output;
+  Type wire = Type::float32;  // a 16-bit float, if this is a sum of fp32 that travels as that
 };
 
 // Cuts a rank's collectives into chunks, in order, and says which collectives are complete.
@@ -50,6 +51,7 @@ class Chunker {
     uint64_t last_sequence = 0;
   };
 
+  uint64_t offset_after(const Chunk& chunk) const;
   Ticket latest_conflict() const;
 
   Shape shape_;

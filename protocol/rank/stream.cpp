@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "protocol/rounding.hpp"
+
 namespace sumbox {
 
 Stream::Stream(const Shape& shape, uint32_t rank, const message::Start& start, Rails& rails)
@@ -49,8 +51,8 @@ Verdict Stream::on_result(const Header& header, std::span<const std::byte> paylo
   if (const std::span<std::byte> destination = entry->destination; !destination.empty()) {
     if (payload.empty()) {
       std::memset(destination.data(), 0, destination.size());
-    } else if (payload.size() == destination.size()) {
-      std::memcpy(destination.data(), payload.data(), destination.size());
+    } else if (payload.size() == bytes_in_payload(header.chunk, destination.size())) {
+      unpack(header.chunk, payload, destination.data());
     } else {
       return Verdict::bad_length;
     }
@@ -207,22 +209,21 @@ bool Stream::send_next_chunk(bool starts_burst, Time now, Outbox& outbox) {
     return false;
   }
   auto& [chunk, source, destination] = *piece;
-  const bool has_payload = !is_all_zero(source);
+  const size_t payload_bytes = is_all_zero(source) ? 0 : bytes_in_payload(chunk, source.size());
   // Where only one rank gives, each accounts for its share of that rank's payload.
   const uint64_t bytes = bytes_on_link(kHeaderBytes) +
-                         (copies(chunk.kind) ? destination.size() / shape_.ranks
-                                             : source.size() * static_cast<size_t>(has_payload));
+                         (copies(chunk.kind) ? destination.size() / shape_.ranks : payload_bytes);
   if (!spacer_.admits(chunk, bytes, now)) return false;
 
   Buffer copy;
-  if (has_payload) {
+  if (payload_bytes > 0) {
     copy = rails_.pool().allocate();
     if (!copy) {  // they are all in flight or in the outbox, and either will bring another poll
       spacer_.pause();
       return false;
     }
-    copy.truncate(source.size());
-    std::memcpy(copy.data(), source.data(), source.size());
+    copy.truncate(payload_bytes);
+    pack(chunk, source, copy.data());
   }
   if (copies(chunk.kind) && !source.empty()) {  // the giver needs nothing back
     // In place, its memory may be read-only.

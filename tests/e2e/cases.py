@@ -48,6 +48,7 @@ class Case:
     output_type: str | None = None
     divisor: int | None = None
     values: tuple | None = None  # one for each rank, to fill its input with; by default random
+    wire: str = "float32"  # what the ranks' SUMBOX_WIRE should round this case to
 
     def prepare(self, ranks):
         """For each rank, its request (see rank.py) and the memory that it must get back."""
@@ -70,7 +71,10 @@ class Case:
             return [inputs[self.root]] * ranks
         if self.kind == "all_gather":
             return [np.concatenate(inputs)] * ranks
-        total = oracle.fold(inputs, self.op, self.type, self.output_type, self.divisor)
+        if self.wire == "float32":
+            total = oracle.fold(inputs, self.op, self.type, self.output_type, self.divisor)
+        else:
+            total = oracle.fold_on_wire(inputs, self.op, self.wire, self.divisor)
         if self.kind == "reduce_scatter":
             return np.split(total, ranks)
         gets = range(ranks) if self.kind == "all_reduce" else [self.root]

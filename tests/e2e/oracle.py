@@ -57,3 +57,9 @@ def fold(inputs, op, element, output_element=None, divisor=None):
     if element not in FLOATS:
         return divide_toward_zero(total, divisor) if op == "avg" else total
     return narrow(total / divisor if op == "avg" else total, output_element or element)
+
+
+def fold_on_wire(inputs, op, wire, divisor=None):
+    """fp32 in and out, rounded to `wire` on the way to the box and on the way back."""
+    total = fold([narrow(values, wire) for values in inputs], op, wire, divisor=divisor)
+    return widen(total, wire)

@@ -9,10 +9,25 @@ from sumbox_lab.network import Layout, Network
 from sumbox_lab.privilege import why_no_namespaces
 
 
+def example():
+    return runpy.run_path(str(ROOT / "examples/train_digits.py"))["train"]
+
+
+@pytest.mark.parametrize("wire", ["bf16", pytest.param("fp16", marks=pytest.mark.slow)])
+def test_the_example_learns_with_16_bits_on_the_wire(box, wire):
+    train, before = example(), box.report("ports")[0]["received_bytes"]
+    settings = {"SUMBOX_WIRE": wire, "SUMBOX_LOCAL_REDUCE": "0"}
+    [(accuracy, _)] = set(in_group(box, lambda *_: train(), 4, **settings))
+    print(f"accuracy {accuracy:.1%}")
+    assert accuracy >= 0.96
+    fp32_bytes = 4 * 180 * 26_122 * 4  # ranks, steps, weights
+    assert box.report("ports")[0]["received_bytes"] - before < 0.6 * fp32_bytes
+
+
 def test_the_example_learns_the_same_bits_with_loss_or_not_and_flat_or_local_first(scope):
     if reason := why_no_namespaces():
         pytest.skip(reason)
-    train = runpy.run_path(str(ROOT / "examples/train_digits.py"))["train"]
+    train = example()
     network = Network(scope, Layout(workers=2, driver="socket"))
     box = start_box(network.site)
     hosts = [host for host in network.site.workers for _ in range(2)]

@@ -112,6 +112,7 @@ typedef struct sumbox_info {
   uint64_t chunks_sent;
   uint64_t chunks_resent;
   uint64_t packets_rejected; /* malformed, corrupt or of another group */
+  uint32_t wire_type; /* the sumbox_type that sums and averages of fp32 travel as: SUMBOX_WIRE */
 } sumbox_info;
 
 #define SUMBOX_FOREVER INT64_C(-1)

@@ -53,7 +53,7 @@ void LocalGroup::join() {
 }
 
 Ticket LocalGroup::post(const sumbox_collective& collective) {
-  const Request request = make_request(collective, rank_, blocks_.ranks);
+  const Request request = make_request(collective, rank_, blocks_.ranks, flat_->wire());
   const Lock lock(mutex_);
   throw_if_failed();
   check_room(schedule_.posted() - schedule_.completed());

@@ -70,7 +70,8 @@ bool Pipeline::fold_and_post() {
                              .type = static_cast<uint32_t>(partial.output),
                              .op = static_cast<uint32_t>(whole.op),
                              .output_type = static_cast<uint32_t>(whole.output),
-                             .divisor = whole.divisor});
+                             .divisor = whole.divisor},
+                            piece.wire);
   }
   ++folded_;
   return true;
@@ -100,13 +101,16 @@ bool Pipeline::drain() {
 }
 
 Pipeline::Piece Pipeline::cut_piece() {
-  const auto& [collective, input, output] = uncut_.front();
+  const auto& [collective, input, output, wire] = uncut_.front();
   const Reduction reduction = collective.reduction();
   const uint64_t most = slice_bytes_ / size_of(partial_of(reduction).output) * blocks_.slices();
   const uint64_t left = collective.count - offset_;
-  const Piece piece{reduction, input.data() + offset_ * size_of(reduction.input),
-                    output.data() + offset_ * size_of(reduction.output), std::min(most, left),
-                    left <= most};
+  const Piece piece{reduction,
+                    input.data() + offset_ * size_of(reduction.input),
+                    output.data() + offset_ * size_of(reduction.output),
+                    std::min(most, left),
+                    left <= most,
+                    wire};
   offset_ = piece.is_last ? 0 : offset_ + most;
   if (piece.is_last) uncut_.pop_front();
   return piece;

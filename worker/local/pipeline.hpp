@@ -44,6 +44,7 @@ class Pipeline {
     std::byte* output = nullptr;
     size_t elements = 0;
     bool is_last = false;
+    Type wire = Type::float32;  // the whole's, since partial sums of 16-bit floats are fp32 too
     std::array<Ticket, Blocks::kMaxSlices> tickets{};  // by slice
   };
 

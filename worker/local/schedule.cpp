@@ -33,7 +33,8 @@ void Schedule::advance() {
 Schedule::Ballot Schedule::ballot_of(const Request& request) {
   const Chunk& chunk = request.collective;
   const uint64_t count = suits_pipeline(request) ? chunk.count : 0;
-  const uint64_t how = uint64_t{chunk.divisor} << 24 | static_cast<uint64_t>(chunk.op) << 16 |
+  const uint64_t how = static_cast<uint64_t>(request.wire) << 40 | uint64_t{chunk.divisor} << 24 |
+                       static_cast<uint64_t>(chunk.op) << 16 |
                        static_cast<uint64_t>(chunk.input) << 8 |
                        static_cast<uint64_t>(chunk.output);
   return {count, ~count, how, ~how};

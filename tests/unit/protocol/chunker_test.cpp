@@ -51,5 +51,21 @@ TEST_CASE("no chunk spans two ranks' blocks") {
   CHECK(pieces == decltype(pieces){{0, 64, 0}, {16, 16, 0}, {20, 64, 64}, {36, 16, 16}});
 }
 
+TEST_CASE("the blocks of an all-gather take turns of 32 KiB") {
+  constexpr size_t kCount = 10000;
+  std::vector<std::byte> output(2 * kCount * 4);
+  Request request = sum_of(std::span(output).first(kCount * 4), output);
+  request.collective.kind = Kind::all_gather;
+  Chunker chunker({.ranks = 2, .chunk_bytes = 8192, .window = 8, .lanes = 1, .run = 1}, 0);
+  chunker.post(request);
+
+  std::vector<size_t> offsets;
+  while (const auto piece = chunker.peek()) {
+    offsets.push_back(piece->chunk.offset);
+    chunker.pop(offsets.size() - 1);
+  }
+  CHECK(offsets == decltype(offsets){0, 2048, 4096, 6144, 10000, 12048, 14096, 16144, 8192, 18192});
+}
+
 }  // namespace
 }  // namespace sumbox
