@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import torch.distributed as dist
@@ -33,7 +35,7 @@ class _World:
 _world = _World()
 
 
-def _join(meeting: Meeting) -> Member:
+def _join(meeting: Meeting, local_first: bool) -> Member:
     """Either every rank returns, or every rank raises ObjectionError."""
     options = Options(
         job=meeting.label,
@@ -41,7 +43,7 @@ def _join(meeting: Meeting) -> Member:
         rank=meeting.rank,
         size=meeting.size,
         timeout_ms=milliseconds(_JOIN_SECONDS),
-        local_first=1,
+        local_first=local_first,
     )
     member, objection = None, None
     try:
@@ -61,6 +63,18 @@ def _join(meeting: Meeting) -> Member:
     return member
 
 
+def _join_again(first: Meeting) -> Member | None:
+    """A second group on the box, for every rank or for none."""
+    meeting = Meeting(first.store, first.rank, first.size, timedelta(seconds=_JOIN_SECONDS), False)
+    try:
+        return _join(meeting, local_first=False)
+    except ObjectionError as objection:
+        warnings.warn(
+            f"sumbox: reduce-scatters will not overlap with all-gathers: {objection}", stacklevel=1
+        )
+        return None
+
+
 def create_group(setup: Any, options: object) -> dist.ProcessGroup:
     """torch.distributed calls this on each member of a new group."""
     request = options if isinstance(options, Request) else Request("sumbox", options)
@@ -76,7 +90,7 @@ def create_group(setup: Any, options: object) -> dist.ProcessGroup:
     if _world.has_fallen_back:
         return spare().group
     try:
-        member = _join(meeting)
+        member = _join(meeting, local_first=True)
     except ObjectionError as objection:
         if not meeting.all_allow_fallback:
             raise dist.DistBackendError(
@@ -89,7 +103,7 @@ def create_group(setup: Any, options: object) -> dist.ProcessGroup:
 
     try:
         name = request.backend if request.backend in ("gloo", "nccl") else "sumbox"
-        return SumboxGroup(member, spare(), name, setup.timeout)
+        return SumboxGroup(member, spare(), name, setup.timeout, partial(_join_again, meeting))
     except BaseException as error:
         member.abort(f"it could not make its process group: {error!r}")
         member.close()

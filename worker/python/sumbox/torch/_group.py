@@ -16,6 +16,10 @@ from sumbox.torch._pipeline import Pipeline, Plan
 from sumbox.torch._plans import Planner
 from sumbox.torch._profiler import open_span
 from sumbox.torch._spare import Spare
+from sumbox.torch._work import Work
+
+# A program whose reduce-scatters are all smaller would gain too little for the box's memory.
+_WORTH_A_SECOND_GROUP_BYTES = 1 << 20
 
 
 def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., Any]:
@@ -37,6 +41,8 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
             seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
             span = open_span(f"{self._name}:{title}", arguments[-2:-1])
             work = self._pipeline.submit(plan, seconds, not is_async, span)
+            if plan.scattered_bytes >= _WORTH_A_SECOND_GROUP_BYTES:
+                self._use_both_directions(work)
         if is_async and work is not None and not self._is_coalescing:
             self._unfinished.add(work, arguments)
         return work
@@ -47,7 +53,14 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
 class SumboxGroup(dist.ProcessGroup):
     """Send, receive, gather, scatter and all-to-all are not overridden, so they go to the spare."""
 
-    def __init__(self, member: Member, spare: Spare, name: str, timeout: timedelta) -> None:
+    def __init__(
+        self,
+        member: Member,
+        spare: Spare,
+        name: str,
+        timeout: timedelta,
+        join_again: Callable[[], Member | None],
+    ) -> None:
         info = member.info()
         try:
             super().__init__(spare.store, info["rank"], info["size"])
@@ -57,9 +70,10 @@ class SumboxGroup(dist.ProcessGroup):
         self._member, self._spare, self._name, self._timeout = member, spare.group, name, timeout
         self._planner = Planner(info["rank"], info["size"])
         self._pipeline = Pipeline(member)
+        self._join_again = join_again if info["size"] > 1 else None
         self._unfinished = Unfinished()
         self._is_coalescing = False
-        self._cancel_exit = close_at_exit(self._pipeline.close, member.abort)
+        self._cancel_exit = close_at_exit(self._pipeline.close, self._pipeline.abort)
         _groups.add(self)
 
     allreduce = _routed("allreduce", Planner.all_reduce)
@@ -87,7 +101,7 @@ class SumboxGroup(dist.ProcessGroup):
 
     def info(self) -> dict[str, int]:
         """What was negotiated with the box, and the counters: the fields of sumbox_info."""
-        return self._member.info()
+        return self._pipeline.info()
 
     def getBackendName(self) -> str:
         return self._name
@@ -97,7 +111,7 @@ class SumboxGroup(dist.ProcessGroup):
         self._spare.set_timeout(timeout)
 
     def abort(self) -> None:
-        self._member.abort("its process group was aborted")
+        self._pipeline.abort("its process group was aborted")
         self._leave()
         self._spare.abort()
 
@@ -105,6 +119,20 @@ class SumboxGroup(dist.ProcessGroup):
         if not self._member.is_inherited():
             self._leave()
             self._spare.shutdown()
+
+    def _use_both_directions(self, reduce_scatter: Work) -> None:
+        """A reduce-scatter mostly sends and an all-gather mostly receives, but a group on the box
+        is one stream. Once this call has succeeded, all ranks are here to join a second."""
+        join_again, self._join_again = self._join_again, None
+        if join_again is None:
+            return
+        try:
+            reduce_scatter.has_ended(None)
+            if reduce_scatter.is_success() and (member := join_again()):
+                self._pipeline.scatter_through(member)
+        except BaseException as error:
+            self._pipeline.abort(str(error) or type(error).__name__)
+            raise
 
     def _leave(self) -> None:
         self._cancel_exit()

@@ -20,12 +20,15 @@ from sumbox.torch._work import Work
 Step = AbstractContextManager[Collective]
 Task = Callable[[], None]
 
+_COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
+
 
 @dataclass(frozen=True)
 class Plan:
     steps: list[Step]
     outputs: list[Tensor]
     waits_for_device: bool = False  # entering a step may block
+    scattered_bytes: int = 0  # the input of a reduce-scatter
 
 
 class _Thread:
@@ -55,7 +58,7 @@ class _Thread:
 
 class Pipeline:
     def __init__(self, member: Member) -> None:
-        self._member = member
+        self._members = [member]  # and later the one for reduce-scatters
         self._always_blocks = is_set("SUMBOX_BLOCKING")
         self._order = threading.RLock()  # a signal's handler may call in
         self._calls = 0  # other than from callbacks
@@ -72,39 +75,56 @@ class Pipeline:
         self, plan: Plan, timeout: float, is_blocking: bool, close_span: Task | None
     ) -> Work:
         """`close_span` is called on the receiver when the collective ends."""
-        self._member.check_process()
+        member = self._members[-1 if plan.scattered_bytes else 0]
+        member.check_process()
         own_tasks: list[Task] = []
         try:
             with self._order:
                 announce = partial(self._announce, self._count_call())
-                work = Work(self._member, plan.outputs, announce, close_span)
+                work = Work(member, plan.outputs, announce, close_span)
+                post = partial(self._post, member, plan, work, timeout)
                 is_deferred = plan.waits_for_device or bool(self._unposted)
                 if self._is_closed:
                     work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
                     work.end()
                 elif is_blocking and not (is_deferred or self._latest or close_span):
                     # Waiting here saves two hand-overs between threads.
-                    self._post(plan, work, timeout, own_tasks.append)
+                    post(own_tasks.append)
                 elif is_deferred:
                     self._latest = work
                     self._unposted.add(work)
-                    self._sender.add(partial(self._post, plan, work, timeout, self._receiver.add))
+                    self._sender.add(partial(post, self._receiver.add))
                 else:
                     self._latest = work
-                    self._post(plan, work, timeout, self._receiver.add)
+                    post(self._receiver.add)
             for task in own_tasks:
                 task()
         except BaseException as error:  # Ctrl-C: the buffers may be freed next
-            self._member.abort(str(error) or type(error).__name__)
+            self.abort(str(error) or type(error).__name__)
             raise
         if self._always_blocks or self._announcer.is_current():
             # A callback may wait for this one's future, which would be announced only after it.
             work.has_ended(None)
         return work
 
+    def scatter_through(self, member: Member) -> None:
+        """Gives reduce-scatters a stream of their own. Calls still end in order."""
+        self._members.append(member)
+
+    def abort(self, reason: str) -> None:
+        for member in self._members:
+            member.abort(reason)
+
+    def info(self) -> dict[str, int]:
+        total = self._members[0].info()
+        for member in self._members[1:]:
+            counts = member.info()
+            total |= {name: total[name] + counts[name] for name in _COUNTERS}
+        return total
+
     def close(self) -> None:
         """Gives what is under way some time to end."""
-        if self._member.is_inherited():
+        if self._members[0].is_inherited():
             return
         with self._order:
             if self._is_closed:
@@ -113,14 +133,15 @@ class Pipeline:
             latest = self._latest
         try:
             if latest is not None and not latest.has_ended(CLOSE_SECONDS):
-                self._member.abort("it left with collectives unfinished")
+                self.abort("it left with collectives unfinished")
         except BaseException as error:
-            self._member.abort(type(error).__name__)
+            self.abort(type(error).__name__)
             raise
         finally:
             for thread in (self._sender, self._receiver, self._announcer):
                 thread.stop()
-            self._member.close()
+            for member in self._members:
+                member.close()
 
     def _count_call(self) -> int:
         """Refuses a callback's call that a later one overtook, as it may not have elsewhere."""
@@ -141,17 +162,19 @@ class Pipeline:
 
         self._announcer.add(run)
 
-    def _post(self, plan: Plan, work: Work, timeout: float, later: Callable[[Task], None]) -> None:
+    def _post(
+        self, member: Member, plan: Plan, work: Work, timeout: float, later: Callable[[Task], None]
+    ) -> None:
         interrupts = _interrupts.count()
         try:
             for step in plan.steps:
                 with ExitStack() as entered:
-                    work.ticket = self._member.post(entered.enter_context(step))
+                    work.ticket = member.post(entered.enter_context(step))
                     posted = entered.pop_all()
-                later(partial(self._finish, work, posted, work.ticket, timeout, interrupts))
+                later(partial(self._finish, member, work, posted, work.ticket, timeout, interrupts))
         except Exception as error:
             work.fail(error)
-            self._member.abort(str(error))  # or the other ranks would wait for this one
+            self.abort(str(error))  # or the other ranks would wait for this one
         except BaseException as error:  # Ctrl-C
             work.fail(SumboxError(Status.ABORTED, type(error).__name__))
             raise
@@ -160,7 +183,13 @@ class Pipeline:
             self._unposted.discard(work)
 
     def _finish(
-        self, work: Work, step: ExitStack, ticket: int, timeout: float, interrupts: int
+        self,
+        member: Member,
+        work: Work,
+        step: ExitStack,
+        ticket: int,
+        timeout: float,
+        interrupts: int,
     ) -> None:
         patient_until = time.monotonic() + _interrupts.GRACE_SECONDS
 
@@ -169,9 +198,10 @@ class Pipeline:
 
         try:
             with step:
-                self._member.finish(ticket, timeout, is_interrupted)
+                member.finish(ticket, timeout, is_interrupted)
         except Exception as error:
             work.fail(error)
+            self.abort(str(error))  # the members fail together
 
     def _end(self, work: Work) -> None:
         work.end()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sumbox._library import Collective, Kind
-from sumbox.torch._pipeline import Plan
+from sumbox.torch._pipeline import Plan, Step
 from sumbox.torch._staging import Stage
 from sumbox.torch._tensors import Form, copying, is_dense, is_plain, plain_copy, reducing, write
 
@@ -101,7 +101,8 @@ class Planner:
         forms = [reducing(Kind.REDUCE_SCATTER, block, options.reduceOp) for block in blocks]
         if None in forms or not self._fit(wholes, blocks):
             return None
-        return Plan(list(map(self._scatter, filter(None, forms), blocks, wholes)), blocks)
+        steps: list[Step] = list(map(self._scatter, filter(None, forms), blocks, wholes))
+        return Plan(steps, blocks, scattered_bytes=self._size * sum(t.nbytes for t in blocks))
 
     def _has_root(self, tensors: list[Tensor], options: Any) -> bool:
         return len(tensors) == 1 and options.rootTensor == 0 and 0 <= options.rootRank < self._size
