@@ -22,17 +22,17 @@ class Patience {
   bool may_spin(Time now) const { return now - last_work_ < spin(); }
 
   // The longer the pause, the longer the nap: an eighth more delay, for next to no CPU. A group's
-  // next step waits for a millisecond at most, or for a two-hundredth of a long pause.
+  // next step waits for a millisecond at most, or for a hundredth of a long pause.
   Duration nap(Time now, bool has_groups) const {
     const Duration pause = now - last_work_;
-    const Duration bearable = has_groups ? std::max<Duration>(1ms, pause / 200) : kLongestNap;
+    const Duration bearable = has_groups ? std::max<Duration>(1ms, pause / 100) : kLongestNap;
     return std::clamp(std::min(pause / 8, bearable), kShortestNap, kLongestNap);
   }
 
   static constexpr Duration kShortestNap = 20us;
 
  private:
-  static constexpr Duration kLongestNap = 10ms;
+  static constexpr Duration kLongestNap = 25ms;
   static constexpr Duration kLongestSpin = 100us;
   static constexpr Duration kMostCredit = 1ms;
   static constexpr int kWorkForEachSpin = 4;

@@ -135,9 +135,9 @@ TEST_CASE("naps grow with the pause, and more slowly while a group may resume") 
   CHECK(patience.nap(start, true) == Patience::kShortestNap);
   CHECK(patience.nap(start + 4ms, true) == 500us);
   CHECK(patience.nap(start + 100ms, true) == 1ms);
-  CHECK(patience.nap(start + 100ms, false) == 10ms);
-  CHECK(patience.nap(start + 1s, true) == 5ms);
-  CHECK(patience.nap(start + 1h, true) == 10ms);
+  CHECK(patience.nap(start + 100ms, false) == 12500us);
+  CHECK(patience.nap(start + 1s, true) == 10ms);
+  CHECK(patience.nap(start + 1h, true) == 25ms);
 }
 
 }  // namespace
