@@ -4,6 +4,10 @@ endif()
 
 add_library(test_host_grid STATIC host_grid.cpp)
 target_include_directories(test_host_grid PUBLIC ${PROJECT_SOURCE_DIR})
+if(NOT SUMBOX_SANITIZE)
+  # This is the emulated GPU, which even in a quick build must not be taken for hung.
+  set_source_files_properties(host_grid.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 
 add_library(test_batches STATIC batches.cpp)
 target_link_libraries(test_batches PUBLIC sumbox_gpu_reduce test_main test_oracle)
