@@ -120,7 +120,7 @@ std::variant<GroupRecord*, Failure> Controller::group_for(const message::Join& j
                     join.rank, join.job, holder.pid, holder.host, join.pid, join.host)};
   }
   if (join.size != roster.size()) {
-    const Failure failure{
+    Failure failure{
         Status::mismatch,
         fmt::format("ranks disagree about the size of job \"{}\": {} says {} and {} says {}",
                     join.job, roster.name_first_member(), roster.size(),
