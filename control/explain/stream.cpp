@@ -78,7 +78,7 @@ Finding Stream::by_surest_sign() const {
   if (auto found = full_core()) return *found;
   if (auto found = standing_queue()) return *found;
   if (auto found = loss_above(kLightLoss)) return *found;
-  if (auto found = narrow_window()) return *found;
+  if (auto found = full_flight()) return *found;
   return slow_ranks();
 }
 
@@ -221,6 +221,11 @@ std::optional<Finding> Stream::loss_above(double share) const {
 // A link that is slower than it is said to be shows only by the queue in front of it.
 std::optional<Finding> Stream::standing_queue() const {
   std::vector<Rail> rails = rails_;
+  // A rail that has never been empty does not know its shortest round trip, but its fellows may.
+  const double quickest = std::ranges::min(rails, {}, &Rail::round_trip_seconds).round_trip_seconds;
+  for (Rail& rail : rails) {
+    rail.queue_seconds = std::max(rail.queue_seconds, rail.round_trip_seconds - quickest);
+  }
   std::ranges::sort(rails, {}, &Rail::queue_seconds);
   const Rail& worst = rails.back();
   if (worst.queue_seconds < kLongQueueSeconds) return std::nullopt;
@@ -260,12 +265,20 @@ std::optional<Finding> Stream::standing_queue() const {
   return found;
 }
 
-std::optional<Finding> Stream::narrow_window() const {
+std::optional<Finding> Stream::full_flight() const {
   const double round_trip =
       std::ranges::max(rails_, {}, &Rail::round_trip_seconds).round_trip_seconds;
   const double in_flight = group_.chunks / seconds_ * round_trip;  // by Little's law
   const uint32_t most = Shape{.window = group_.window}.max_in_flight();
-  if (in_flight < kFull * most) return std::nullopt;
+  if (in_flight < kFull * most) {
+    if (in_flight < kFull * group_.in_flight_limit || round_trip < kLongQueueSeconds) {
+      return std::nullopt;
+    }
+    return Finding{.cause = Cause::network,
+                   .summary = "the way to the box is long, or slower than the box is told",
+                   .evidence = {fmt::format("a round trip takes {}, with all in flight that may be",
+                                            delay_text(round_trip))}};
+  }
   return Finding{
       .cause = Cause::window,
       .summary = "the group's window is too narrow for its round trip",

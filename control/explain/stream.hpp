@@ -29,7 +29,7 @@ class Stream {
   std::optional<Finding> full_core() const;
   std::optional<Finding> loss_above(double share) const;
   std::optional<Finding> standing_queue() const;
-  std::optional<Finding> narrow_window() const;
+  std::optional<Finding> full_flight() const;
   Finding slow_ranks() const;
   Finding by_surest_sign() const;
 

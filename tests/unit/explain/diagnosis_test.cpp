@@ -135,7 +135,7 @@ TEST_CASE_FIXTURE(TwoReports, "a rank is late only if it stands out, and has no 
   }
   SUBCASE("behind a long path") {
     rail(2).round_trip_seconds = 0.02;
-    expected = "job 60%, job 40%";
+    expected = "worker_link gpu2 60%, job 40%";
   }
   CHECK(causes() == expected);
 }
