@@ -10,6 +10,7 @@ namespace sumbox {
 namespace {
 
 constexpr double kFull = 0.85;
+constexpr double kFullCore = 0.75;  // its busy time leaves out waking and waiting for a CPU
 constexpr double kHeavyLoss = 0.02;
 constexpr double kLightLoss = 0.005;
 constexpr uint64_t kFewestLosses = 5;
@@ -185,7 +186,7 @@ std::optional<Finding> Stream::full_core() const {
   for (const auto& [name, rail] : all_) all_bytes += rail.received_bytes;
   const double busy = std::ranges::max(cores, {}, &CoreReport::busy_seconds).busy_seconds;
   const double load = per_second(busy * ratio(own_bytes, all_bytes), busy);
-  if (load < kFull) return std::nullopt;
+  if (load < kFullCore) return std::nullopt;
   return Finding{
       .cause = Cause::box_cores,
       .summary = "the box's cores are full",
