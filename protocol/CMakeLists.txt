@@ -13,4 +13,5 @@ target_include_directories(sumbox_protocol SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_link_libraries(sumbox_protocol
   PUBLIC sumbox_base sumbox_numeric
   PRIVATE nlohmann_json::nlohmann_json ${SODIUM_LIBRARY})
-set_source_files_properties(digest_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+# GCC leaves XXH3's inner loop rolled, which takes about 1.4 times as long.
+set_source_files_properties(digest_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-funroll-loops")

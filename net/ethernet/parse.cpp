@@ -1,7 +1,5 @@
 #include "net/ethernet/parse.hpp"
 
-#include <cstring>
-
 #include "net/ethernet/headers.hpp"
 
 namespace sumbox::ethernet {
@@ -9,12 +7,11 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
+// In place: the headers are made of bytes, and reading a field of a fresh copy stalls the CPU.
 template <class Header>
-std::optional<Header> peek(Bytes bytes) {
-  if (bytes.size() < sizeof(Header)) return std::nullopt;
-  Header header;
-  std::memcpy(&header, bytes.data(), sizeof header);
-  return header;
+const Header* peek(Bytes bytes) {
+  static_assert(alignof(Header) == 1);
+  return bytes.size() < sizeof(Header) ? nullptr : reinterpret_cast<const Header*>(bytes.data());
 }
 
 bool is_group(const Mac& mac) { return (mac[0] & 1) != 0; }
@@ -26,8 +23,8 @@ bool is_one_host(const Peer& peer) {
 }
 
 Frame parse_arp(const Identity& self, Bytes packet) {
-  const auto arp = peek<ArpPacket>(packet);
-  if (!arp) return Drop::truncated;
+  const auto* arp = peek<ArpPacket>(packet);
+  if (arp == nullptr) return Drop::truncated;
   if (arp->format != ArpPacket::kFormat || is_group(arp->sender_mac)) return Drop::other_protocol;
   const Ipv4 us = self.subnet.address;
   // Our own announcement may be reflected, and must not be answered.
@@ -36,34 +33,35 @@ Frame parse_arp(const Identity& self, Bytes packet) {
                             arp->sender_mac != self.mac};
 }
 
-Frame parse_udp(const Identity& self, Peer from, Ipv4 to, Bytes datagram) {
-  const auto udp = peek<UdpHeader>(datagram);
-  if (!udp || udp->total_bytes != datagram.size()) return Drop::bad_udp_header;
+Frame parse_udp(const Identity& self, const Peer& from, Ipv4 to, Bytes datagram) {
+  const auto* udp = peek<UdpHeader>(datagram);
+  if (udp == nullptr || udp->total_bytes != datagram.size()) return Drop::bad_udp_header;
   const uint16_t port = udp->destination_port;
   const bool is_ours = port >= self.udp_port && port < self.udp_port + self.lanes;
   if (!is_ours && !to.is_multicast()) return Drop::other_udp_port;
-  from.endpoint.port = udp->source_port;
-  return Udp{from, {to, port}, datagram.subspan(sizeof(UdpHeader))};
+  const Peer sender{{from.endpoint.address, udp->source_port}, from.next_hop};
+  return Udp{sender, {to, port}, datagram.subspan(sizeof(UdpHeader))};
 }
 
 Frame parse_icmp(const Peer& from, Bytes message) {
-  const auto icmp = peek<MessageHeader>(message);
-  if (!icmp || checksum_of(message) != 0) return Drop::bad_icmp;
+  const auto* icmp = peek<MessageHeader>(message);
+  if (icmp == nullptr || checksum_of(message) != 0) return Drop::bad_icmp;
   if (icmp->type != MessageHeader::kEchoRequest) return Drop::other_protocol;
   return Ping{from, message};
 }
 
 Frame parse_igmp(Ipv4 from, Bytes message) {
-  const auto igmp = peek<MessageHeader>(message);
-  if (!igmp || igmp->type != MessageHeader::kMembershipQuery || checksum_of(message) != 0) {
+  const auto* igmp = peek<MessageHeader>(message);
+  if (igmp == nullptr || igmp->type != MessageHeader::kMembershipQuery ||
+      checksum_of(message) != 0) {
     return Drop::other_protocol;
   }
   return IgmpQuery{from, Ipv4{igmp->rest}};
 }
 
 Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes packet) {
-  const auto ip = peek<Ipv4Header>(packet);
-  if (!ip) return Drop::truncated;
+  const auto* ip = peek<Ipv4Header>(packet);
+  if (ip == nullptr) return Drop::truncated;
   const size_t header_bytes = 4 * (ip->version_and_words & 0xf);
   const size_t total_bytes = ip->total_bytes;
   if (ip->version_and_words >> 4 != 4 || header_bytes < sizeof(Ipv4Header) ||
@@ -95,15 +93,16 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
 
 }  // namespace
 
-Frame parse(const Identity& self, Bytes frame, std::optional<uint16_t> stripped_tag) {
-  const auto link = peek<EthernetHeader>(frame);
-  if (!link) return Drop::truncated;
+// After so many early returns, GCC would take a good frame for rare and optimise it for size.
+[[gnu::hot]] Frame parse(const Identity& self, Bytes frame, std::optional<uint16_t> stripped_tag) {
+  const auto* link = peek<EthernetHeader>(frame);
+  if (link == nullptr) return Drop::truncated;
   Bytes packet = frame.subspan(sizeof(EthernetHeader));
   uint16_t type = link->type;
   uint16_t tag_control = stripped_tag.value_or(0);
   if (type == kTypeVlan && !stripped_tag) {
-    const auto tag = peek<VlanTag>(packet);
-    if (!tag) return Drop::truncated;
+    const auto* tag = peek<VlanTag>(packet);
+    if (tag == nullptr) return Drop::truncated;
     packet = packet.subspan(sizeof(VlanTag));
     type = tag->type;
     tag_control = tag->control;

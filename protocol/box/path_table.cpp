@@ -48,7 +48,8 @@ bool PathTable::follow(const Arrival& arrival, Outbox& outbox) {
     if (outbox.size() < kOutboxRoomForAnswers) outbox.push(seal(reply_to(arrival), arrival.from));
     return false;
   }
-  confirm(arrival);  // its next hop may have changed
+  const Mac& next_hop = path(arrival.header.rank, arrival.header.path).peer.next_hop;
+  if (next_hop != arrival.from.next_hop) confirm(arrival);
   listen(arrival.header.rank,
          arrival.header.has(flag::kMulticast) ? std::optional(arrival.port) : std::nullopt);
   return true;
