@@ -11,6 +11,8 @@ endif()
 add_executable(benchmark_allocate allocate_benchmark.cpp)
 target_link_libraries(benchmark_allocate PRIVATE sumbox_sharing)
 
+add_subdirectory(generator)
+
 add_executable(benchmark_engines engines/main.cpp engines/split.cpp engines/sweep.cpp)
 target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_gpu_reduce)
 
