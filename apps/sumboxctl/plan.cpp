@@ -99,9 +99,9 @@ std::vector<std::string> notes_on(const Cluster& cluster, const Sizing& sizing) 
 std::vector<std::string> assumptions_of(const Cluster& cluster) {
   return {
       fmt::format("a core handles {} of input{}", to_string(cluster.core),
-                  cluster.core != kMeasuredFoldRate
+                  cluster.core != kMeasuredCoreRate
                       ? ""
-                      : ", as measured for the fp32 fold alone on a Zen 3 core; packets cost more"),
+                      : ", as measured with 8 KiB packets over memif on a Zen 3 core"),
       fmt::format("a round trip takes {} us{}", cluster.round_trip / 1us,
                   cluster.round_trip != kMeasuredRoundTrip ? "" : ", as measured on virtual links"),
       fmt::format("the MTU is {}, no packet is lost, and the ring wastes none of its links",

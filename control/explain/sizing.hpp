@@ -8,8 +8,8 @@
 
 namespace sumbox {
 
-// The defaults are the measurements in docs/engines.md and docs/performance.md.
-inline constexpr Rate kMeasuredFoldRate{71'200'000'000};  // 8.9 GB/s of fp32, from memory
+// The defaults are the measurements in docs/core-cost.md and docs/performance.md.
+inline constexpr Rate kMeasuredCoreRate{37'800'000'000};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
 
 struct Cluster {
@@ -21,7 +21,7 @@ struct Cluster {
   Rate port;
   std::optional<uint32_t> ports;  // by default as many as are needed, up to what a box takes
   uint32_t mtu = 9000;
-  Rate core = kMeasuredFoldRate;  // the input that one core handles
+  Rate core = kMeasuredCoreRate;  // the input that one core handles
   Duration round_trip = kMeasuredRoundTrip;
 };
 

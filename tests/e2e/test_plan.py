@@ -21,9 +21,9 @@ def test_the_gain_is_that_of_one_copy_against_a_rings_two():
     found = plan("--servers 16 --link 25gbit --port 100gbit")
     assert found["ports"] == 4
     assert found["gain"] == pytest.approx(0.98 * 30 / 16)
-    # A frame of 9026 bytes on the link carries 8896, and a core folds 8.9 GB/s.
+    # A frame of 9026 bytes on the link carries 8896, and a core takes in 37.8 Gbit/s.
     assert found["speed_bits_per_second"] == pytest.approx(0.98 * 25e9 * 8896 / 9026)
-    assert found["cores"] == 6
+    assert found["cores"] == 11
     assert plan("--servers 16 --link 25gbit --port 100gbit --core 10gbit")["cores"] == 39
 
 
