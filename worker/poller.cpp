@@ -1,6 +1,5 @@
 #include "worker/poller.hpp"
 
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
@@ -27,19 +26,11 @@ void Poller::watch(int descriptor, uint32_t source) {
 void Poller::ignore(int descriptor) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr); }
 
 uint32_t Poller::wait(Time until) const {
-  while (clock_now() < std::min(until, spin_until_.load(std::memory_order_relaxed))) {
-    sched_yield();  // the box, or another rank, may need this very core
-    if (const uint32_t ready = collect(0)) return ready;
-  }
   int timeout_ms = -1;
   if (until != kNever) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - clock_now());
     timeout_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
   }
-  return collect(timeout_ms);
-}
-
-uint32_t Poller::collect(int timeout_ms) const {
   std::array<epoll_event, 32> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
   uint32_t ready = 0;

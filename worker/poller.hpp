@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "base/units.hpp"
@@ -22,9 +21,6 @@ class Poller {
   // Returns the sources that are ready, or none by `until`. This alone needs no lock.
   uint32_t wait(Time until) const;
 
-  // Until then wait() stays on the CPU: being put to sleep and woken takes longer than the answer.
-  void spin_until(Time until) { spin_until_.store(until, std::memory_order_relaxed); }
-
   // The timer is only ever moved earlier: a needless turn costs less than setting it each time.
   void wake_by(Time deadline);
   void clear_timer();
@@ -32,9 +28,6 @@ class Poller {
   int descriptor() const { return epoll_.get(); }
 
  private:
-  uint32_t collect(int timeout_ms) const;
-
-  std::atomic<Time> spin_until_{Time{}};
   Descriptor epoll_;
   Descriptor timer_;
   Time timer_due_ = kNever;

@@ -15,7 +15,6 @@ constexpr uint64_t kMostBytesInFlight = 9 * kMiB / 4;
 constexpr size_t kMostBurstsInATurn = 64;  // so that a flood cannot hold up the heartbeats
 // A NIC that takes nothing for this long must not hold up the others, and its datagrams are lost.
 constexpr Duration kStuckNic = 20ms;
-constexpr Duration kSmallCollective = 500us;
 
 }  // namespace
 
@@ -109,12 +108,9 @@ bool Transport::drain(Channel& channel, bool to_the_end, Session& session, Time 
 }
 
 bool Transport::send(Session& session, Time now) {
-  const auto is_idle = [&] { return !session.has_started() || session.stream().in_flight() == 0; };
   // The session is polled even when a channel is stuck, since its timers must run.
   for (flush(now);;) {
-    const bool was_idle = is_idle();
     session.poll(now, outbox_);
-    if (was_idle && !is_idle()) poller_.spin_until(now + kSmallCollective);
     const bool may_have_more = outbox_.full();
     if (!flush(now)) return false;
     if (!may_have_more) return true;

@@ -32,7 +32,6 @@ class Stream {
 
   Ticket posted() const { return chunker_.posted(); }
   Ticket completed() const { return chunker_.completed(); }
-  uint32_t in_flight() const { return window_.in_flight(); }
   // The box has not been heard to make progress, nor to wait for anyone else.
   bool is_cut_off(Time now) const { return window_.in_flight() > 0 && timer_.has_given_up(now); }
   // Whom the box last said that the lowest missing chunk waits for.
