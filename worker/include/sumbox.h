@@ -75,7 +75,7 @@ typedef struct sumbox_options {
   const char* token;   /* SUMBOX_TOKEN, or what the file SUMBOX_TOKEN_FILE holds */
   const char* job;     /* SUMBOX_JOB: the name that operators see */
   const char* key;     /* tells a job's groups apart: ranks meet by tenant, job and key */
-  const char* ifname;  /* SUMBOX_IFNAME: by default the route to the box decides */
+  const char* ifname;  /* SUMBOX_IFNAME: comma-separated; by default all that reach the box */
   uint32_t rank;
   uint32_t size;      /* 1 to 1024; 0 takes rank and size from torchrun, Open MPI or Slurm */
   int64_t timeout_ms; /* how long to wait for the other ranks: 5 minutes by default */
