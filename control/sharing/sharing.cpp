@@ -75,7 +75,9 @@ void Sharing::remove(GroupId id) {
   if (member == members_.end()) return;
   demands_.erase(demands_.begin() + (member - members_.begin()));
   members_.erase(member);
-  place_all();
+  // The next tick hands its share on. A killed job or a dead host ends all its groups at once, and
+  // allocating after each of a thousand would hold up the heartbeats for seconds.
+  has_new_rails_ = true;
 }
 
 void Sharing::reconfigure() {

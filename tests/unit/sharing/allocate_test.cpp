@@ -153,6 +153,23 @@ TEST_CASE("a long transfer keeps its share through a hiccup, and a short one let
   CHECK(cluster.pace_of(1) == about(980));
 }
 
+TEST_CASE("groups that end together cost one allocation, at the next tick") {
+  Cluster cluster;
+  cluster.add(0, "b", kUnlistedRails);
+  std::map<GroupId, Rate> wishes = {{0, kAll}};
+  for (GroupId id = 1; id <= 20; ++id) {
+    cluster.add(id, "a", kUnlistedRails);
+    wishes[id] = kAll;
+  }
+  cluster.run(10ms, wishes);
+  CHECK(cluster.pace_of(0) == about(245));
+
+  for (GroupId id = 1; id <= 20; ++id) cluster.sharing.remove(id);
+  CHECK(cluster.actions.empty());
+  cluster.run(1ms, {{0, kAll}});
+  CHECK(cluster.pace_of(0) == about(980));
+}
+
 TEST_CASE("a tenant that leaves the topology keeps its policy while its groups run") {
   Cluster cluster;
   cluster.add(0, "a", kUnlistedRails);
