@@ -4,6 +4,31 @@
 #include "net/dpdk/ethdev_port.hpp"
 
 namespace sumbox::dpdk {
+namespace {
+
+void add_pools(EalNeeds& needs, size_t pools, const PoolShape& shape) {
+  needs.pools += pools;
+  needs.mbufs += pools * shape.mbufs;
+  needs.dma_bytes += pools * shape.dma_bytes();
+}
+
+EalNeeds needs_of_devices(std::span<const PortSettings> ports, size_t most_queues) {
+  EalNeeds needs;
+  for (const PortSettings& port : ports) {
+    if (port.driver == Driver::pci) needs.pci_devices.push_back(pci_address(port.device));
+    if (port.driver == Driver::af_xdp) add_pools(needs, most_queues, kXdpPoolShape);
+  }
+  return needs;
+}
+
+// The thread that starts DPDK gets a cache too.
+PoolShape shape_for(size_t cores, size_t buffers, size_t buffer_bytes, bool for_dma) {
+  PoolShape shape = MbufPool::shape_for(buffers + (cores + 1) * Mempool::kMostCached, buffer_bytes);
+  shape.for_dma = for_dma;
+  return shape;
+}
+
+}  // namespace
 
 size_t check_port(const PortSettings& settings, size_t cores) {
   const DevicePlan plan = plan_device(settings, cores);
@@ -12,18 +37,25 @@ size_t check_port(const PortSettings& settings, size_t cores) {
 
 std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t cores,
                                     size_t buffers, size_t buffer_bytes) {
-  EalNeeds needs;
-  for (const PortSettings& port : ports) {
-    if (port.driver == Driver::pci) needs.pci_devices.push_back(pci_address(port.device));
-    if (port.driver == Driver::af_xdp) needs.mbufs += cores * kXdpPoolShape.mbufs;
-  }
-  // The thread that starts DPDK gets a cache too.
-  PoolShape shape = MbufPool::shape_for(buffers + (cores + 1) * Mempool::kMostCached, buffer_bytes);
-  shape.for_dma = !needs.pci_devices.empty();
-  needs.mbufs += shape.mbufs;
-  needs.dma_bytes = shape.dma_bytes();
+  EalNeeds needs = needs_of_devices(ports, cores);
+  const PoolShape shape = shape_for(cores, buffers, buffer_bytes, !needs.pci_devices.empty());
+  add_pools(needs, 1, shape);
   start_eal(needs);
   return std::make_unique<MbufPool>(shape, buffer_bytes);
+}
+
+std::unique_ptr<PortPool> open_worker_pool(const PortSettings& nic,
+                                           std::span<const PortSettings> all, size_t buffers) {
+  const auto shape_of = [buffers](const PortSettings& each) {
+    const bool is_pci = each.driver == Driver::pci;
+    return shape_for(1, buffers + (is_pci ? kPciRingBuffers : 0), each.mtu - kIpAndUdpBytes,
+                     is_pci);
+  };
+  // DPDK's heap may not be able to grow, so it starts with room for the other NICs' pools too.
+  EalNeeds needs = needs_of_devices(all, XDP_MAX_QUEUES);
+  for (const PortSettings& each : all) add_pools(needs, 1, shape_of(each));
+  start_eal(needs);
+  return std::make_unique<MbufPool>(shape_of(nic), nic.mtu - kIpAndUdpBytes);
 }
 
 std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool) {

@@ -18,6 +18,10 @@ size_t check_port(const PortSettings& settings, size_t cores);
 // more for the cores' caches.
 std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t cores,
                                     size_t buffers, size_t buffer_bytes);
+// The same for a worker that has `all` these NICs, each with a pool of its own. The pool has
+// `buffers`, and more for the NIC's rings.
+std::unique_ptr<PortPool> open_worker_pool(const PortSettings& nic,
+                                           std::span<const PortSettings> all, size_t buffers);
 
 // `pool` is one from open_pool().
 std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool);

@@ -161,7 +161,6 @@ DevicePlan plan_memif(const PortSettings& settings, bool is_client) {
 }
 
 DevicePlan plan_pci(const PortSettings& settings, size_t cores) {
-  constexpr uint16_t kRingFrames = 2048;
   const std::string address = pci_address(settings.device);
   const fs::path folder = fs::path("/sys/bus/pci/devices") / address;
   std::error_code ignored;
@@ -177,10 +176,9 @@ DevicePlan plan_pci(const PortSettings& settings, size_t cores) {
         "PCI device {0} is bound to {1}: run `modprobe vfio-pci; dpdk-devbind.py -b vfio-pci {0}`",
         address, bound.empty() ? "no driver" : bound));
   }
-  // Each frame to send is two mbufs, and may be the last to hold its payload's.
   return {.queues = cores,
-          .ring_frames = kRingFrames,
-          .ring_buffers = kRingFrames + kRingFrames / 2 * 3,
+          .ring_frames = kPciRingFrames,
+          .ring_buffers = kPciRingBuffers,
           .fix =
               "run as root, with the IOMMU on or hugepages reserved, and install the NIC's "
               "librte-net driver"};

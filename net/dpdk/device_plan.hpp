@@ -37,5 +37,8 @@ constexpr uint16_t frame_room(uint32_t mtu) {
 }
 
 inline constexpr uint16_t kXdpRingFrames = 2048;  // fixed by the driver
+inline constexpr uint16_t kPciRingFrames = 2048;
+// Each frame to send is two mbufs, and may be the last to hold its payload's.
+inline constexpr size_t kPciRingBuffers = kPciRingFrames + kPciRingFrames / 2 * 3;
 
 }  // namespace sumbox::dpdk

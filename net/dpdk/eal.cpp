@@ -4,6 +4,7 @@
 #include <rte_eal.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <rte_mempool.h>
 #include <sched.h>
 
 #include <atomic>
@@ -34,7 +35,9 @@ ssize_t keep_first_line(void* /*cookie*/, const char* text, size_t size) {
 std::vector<std::string> eal_arguments(const EalNeeds& needs) {
   constexpr size_t kBaseBytes = 64 * kMiB;
   constexpr size_t kBytesForEachMbuf = 64;
-  const size_t heap_bytes = kBaseBytes + needs.mbufs * kBytesForEachMbuf + needs.dma_bytes;
+  constexpr size_t kBytesForEachPool = RTE_MAX_LCORE * sizeof(rte_mempool_cache);
+  const size_t heap_bytes = kBaseBytes + needs.pools * kBytesForEachPool +
+                            needs.mbufs * kBytesForEachMbuf + needs.dma_bytes;
 
   std::vector<std::string> arguments = {"sumboxd", "--no-telemetry", "--log-level=*:error",
                                         "--log-level=lib.eal:error",

@@ -8,6 +8,7 @@ namespace sumbox::dpdk {
 
 struct EalNeeds {
   std::vector<std::string> pci_devices;
+  size_t pools = 0;
   size_t mbufs = 0;      // in all pools, whose bookkeeping lies in DPDK's heap
   size_t dma_bytes = 0;  // of that heap, for mbufs that a PCI device will use
 };

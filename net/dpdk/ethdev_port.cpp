@@ -35,6 +35,7 @@ EthdevPort::EthdevPort(const PortSettings& settings, DevicePlan plan, MbufPool& 
     : settings_(settings),
       plan_(std::move(plan)),
       reserved_udp_ports_(reserve_udp_ports(settings, plan_)),
+      interface_speed_(plan_.interface ? speed_of(*plan_.interface) : std::nullopt),
       device_(settings, plan_, pool.mempool()),
       station_({.mac = device_.mac(),
                 .subnet = settings.address,
@@ -54,7 +55,7 @@ EthdevPort::EthdevPort(const PortSettings& settings, DevicePlan plan, MbufPool& 
 
 // Virtual drivers make their speed up. A NIC is given a few seconds to negotiate its own.
 std::optional<Rate> EthdevPort::link_rate() const {
-  if (plan_.interface) return speed_of(*plan_.interface);
+  if (plan_.interface) return interface_speed_;
   if (settings_.driver != Driver::pci) return std::nullopt;
   constexpr Duration kNegotiation = 15s;
   for (const Time until = std::chrono::steady_clock::now() + kNegotiation; !is_link_up();) {

@@ -29,6 +29,8 @@ class EthdevPort final : public Port {
   PortSettings settings_;
   DevicePlan plan_;
   std::vector<Descriptor> reserved_udp_ports_;
+  // Read before the device opens: many NICs renegotiate their link when an XDP program is attached.
+  std::optional<Rate> interface_speed_;
   Device device_;
   ethernet::Station station_;
   std::deque<EthdevQueue> queues_;

@@ -1,6 +1,7 @@
 #include "net/dpdk/mempool.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -17,6 +18,9 @@ Mempool::Mempool(const PoolShape& shape) {
   if (shape.mbufs > UINT32_MAX) throw refused();
   if (!shape.for_dma) {
     memory_.emplace(shape.mbufs, shape.stride(), Region::Hugepages::reserved_if_free);
+    // Or every fork would copy the pages that af_xdp has pinned, and fail if they are reserved
+    // hugepages of which no more are free. A child cannot use DPDK.
+    madvise(memory_->bytes().data(), memory_->bytes().size(), MADV_DONTFORK);
   }
 
   rte_pktmbuf_pool_private layout{

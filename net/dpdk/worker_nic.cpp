@@ -73,9 +73,8 @@ void WorkerNic::check(const PortSettings& settings) { plan_worker_device(setting
 WorkerNic::WorkerNic(PortSettings settings, std::span<const PortSettings> all)
     : settings_(on_worker_ports(std::move(settings))),
       plan_(plan_worker_device(settings_, kUdpPorts)),
-      pool_(open_pool(all, 1,
-                      Switchboard::kMostWaiting + EthdevQueue::kBuffersInHand + plan_.ring_buffers,
-                      settings_.mtu - kIpAndUdpBytes)),
+      pool_(open_worker_pool(settings_, all,
+                             Switchboard::kMostWaiting + EthdevQueue::kBuffersInHand)),
       port_(settings_, plan_, dynamic_cast<MbufPool&>(*pool_)),
       identity_{.name = settings_.name, .address = settings_.address.address, .rate = port_.rate()},
       alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {

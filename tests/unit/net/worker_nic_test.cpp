@@ -1,6 +1,9 @@
 // A worker's DPDK NIC, cabled by memif to a box's port in the same process.
 #include "net/dpdk/worker_nic.hpp"
 
+#include <sys/mman.h>
+#include <sys/wait.h>
+
 #include "memif_folder.hpp"
 #include "net/heap_pool.hpp"
 #include "served_port.hpp"
@@ -112,6 +115,22 @@ TEST_CASE_FIXTURE(CabledWorker, "a channel that nobody reads costs the others no
   std::vector<Incoming> kept;
   drain(*unread, kept);
   CHECK(kept.size() == dpdk::Switchboard::kMostWaiting - 1);
+}
+
+TEST_CASE_FIXTURE(CabledWorker, "a forked child gets no copy of a NIC's packet memory") {
+  const auto channel = nic->open(pool);
+  send_from_box(introduce(*channel), {pattern(500, 1)});
+  const std::vector<Incoming> received = receive(*channel, 1);
+  std::byte* page = received.at(0).bytes.data();
+  page -= reinterpret_cast<uintptr_t>(page) % sysconf(_SC_PAGESIZE);
+  const auto is_mapped = [page] { return msync(page, 1, MS_ASYNC) == 0; };
+
+  const pid_t child = fork();
+  if (child == 0) _exit(is_mapped() ? 1 : 0);
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(is_mapped());
 }
 
 TEST_CASE_FIXTURE(CabledWorker, "a memif has one client, and that connects again to a new box") {
