@@ -153,8 +153,11 @@ void SplitEngine::collect_from(Gpu& gpu) {
     const Share& share = gpu.shares[part->batch];
     if (part->succeeded) {
       gpu.account.settle(*share.booking, share.last_seen_running, clock_());
+    } else if (part->fault != nullptr) {
+      // The error may be another kernel's, even on another GPU, while this one still runs.
+      gpu.account.take_out(part->fault);
+      abandon(gpu, part->batch);
     } else {
-      if (part->fault != nullptr) gpu.account.take_out(part->fault);
       gpu.account.cancel(*share.booking);
       batches_[part->batch].completion.succeeded = false;
     }
@@ -162,18 +165,22 @@ void SplitEngine::collect_from(Gpu& gpu) {
   }
 }
 
-// The bookings stay open, so that all lanes together abandon at most GpuAccount::kMaxJobs.
 void SplitEngine::give_up_on(Gpu& gpu) {
   gpu.account.take_out("it stopped answering");
+  for (uint32_t batch = 0; batch < kMaxBatches; ++batch) {
+    if (!gpu.shares[batch].booking) continue;
+    abandon(gpu, batch);
+    end_share(gpu, batch);
+  }
+}
+
+// The booking stays open, so that all lanes together abandon at most GpuAccount::kMaxJobs.
+void SplitEngine::abandon(const Gpu& gpu, uint32_t number) {
   const auto place = static_cast<Place>(&gpu - gpus_.data());
-  for (uint32_t number = 0; number < kMaxBatches; ++number) {
-    if (!gpu.shares[number].booking) continue;
-    Batch& batch = batches_[number];
-    batch.completion.succeeded = false;
-    for (size_t job = 0; job < batch.jobs; ++job) {
-      if (batch.places[job] == place) batch.completion.abandoned.set(job);
-    }
-    end_share(gpu, number);
+  Batch& batch = batches_[number];
+  batch.completion.succeeded = false;
+  for (size_t job = 0; job < batch.jobs; ++job) {
+    if (batch.places[job] == place) batch.completion.abandoned.set(job);
   }
 }
 

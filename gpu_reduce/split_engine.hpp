@@ -56,6 +56,8 @@ class SplitEngine final : public Engine {
 
   void collect_from(Gpu& gpu);
   void give_up_on(Gpu& gpu);
+  // Fails the batch, and names the jobs whose outputs this GPU may yet write to.
+  void abandon(const Gpu& gpu, uint32_t number);
   void end_share(Gpu& gpu, uint32_t batch);
   void end_part(uint32_t batch);
 

@@ -170,6 +170,16 @@ TEST_CASE("a hung GPU's batch fails after the timeout, and names the jobs that i
   CHECK_FALSE(completion.abandoned[0]);  // the core starts sooner, so it has the first
 }
 
+TEST_CASE("a GPU that reports an error is not trusted to have stopped writing") {
+  VirtualBox box({});
+  box.lanes[0].engine->submit(1, box.jobs(60));
+  const double jobs_on_gpu = box.gpus[0].parts.front().bytes_left / box.kJobBytes;
+  box.gpus[0].fault = "it broke";
+  const Engine::Completion completion = box.wait();
+  CHECK_FALSE(completion.succeeded);
+  CHECK(completion.abandoned.count() == jobs_on_gpu);
+}
+
 TEST_CASE("a lane that was held up does not take a GPU for hung") {
   VirtualBox box({});
   box.lanes[0].engine->submit(0, box.jobs(60));
