@@ -18,15 +18,19 @@ class alignas(64) Bucket {
     if (rate.is_unlimited()) return;
     const Duration cost = rate.time_for(bytes);
     charged_at_.store(now, std::memory_order_relaxed);
+    debt_rate_.store(rate, std::memory_order_relaxed);
     update(
         [&](Time due) { return std::min(std::max(due, now - kSavings) + cost, now + kMostDebt); });
   }
 
   // For one thread. A higher rate applies to the debt too, or a group that has been all but stopped
-  // would stay so for minutes.
+  // would stay so for minutes. It must be higher than the debt's own, or a rate that wavers would
+  // shrink the same debt at every rise.
   void set_rate(Rate rate) {
-    const Rate before = rate_.exchange(rate, std::memory_order_relaxed);
+    rate_.store(rate, std::memory_order_relaxed);
+    const Rate before = debt_rate_.load(std::memory_order_relaxed);
     if (rate <= before) return;
+    debt_rate_.store(rate, std::memory_order_relaxed);
     const double scale =
         static_cast<double>(before.bits_per_second) / static_cast<double>(rate.bits_per_second);
     const Time since = charged_at_.load(std::memory_order_relaxed);
@@ -46,6 +50,7 @@ class alignas(64) Bucket {
   }
 
   std::atomic<Rate> rate_{Rate::unlimited()};
+  std::atomic<Rate> debt_rate_{Rate::unlimited()};  // at which the debt is being paid off
   std::atomic<Time> due_{Time{}};
   std::atomic<Time> charged_at_{Time{}};
 };

@@ -59,5 +59,16 @@ TEST_CASE("a higher rate pays a debt off sooner, and a lower one does not add to
   CHECK(bucket.due() <= kNow + 9ms);
 }
 
+TEST_CASE("a rate that wavers does not wear a debt away") {
+  Bucket bucket;
+  bucket.set_rate(kBytePerMicrosecond);
+  bucket.charge(51'000, kNow);
+  for (int i = 0; i < 20; ++i) {
+    bucket.set_rate({7'000'000});
+    bucket.set_rate(kBytePerMicrosecond);
+  }
+  CHECK(bucket.due() == kNow + 50ms);
+}
+
 }  // namespace
 }  // namespace sumbox
