@@ -7,6 +7,8 @@ namespace sumbox {
 namespace {
 
 constexpr int kMostPasses = 8;
+// Below 1, so that a group may unsettle the total to level itself. Another then restores it.
+constexpr double kWeightOfTotal = 0.5;
 constexpr double kLeastGain = 0.999;  // so that rounding moves nothing
 
 // The sum over the ports of load squared over capacity is least when loads follow capacities. This
@@ -26,7 +28,7 @@ bool improve(std::span<const double> capacities, std::span<RailLoad> rails,
     total[rail.port] -= rail.load;
     const auto cost_on = [&](size_t port) {
       return cost_of(rail.load, own[port], capacities[port]) +
-             cost_of(rail.load, total[port], capacities[port]);
+             kWeightOfTotal * cost_of(rail.load, total[port], capacities[port]);
     };
     for (size_t port = 0; port < capacities.size(); ++port) {
       if ((rail.reaches >> port & 1) == 0 || cost_on(port) >= cost_on(rail.port) * kLeastGain)

@@ -92,8 +92,8 @@ std::vector<RailLoad> RailMap::loads(double most) const {
     const double rate = rate_of_those_up(rails);
     for (const Rail& rail : rails) {
       if (!rail.state.up) continue;
-      loads.push_back(
-          {std::min(slowest * known_or_common(rail.rate()) / rate, most), rail.state.reaches, rail.wanted_port});
+      loads.push_back({std::min(slowest * known_or_common(rail.rate()) / rate, most),
+                       rail.state.reaches, rail.wanted_port});
     }
   }
   return loads;

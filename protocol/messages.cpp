@@ -11,7 +11,6 @@ namespace sumbox {
 namespace {
 
 using Json = nlohmann::json;
-using namespace message;
 
 // In the order of the Message variant.
 constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNames = {
@@ -19,12 +18,12 @@ constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNam
     "closed",    "failure", "rail",    "move",  "why",   "explanation"};
 
 // Each message lists its fields once, for both writing and reading.
-void fields(Challenge& m, auto&& field) {
+void fields(message::Challenge& m, auto&& field) {
   field("min_version", m.min_version);
   field("max_version", m.max_version);
   field("nonce", m.nonce);
 }
-void fields(Join& m, auto&& field) {
+void fields(message::Join& m, auto&& field) {
   field("version", m.version);
   field("tenant", m.tenant);
   field("job", m.job);
@@ -36,7 +35,7 @@ void fields(Join& m, auto&& field) {
   field("timeout_ms", m.timeout_ms);
   field("proof", m.proof);
 }
-void fields(PortOffer& m, auto&& field) {
+void fields(message::PortOffer& m, auto&& field) {
   field("address", m.address);
   field("udp_port", m.udp_port);
   field("mtu", m.mtu);
@@ -44,14 +43,14 @@ void fields(PortOffer& m, auto&& field) {
   field("dscp", m.dscp);
   field("rate", m.rate);
 }
-void fields(Welcome& m, auto&& field) {
+void fields(message::Welcome& m, auto&& field) {
   field("group", m.group);
   field("epoch", m.epoch);
   field("cookie", m.cookie);
   field("lanes", m.lanes);
   field("ports", m.ports);
 }
-void fields(Rail& m, auto&& field) {
+void fields(message::Rail& m, auto&& field) {
   field("index", m.index);
   field("nic", m.nic);
   field("address", m.address);
@@ -61,15 +60,15 @@ void fields(Rail& m, auto&& field) {
   field("up", m.up);
   field("reaches", m.reaches);
 }
-void fields(Move& m, auto&& field) {
+void fields(message::Move& m, auto&& field) {
   field("rail", m.rail);
   field("port", m.port);
 }
-void fields(Ready& m, auto&& field) {
+void fields(message::Ready& m, auto&& field) {
   field("chunk_bytes", m.chunk_bytes);
   field("max_in_flight", m.max_in_flight);
 }
-void fields(Start& m, auto&& field) {
+void fields(message::Start& m, auto&& field) {
   field("chunk_bytes", m.chunk_bytes);
   field("window", m.window);
   field("run", m.run);
@@ -77,20 +76,20 @@ void fields(Start& m, auto&& field) {
   field("spacing_ns", m.spacing_ns);
   field("hosts", m.hosts);
 }
-void fields(Heartbeat& m, auto&& field) { field("completed", m.completed); }
-void fields(Leave& m, auto&& field) {
+void fields(message::Heartbeat& m, auto&& field) { field("completed", m.completed); }
+void fields(message::Leave& m, auto&& field) {
   field("rank", m.rank);
   field("posted", m.posted);
 }
-void fields(Closed&, auto&&) {}
-void fields(Why& m, auto&& field) {
+void fields(message::Closed&, auto&&) {}
+void fields(message::Why& m, auto&& field) {
   field("version", m.version);
   field("tenant", m.tenant);
   field("job", m.job);
   field("measure_ms", m.measure_ms);
   field("proof", m.proof);
 }
-void fields(Explanation& m, auto&& field) {
+void fields(message::Explanation& m, auto&& field) {
   field("text", m.text);
   field("json", m.json);
 }

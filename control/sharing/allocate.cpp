@@ -171,6 +171,28 @@ Pace pace_for(const Demand& demand, const Portion& portion, const Offer& offer, 
   return pace;
 }
 
+// Each group below its share is offered what it would get if it alone sped up. So that a tenant
+// gains nothing by having many speed up at once, together they get only the best of those offers.
+class Ceiling {
+ public:
+  void add(const Portion& portion, const Offer& offer) {
+    reserved_ += std::min(portion.rate, offer.enforced);
+    best_rise_ = std::max(best_rise_, offer.enforced - portion.rate);
+  }
+  Rate below(Rate max) const {
+    const double steps = std::ceil(std::log(reserved_ + best_rise_) / std::log(kStep));
+    return std::min(max, std::max(rate_of(std::pow(kStep, steps + 1)), kMinRate));
+  }
+
+ private:
+  // It lies a step or two higher, so that in a steady state the groups' own rates bind, and so that
+  // a small change is not passed to every group.
+  static constexpr double kStep = 1.02;
+
+  double reserved_ = 0;
+  double best_rise_ = 0;
+};
+
 }  // namespace
 
 std::vector<Share> allocate(const Capacities& capacities, std::span<const TenantPolicy> policies,
@@ -190,6 +212,10 @@ std::vector<Share> allocate(const Capacities& capacities, std::span<const Tenant
   const std::vector<Offer> offers = offers_for(claims, portions);
   const std::vector<Offer> backlogs = share_backlog(capacities.ports, policies, sorted);
 
+  std::vector<Ceiling> ceilings(policies.size());
+  for (size_t i = 0; i < sorted.size(); ++i)
+    ceilings[sorted[i]->tenant].add(portions[i], offers[i]);
+
   std::vector<Share> shares(demands.size());
   for (size_t i = 0; i < sorted.size(); ++i) {
     const Demand& demand = *sorted[i];
@@ -198,7 +224,7 @@ std::vector<Share> allocate(const Capacities& capacities, std::span<const Tenant
              .allocated = std::max(rate_of(offers[i].portion.rate), kMinRate),
              .bound_is_shared = offers[i].bound_is_shared,
              .pace = pace_for(demand, portions[i], offers[i], backlogs[i].portion.rate)};
-    share.pace.tenant_max = policies[demand.tenant].max;
+    share.pace.tenant_max = ceilings[demand.tenant].below(policies[demand.tenant].max);
     if (const std::optional<uint32_t> bound = offers[i].portion.bound) {
       share.bound = resources.identity(*bound).bound;
       share.bound_index = resources.identity(*bound).index;

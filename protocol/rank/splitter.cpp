@@ -18,7 +18,7 @@ constexpr double kLossGain = 0.5;  // a small buffer shows loss and no delay
 constexpr double kPullWithinRail = 0.01;
 constexpr double kLeastShare = 1.0 / 512;  // so that even the slowest path is still measured
 
-constexpr Duration kShortestRound = 1ms;
+constexpr Duration kShortestRevision = 1ms;
 constexpr uint32_t kFewestSamples = 16;
 
 }  // namespace
@@ -70,7 +70,7 @@ void Splitter::measured(uint8_t path, Duration round_trip, Time now) {
 }
 
 void Splitter::end_round(Time now) {
-  Duration longest = kShortestRound;
+  Duration longest = kShortestRevision;
   double total = 0;
   double mean_queue = 0;
   double losses = 0;

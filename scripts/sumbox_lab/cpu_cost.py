@@ -69,8 +69,14 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     first_two = sorted(os.sched_getaffinity(0))[:2]
     add("--cpus", type=int, nargs="+", default=first_two, help="of the box; default: the first two")
-    loads = {"type": command_line.parse_percent, "nargs": "+", "metavar": "PERCENT"}
-    add("--loads", **loads, default=[50, 25, 10], help="of full load; default: 50 25 10")
+    add(
+        "--loads",
+        type=command_line.parse_percent,
+        nargs="+",
+        metavar="PERCENT",
+        default=[50, 25, 10],
+        help="of full load; default: 50 25 10",
+    )
     add("--seconds", type=float, default=2, help="for each figure; default: 2")
     options = parser.parse_args()
     if not 0.1 <= options.seconds <= 60 or min(options.loads) < 1:

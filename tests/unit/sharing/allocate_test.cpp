@@ -40,6 +40,17 @@ TEST_CASE("weights split a port and its backlog, whatever the numbers of ranks")
   CHECK((spaced_for > 980 && spaced_for < 1000));
 }
 
+TEST_CASE("a tenant's idle groups are each offered its share, and get it only once between them") {
+  Demand idle = hungry(1, {2});
+  idle.bits_per_second = 0;
+  idle.is_active = false;
+  const auto shares = allocate({{{megabits(1000), 600}}}, std::vector<TenantPolicy>{{3}, {1}},
+                               std::vector{hungry(0, {2}), idle, idle, idle, idle});
+  CHECK(in_megabits(shares[4].pace.rate) == about(245));
+  CHECK(in_megabits(shares[4].pace.tenant_max) > 245);
+  CHECK(in_megabits(shares[4].pace.tenant_max) < 245 * 1.05);
+}
+
 TEST_CASE("what a max leaves goes to the others, and the engine is shared like a link") {
   const std::vector<TenantPolicy> policies = {{.max = megabits(100)}, {}};
   const std::vector demands = {hungry(0, {2}), hungry(1, {2})};
