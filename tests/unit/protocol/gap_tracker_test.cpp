@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <map>
 #include <random>
 #include <set>
 
@@ -16,14 +17,16 @@ std::set<uint16_t> asked_for(GapTracker& tracker, Time now) {
   return counters;
 }
 
-TEST_CASE("it asks for exactly what is missing, also across the counter's wrap") {
+TEST_CASE("it asks for exactly what is missing, 8 times at most, also across the counter's wrap") {
   std::mt19937 random(1);
   GapTracker tracker;
   std::set<uint16_t> missing;
+  std::map<uint16_t, int> asks;
   Time now{};
   for (uint32_t packet = 0; packet < 140'000; ++packet) {
     if (missing.size() < 12 && random() % 8 == 0) {
       missing.insert(packet);
+      asks[packet] = 0;
       continue;
     }
     tracker.arrived(packet, false, now);
@@ -32,7 +35,10 @@ TEST_CASE("it asks for exactly what is missing, also across the counter's wrap")
           missing.extract(std::next(missing.begin(), random() % missing.size())).value(), true,
           now);
     }
-    if (packet % 16 == 0) REQUIRE(asked_for(tracker, now += 2ms) == missing);
+    if (packet % 16 != 0) continue;
+    REQUIRE(asked_for(tracker, now += 2ms) == missing);
+    for (const uint16_t counter : missing) ++asks[counter];
+    std::erase_if(missing, [&](uint16_t counter) { return asks[counter] == 8; });
   }
 }
 
