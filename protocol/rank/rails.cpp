@@ -102,6 +102,12 @@ void Rails::start(uint32_t chunk_bytes) {
   splitter_.emplace(hints);
   for (size_t path = 0; path < paths_.size(); ++path)
     splitter_->set_usable(path, paths_[path].is_up());
+  count_buffers();
+}
+
+void Rails::count_buffers() {
+  const size_t up = std::ranges::count_if(rails_, &Rail::is_up);
+  max_in_flight_ = host_.max_in_flight(chunk_bytes_, std::max<size_t>(up, 1));
 }
 
 bool Rails::maintain(Time now, Duration round_trip, Outbox& outbox) {
@@ -110,6 +116,7 @@ bool Rails::maintain(Time now, Duration round_trip, Outbox& outbox) {
     paths_[index].maintain(now, round_trip, outbox);
     has_changed |= splitter_->set_usable(index, paths_[index].is_up());
   }
+  if (has_changed) count_buffers();
   for (Rail& rail : rails_) rail.maintain(now, outbox);
   update_listening(chunk_bytes_, now);
   if (multicast_.is_time_to_probe(now)) {

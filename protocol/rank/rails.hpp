@@ -25,6 +25,8 @@ class Rails {
   Rail& rail_of(uint8_t path) { return rails_[rail_of_path_[path]]; }
   size_t path_count() const { return paths_.size(); }
   Splitter& splitter() { return *splitter_; }
+  // What the buffers of the rails that are up can hold.
+  uint32_t max_in_flight() const { return max_in_flight_; }
   MulticastWatch& multicast() { return multicast_; }
 
   // Whether the packet comes from one of the box's ports, and names a path that exists.
@@ -57,6 +59,8 @@ class Rails {
     bool operator==(const Subscription&) const = default;
   };
 
+  void count_buffers();
+
   Host& host_;
   std::vector<message::PortOffer> ports_;
   std::vector<uint8_t> rail_of_path_;
@@ -65,6 +69,7 @@ class Rails {
   std::vector<Rail> rails_;
   std::optional<Splitter> splitter_;  // from the start on
   uint32_t chunk_bytes_ = 0;
+  uint32_t max_in_flight_ = 0;
 
   MulticastWatch multicast_;
   std::optional<Subscription> listening_;

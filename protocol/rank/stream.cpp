@@ -114,6 +114,7 @@ void Stream::adopt_pace(const Header& header) {
 
 uint32_t Stream::limit() const {
   uint32_t limit = shape_.max_in_flight();
+  limit = std::min(limit, rails_.max_in_flight());
   for (const uint16_t of_lane : limits_) limit = std::min<uint32_t>(limit, of_lane);
   // Whatever the box says, a group that may send nothing would never hear that it may again.
   return std::max(limit, 1U);
