@@ -223,6 +223,7 @@ std::vector<Portion> fair_shares(const Claims& claims) {
 
   // Each tenant waits at its minimum until its weight is worth more than that.
   std::vector<std::pair<double, size_t>> starts;
+  starts.reserve(tenants.size());
   for (size_t i = 0; i < tenants.size(); ++i)
     starts.emplace_back(tenants[i].min / tenants[i].weight, i);
   std::ranges::sort(starts);

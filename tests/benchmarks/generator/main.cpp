@@ -66,9 +66,9 @@ void run(std::span<char*> words) {
   Heartbeats heartbeats;
   std::vector<Group> groups;
   uint64_t slots = 0;
-  for (uint16_t i = 0; i < group_count; ++i) {
+  for (uint32_t i = 0; i < group_count; ++i) {
     groups.emplace_back(is_box ? join_group(box, fmt::format("load{}", i), ranks, cable, heartbeats)
-                               : Group::Terms{.id = i,
+                               : Group::Terms{.id = static_cast<uint16_t>(i),
                                               .cookies = std::vector<uint64_t>(ranks),
                                               .start = {chunk_bytes, Shape::kMinWindow, 1, 1}},
                         hears_multicast);

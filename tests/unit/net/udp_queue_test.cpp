@@ -18,6 +18,7 @@ struct Loopback {
 
 std::vector<Bytes> run_of(size_t count, size_t size) {
   std::vector<Bytes> run;
+  run.reserve(count);
   for (size_t i = 0; i < count; ++i) run.push_back(pattern(size, size + i));
   return run;
 }
@@ -81,6 +82,7 @@ TEST_CASE_FIXTURE(Loopback, "segmentation that the kernel refuses loses nothing"
 TEST_CASE_FIXTURE(Loopback, "a burst for several peers reaches each") {
   UdpQueue other(pool, {.local = {kLoopback}});
   std::vector<Outgoing> burst;
+  burst.reserve(4);
   const std::vector<Bytes> sent = run_of(4, 500);
   for (size_t i = 0; i < 4; ++i) {
     burst.push_back(outgoing(pool, i == 2 ? Peer{other.local()} : to, sent[i]));
