@@ -111,13 +111,15 @@ void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
 
 std::variant<GroupRecord*, Failure> Controller::group_for(const message::Join& join,
                                                           const Tenant& tenant, Time now) {
-  GroupName name{join.tenant, join.job, join.key};
+  GroupName name{join.tenant, join.launch, join.key};
   const auto named = names_.find(name);
   if (named == names_.end()) {
     const Admission::Grant grant{&tenant, join.size};
     if (auto refusal = admission_.admit(grant))
       return Failure{Status::refused, std::move(*refusal)};
-    return &open_group(std::move(name), grant, now);
+    GroupRecord& group = open_group(std::move(name), grant, now);
+    group.job = join.job;
+    return &group;
   }
 
   GroupRecord& group = groups_.at(named->second);
@@ -212,7 +214,7 @@ void Controller::start(GroupRecord& group) {
   group.rails.share_out(port_rates());
   has_rails_changed_ = true;
   const Shape& shape = group.shape;
-  const Pace pace = sharing_.add({group.keys.group, group.grant.tenant->name, group.name.job, shape,
+  const Pace pace = sharing_.add({group.keys.group, group.grant.tenant->name, group.job, shape,
                                   group.max_in_flight, group.loaded_rails()},
                                  now_);
   actions_.emplace_back(

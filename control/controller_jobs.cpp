@@ -7,7 +7,7 @@ namespace sumbox {
 namespace {
 
 bool is_live_part_of(const GroupRecord& group, const std::string& job) {
-  return group.state != GroupRecord::State::ending && group.name.job == job;
+  return group.state != GroupRecord::State::ending && group.job == job;
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ size_t Controller::kill_job(const std::string& tenant, const std::string& job) {
 
 // A job with no other box is better off here than nowhere, and one that stays may form more groups.
 bool Controller::may_join_while_draining(const message::Join& join) const {
-  return join.stalled || names_.contains({join.tenant, join.job, join.key}) ||
+  return join.stalled || names_.contains({join.tenant, join.launch, join.key}) ||
          std::ranges::any_of(groups_, [&](const auto& entry) {
            const GroupRecord& group = entry.second;
            return group.roster.is_dealt() && is_live_part_of(group, join.job) &&

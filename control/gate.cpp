@@ -41,10 +41,11 @@ const Tenant* Gate::listed(std::string_view name) const {
 std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message::Join& join) {
   if (const Versions worker{join.version, join.version}; !agree(kVersions, worker))
     return Failure{Status::refused, "the box " + advise_upgrade(kVersions, worker)};
-  if (std::max({join.tenant.size(), join.job.size(), join.key.size(), join.host.size()}) >
-      kMaxNameBytes) {
-    return Failure{Status::invalid,
-                   fmt::format("a tenant, job, key or host may have {} bytes", kMaxNameBytes)};
+  if (std::max({join.tenant.size(), join.job.size(), join.launch.size(), join.key.size(),
+                join.host.size()}) > kMaxNameBytes) {
+    return Failure{
+        Status::invalid,
+        fmt::format("a tenant, job, launch, key or host may have {} bytes", kMaxNameBytes)};
   }
   if (join.size > kMaxRanks || join.rank >= join.size) {
     return Failure{Status::invalid,

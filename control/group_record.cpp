@@ -67,16 +67,16 @@ std::vector<Sharing::Rail> GroupRecord::loaded_rails() const {
 }
 
 std::string GroupRecord::label() const {
-  return fmt::format("group {} (tenant {}, job {})", keys.group, name.tenant, name.job);
+  return fmt::format("group {} (tenant {}, job {})", keys.group, name.tenant, job);
 }
 
 JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSettings> ports,
                               const Admission& admission, Time now) const {
   constexpr std::array kStates = {"joining", "running", "ending"};
-  JobReport job{
+  JobReport report{
       .group = keys.group,
       .tenant = name.tenant,
-      .job = name.job,
+      .job = job,
       .key = name.key,
       .state = state == State::running && roster.is_closing() ? "closing"
                                                               : kStates[static_cast<size_t>(state)],
@@ -96,25 +96,25 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
       .streaming_seconds = seconds(usage.streaming),
   };
   if (state == State::joining) {
-    job.late_ranks = roster.absent_ranks();
-    job.late_seconds = job.late_ranks.empty() ? 0 : job.age_seconds;
+    report.late_ranks = roster.absent_ranks();
+    report.late_seconds = report.late_ranks.empty() ? 0 : report.age_seconds;
   }
   for (uint32_t rank = 0; rank < roster.size(); ++rank) {
     const std::optional<Roster::Member>& member = roster.member(rank);
     if (!member) continue;
     const RankUsage used = usage.of_rank ? usage.of_rank(rank) : RankUsage();
-    RankReport& report =
-        job.ranks.emplace_back(RankReport{.rank = rank,
-                                          .host = member->host,
-                                          .pid = member->pid,
-                                          .multicast = usage.multicast_ranks.contains(rank),
-                                          .rails = rails.report(rank, used.paths, ports),
-                                          .waited_for_seconds = seconds(used.waited_for),
-                                          .late_start_seconds = seconds(used.late_start)});
-    const auto up = std::ranges::find_if(report.rails, &RailReport::up);
-    if (up != report.rails.end()) report.port = up->port;
+    RankReport& added =
+        report.ranks.emplace_back(RankReport{.rank = rank,
+                                             .host = member->host,
+                                             .pid = member->pid,
+                                             .multicast = usage.multicast_ranks.contains(rank),
+                                             .rails = rails.report(rank, used.paths, ports),
+                                             .waited_for_seconds = seconds(used.waited_for),
+                                             .late_start_seconds = seconds(used.late_start)});
+    const auto up = std::ranges::find_if(added.rails, &RailReport::up);
+    if (up != added.rails.end()) added.port = up->port;
   }
-  return job;
+  return report;
 }
 
 }  // namespace sumbox

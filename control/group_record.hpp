@@ -15,7 +15,7 @@ namespace sumbox {
 // Ranks meet by all three.
 struct GroupName {
   std::string tenant;
-  std::string job;
+  std::string launch;
   std::string key;
 
   auto operator<=>(const GroupName&) const = default;
@@ -33,6 +33,7 @@ struct GroupRecord {
   Roster roster;
   RailMap rails;
   Time created;
+  std::string job;  // its label
   State state = State::joining;
 
   // From the start on.

@@ -40,6 +40,7 @@ void fields(message::Join& m, auto&& field) {
   field("proof", m.proof);
   field("nonce", m.nonce, kOptional);
   field("stalled", m.stalled, kOptional);
+  field("launch", m.launch, kOptional);
 }
 void fields(message::PortOffer& m, auto&& field) {
   field("address", m.address);

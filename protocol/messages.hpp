@@ -15,7 +15,7 @@ namespace sumbox {
 
 inline constexpr size_t kMaxLineToBox = 4 * kKiB;
 inline constexpr size_t kMaxLineToRank = 2 * kMiB;
-inline constexpr size_t kMaxNameBytes = 128;  // a tenant, job, key or host
+inline constexpr size_t kMaxNameBytes = 128;  // a tenant, job, launch, key or host
 inline constexpr size_t kMaxNicNameBytes = 32;
 inline constexpr size_t kMaxReasonBytes = 512;  // a failure's text from a rank
 inline constexpr size_t kMaxBoxes = 32;         // in a pool
@@ -71,6 +71,7 @@ struct Join {
   std::string proof;
   uint64_t nonce = 0;    // random, and the same in every join of this rank to this group
   bool stalled = false;  // its group has lost its boxes
+  std::string launch;    // ranks meet by tenant, launch and key: the job's name is only a label
 
   bool operator==(const Join&) const = default;
 };

@@ -12,7 +12,8 @@ namespace sumbox {
 namespace {
 
 Membership::Terms terms_of(const Settings& settings) {
-  Membership::Terms terms{settings.join, settings.token, {}, settings.reconnect_timeout};
+  Membership::Terms terms{settings.join,         settings.token,     {}, settings.reconnect_timeout,
+                          settings.rank_timeout, settings.read_token};
   if (getentropy(&terms.join.nonce, sizeof terms.join.nonce) != 0)
     throw_system_error("get a random number");
   for (const BoxName& box : settings.boxes) terms.boxes.push_back(box.text());

@@ -243,6 +243,7 @@ Settings read_settings(const sumbox_options& options) {
       .host = host_name(),
       .pid = static_cast<uint32_t>(getpid()),
       .timeout_ms = static_cast<uint64_t>(timeout_ms)};
+  settings.join.launch = settings.join.job;
   return settings;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,9 @@ struct BoxName {
 struct Settings {
   std::vector<BoxName> boxes;
   Duration reconnect_timeout{};
+  Duration rank_timeout = 60s;
   std::string token;
+  std::function<std::string()> read_token;  // anew, from wherever it came
   std::string ifname;
   std::string dpdk_nics;      // empty for none
   Type wire = Type::float32;  // what sums of fp32 travel as

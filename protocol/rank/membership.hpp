@@ -1,6 +1,7 @@
 // One rank's membership of one group, on whichever of its boxes work. docs/failover.md tells how.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,9 @@ class Membership {
     std::string token;
     std::vector<std::string> boxes;  // their addresses, for messages
     Duration reconnect_timeout{};
+    Duration rank_timeout{};
+    // What the token is now, for when a box refuses the one above. It may throw.
+    std::function<std::string()> read_token;
   };
 
   // `site` must outlive it.

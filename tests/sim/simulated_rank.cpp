@@ -45,7 +45,7 @@ void SimulatedRank::join() {
                .key = job_.key,
                .rank = rank_,
                .size = job_.ranks,
-               .host = fmt::format("gpu{}", rank_),
+               .host = fmt::format("gpu{, .launch = job_name_}", rank_),
                .timeout_ms = scenario.strikes.empty() ? kJoinTimeoutMs : 5 * kJoinTimeoutMs,
                .nonce = world_.random()},
       .token = kSimulatedToken,

@@ -45,7 +45,8 @@ Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Ca
                                          .rank = rank,
                                          .size = ranks,
                                          .host = "generator",
-                                         .timeout_ms = 30'000});
+                                         .timeout_ms = 30'000,
+                                         .launch = job});
   }
 
   Group::Terms terms;
