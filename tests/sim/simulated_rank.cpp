@@ -45,9 +45,10 @@ void SimulatedRank::join() {
                .key = job_.key,
                .rank = rank_,
                .size = job_.ranks,
-               .host = fmt::format("gpu{, .launch = job_name_}", rank_),
+               .host = fmt::format("gpu{}", rank_),
                .timeout_ms = scenario.strikes.empty() ? kJoinTimeoutMs : 5 * kJoinTimeoutMs,
-               .nonce = world_.random()},
+               .nonce = world_.random(),
+               .launch = job_name_},
       .token = kSimulatedToken,
       .reconnect_timeout = scenario.reconnect_timeout};
   for (size_t box = 0; box < scenario.boxes; ++box)
