@@ -11,6 +11,7 @@
 namespace sumbox {
 
 // One UDP port of a worker. Its descriptor() is never -1, and it ignores Outgoing::lane.
+// Nobody else sees the bytes that it receives, so the caller may overwrite them.
 class Channel : public Queue {
  public:
   virtual void set_dscp(uint8_t dscp) = 0;

@@ -38,14 +38,26 @@ void Switchboard::Mailbox::show_flag(bool raised) {
   raised ? eventfd_write(flag_.get(), count) : eventfd_read(flag_.get(), &count);
 }
 
-void Switchboard::deliver(Endpoint to, const Incoming& datagram, Time now, const Mailbox* reader) {
+void Switchboard::deliver(Endpoint to, Incoming datagram, Time now, const Mailbox* reader) {
   for (auto [entry, end] = mailboxes_.equal_range(to); entry != end; ++entry) {
     Mailbox& mailbox = *entry->second;
     if (waiting_ == kMostWaiting) make_room();
-    mailbox.letters_.push_back({{datagram.from, datagram.bytes.share()}, now});
+    // A rank decrypts a result in place, so ranks cannot share one buffer.
+    Buffer bytes = std::next(entry) == end ? std::move(datagram.bytes) : copy_of(datagram.bytes);
+    if (!bytes) continue;
+    mailbox.letters_.push_back({{datagram.from, std::move(bytes)}, now});
     ++waiting_;
     if (&mailbox != reader) mailbox.show_flag(true);
   }
+}
+
+// Empty if the pool has no buffer for it.
+Buffer Switchboard::copy_of(const Buffer& bytes) {
+  Buffer copy = pool_.allocate();
+  if (!copy || copy.size() < bytes.size()) return {};
+  copy.truncate(bytes.size());
+  std::ranges::copy(bytes.bytes(), copy.data());
+  return copy;
 }
 
 void Switchboard::make_room() {

@@ -18,7 +18,8 @@ class Switchboard {
 
   class Mailbox {
    public:
-    // Several may be on one multicast endpoint, and each gets every datagram. Throws a SetupError.
+    // Several may be on one multicast endpoint, and each gets its own copy of every datagram.
+    // Throws a SetupError.
     Mailbox(Switchboard& board, Endpoint endpoint);
     Mailbox(const Mailbox&) = delete;
     Mailbox& operator=(const Mailbox&) = delete;
@@ -47,13 +48,18 @@ class Switchboard {
     Time latest_arrival_ = kNever;
   };
 
+  // `pool` gives the buffers for copies of a multicast datagram.
+  explicit Switchboard(BufferPool& pool) : pool_(pool) {}
+
   bool has_mailbox(Endpoint endpoint) const { return mailboxes_.contains(endpoint); }
   // `reader` is about to take(), and so need not be told.
-  void deliver(Endpoint to, const Incoming& datagram, Time now, const Mailbox* reader);
+  void deliver(Endpoint to, Incoming datagram, Time now, const Mailbox* reader);
 
  private:
   void make_room();
+  Buffer copy_of(const Buffer& bytes);
 
+  BufferPool& pool_;
   std::multimap<Endpoint, Mailbox*> mailboxes_;
   size_t waiting_ = 0;
 };

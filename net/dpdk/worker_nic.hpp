@@ -56,7 +56,7 @@ class WorkerNic final : public Nic {
   std::atomic<uint64_t> connections_ = 1;  // that a memif has begun
 
   std::mutex mutex_;
-  Switchboard switchboard_;
+  Switchboard switchboard_{*pool_};
   std::array<Incoming, Queue::kBurst> burst_;
   size_t ports_opened_ = 0;
   Time last_traffic_{};

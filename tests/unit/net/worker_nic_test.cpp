@@ -92,7 +92,9 @@ TEST_CASE_FIXTURE(CabledWorker, "multicast reaches every channel on its group an
   const auto other_port = nic->listen(pool, {group.address, 6001});
   const auto other_group = nic->listen(pool, {{0xefc00002}, 6000});
   send_from_box({group}, {pattern(500, 1)});
-  check_contents(receive(*one, 1), {pattern(500, 1)});
+  const std::vector<Incoming> first = receive(*one, 1);
+  check_contents(first, {pattern(500, 1)});
+  std::ranges::fill(first.at(0).bytes.bytes(), std::byte{});  // as decrypting in place would
   check_contents(receive(*two, 1), {pattern(500, 1)});
   two.reset();
   send_from_box({group}, {pattern(500, 2)});
