@@ -1,9 +1,11 @@
 """How scripts/gpu-check runs its steps and judges their figures. The figures here are made up."""
 
+import json
+
 import pytest
 
-from sumbox_lab.gpu import targets
-from sumbox_lab.gpu.check import Check, exit_status
+from sumbox_lab.gpu import steps, targets
+from sumbox_lab.gpu.check import ALL_SECONDS, Check, exit_status, result_file, summary
 from sumbox_lab.gpu.steps import Step
 
 
@@ -48,6 +50,7 @@ def test_each_target_is_missed_by_its_own_figure(changes, missed):
     for target in check.result()["targets"]:
         assert target["verdict"] == ("missed" if missed and missed in target["name"] else "met")
     assert exit_status(check.result()) == (3 if missed else 0)
+    assert ("128 bytes" in summary(check.result())) == (missed == "cudaMemcpy")
 
 
 def test_variants_are_ranked_by_their_slower_type():
@@ -65,9 +68,42 @@ def test_a_step_that_hangs_is_ended_and_the_run_keeps_to_its_time():
     assert exit_status(check.result()) == 1
 
 
+def test_every_step_has_its_time_and_one_that_hangs_cannot_take_it(tmp_path):
+    plan = [steps.LIST_VARIANTS, *steps.FIRST, *steps.plan(list("abcde"))]
+    assert sum(step.seconds for step in plan) <= ALL_SECONDS < 600
+
+    check = Check(emulated=False, seconds=100)
+    hangs = Step("hangs", 0.25, lambda bench: bench.run(["sleep", "60"]))
+    check.run_all([hangs, Step("needs the rest", 100, lambda bench: 1)], tmp_path / "result")
+    outcomes = json.loads((tmp_path / "result").read_text())["steps"]
+    assert "within 0.25 s" in outcomes["hangs"]["reason"]
+    assert outcomes["needs the rest"]["status"] == "passed"
+
+
+def test_the_result_goes_to_a_file_or_into_a_folder_that_need_not_exist(tmp_path):
+    for path, file in (("", "gpu-check.json"), ("a/", "a/gpu-check.json"), ("b/c/d", "b/c/d")):
+        assert result_file(f"{tmp_path}/{path}") == tmp_path / file
+        assert (tmp_path / file).is_file()
+    assert result_file(str(tmp_path)) == tmp_path / "gpu-check.json"
+
+
+def test_the_machines_own_pytest_plug_ins_do_not_load(lab, tmp_path, monkeypatch):
+    (tmp_path / "foreign.py").write_text("raise RuntimeError")
+    (package := tmp_path / "foreign-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: foreign\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[pytest11]\nforeign = foreign\n")
+    (tmp_path / "test_it.py").write_text(
+        "def test_it(pytestconfig): pytestconfig.getini('timeout')"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--foreign")
+    bench = steps.Bench(lab.scope, emulated=True)
+    assert steps.run_pytest(bench, tmp_path / "test_it.py").startswith("1 passed")
+
+
 def test_without_a_gpu_only_the_cpu_is_measured():
     check = Check(emulated=False)
-    check.run(Step("device", 5, lambda bench: bench.run(["sh", "-c", "exit 77"])))
+    check.run(Step("device", 60, lambda bench: bench.run(["sh", "-c", "exit 77"])))
     check.run(Step("on the gpu", 5, lambda bench: 1))
     check.run(Step("on the cpu", 5, lambda bench: 2, needs_gpu=False))
     assert check.figures == {"on the cpu": 2}

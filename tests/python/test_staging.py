@@ -5,13 +5,29 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from forks import carried, in_group
+from forks import carried, init, run
 from sumbox.torch import _staging
 from sumbox.torch._plans import Planner
+from sumbox_lab.gpu.one_gpu import pose_as_a_server
 
 PIECE = 1024  # elements of fp32
 # This count does not start CUDA, which a forked rank could then not use.
 needs_gpu = pytest.mark.skipif(torch.cuda.device_count() == 0, reason="there is no GPU")
+
+
+def on_one_gpu(box, function, size=3):
+    """What function(rank, size) gave on each rank of a group."""
+
+    def main(rank, size):
+        pose_as_a_server(rank)
+        init()
+        result = function(rank, size)
+        dist.destroy_process_group()
+        return [result]
+
+    results = run(box, main, size)
+    assert all(isinstance(result, list) for result in results), f"a rank died: {results}"
+    return [result for [result] in results]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -32,7 +48,7 @@ def test_any_length_is_cut_into_pieces_that_reuse_the_buffers(box, device):
             assert torch.equal(tensor.cpu(), torch.arange(len(tensor)) * 3 + 3.0)
         return carried()
 
-    assert in_group(box, rank_main) == [1 + 1 + 1 + 2 + 2 + 3 * _staging.BUFFERS + 1] * 3
+    assert on_one_gpu(box, rank_main) == [1 + 1 + 1 + 2 + 2 + 3 * _staging.BUFFERS + 1] * 3
 
 
 def test_views_roots_and_host_collectives_keep_their_order(box, device):
@@ -49,7 +65,7 @@ def test_views_roots_and_host_collectives_keep_their_order(box, device):
         assert ranks.tolist() == [0, 1, 2]
         assert table.tolist() == [[6, 2, rank + 1 if rank else 3, rank + 1]] * len(table)
 
-    in_group(box, rank_main)
+    on_one_gpu(box, rank_main)
 
 
 def test_lengths_that_differ_by_whole_pieces_fail_on_every_rank(box, device):
@@ -57,7 +73,7 @@ def test_lengths_that_differ_by_whole_pieces_fail_on_every_rank(box, device):
         with pytest.raises(dist.DistBackendError, match="rank 1"):
             dist.all_reduce(torch.ones((40 if rank == 1 else 20) * PIECE, device=device))
 
-    in_group(box, rank_main)
+    on_one_gpu(box, rank_main)
 
 
 def test_ddp_averages_gradients(box, device):
@@ -66,7 +82,7 @@ def test_ddp_averages_gradients(box, device):
         model(torch.full([5000], 2.0 * rank + 1, device=device)).backward()
         return model.module.weight.grad.unique().tolist()
 
-    assert in_group(box, rank_main, 2) == [[2]] * 2
+    assert on_one_gpu(box, rank_main, 2) == [[2]] * 2
 
 
 @needs_gpu
@@ -81,4 +97,4 @@ def test_a_collective_follows_the_callers_stream_without_blocking_the_caller(box
             assert not stream.query()
             return work.get_future().then(lambda f: f.value()[0] * 2).wait().unique().tolist()
 
-    assert in_group(box, rank_main, 2) == [[6]] * 2
+    assert on_one_gpu(box, rank_main, 2) == [[6]] * 2

@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import shutil
 import signal
 import sys
 import time
@@ -16,22 +14,15 @@ from sumbox_lab.gpu.steps import NO_GPU, Bench, NoGpu, NotRun, Step
 from sumbox_lab.host import LabError, Scope
 from sumbox_lab.site import Json
 
-ALL_SECONDS = 460  # for all steps, so that a run ends within 8 minutes whatever hangs
+ALL_SECONDS = 560  # for all steps, so that a run ends within 10 minutes whatever hangs
+MOST_OVERRUN = 3  # times a step's own seconds, where the others leave that much
+RESULT_NAME = "gpu-check.json"
 MISSED = 3  # the exit status where all is correct, but too slow
 LABELS = {
     "real": "measured on a GPU",
     "emulated": "EMULATED on the CPU: no figure here says anything about a GPU",
     "none": "NO GPU: only the CPU was measured",
 }
-
-
-def _hardware(bench: Bench) -> Json:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    cpu = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), None)
-    fields = "name,driver_version,pcie.link.gen.max,pcie.link.width.max"
-    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv"]
-    gpus = bench.run(query).splitlines() if shutil.which("nvidia-smi") else []
-    return {"cpu": cpu, "cpus": len(os.sched_getaffinity(0)), "gpus": gpus}
 
 
 class Check:
@@ -42,12 +33,18 @@ class Check:
         self._start = time.monotonic()
         self._end = self._start + seconds
 
-    def run(self, step: Step) -> None:
-        """Whatever the step does, the others still get their turn."""
+    def run_all(self, plan: list[Step], out: Path) -> None:
+        for index, step in enumerate(plan):
+            self.run(step, reserved=sum(later.seconds for later in plan[index + 1 :]))
+            # After each, so that a run that is cut short leaves what it has.
+            out.write_text(json.dumps(self.result(), indent=1) + "\n")
+
+    def run(self, step: Step, reserved: float = 0) -> None:
+        """Whatever the step does, it leaves `reserved` seconds for those that follow."""
         start = time.monotonic()
         outcome = {"status": "passed"}
         try:
-            self.figures[step.name] = self._figures_of(step)
+            self.figures[step.name] = self._figures_of(step, reserved)
         except NotRun as reason:
             self.gpu = "none" if isinstance(reason, NoGpu) else self.gpu
             outcome = {"status": "not run", "reason": str(reason)}
@@ -57,17 +54,20 @@ class Check:
         self.steps[step.name] = {**outcome, "seconds": seconds}
         print(f"{step.name} ({seconds} s): {': '.join(outcome.values())}", flush=True)
 
-    def _figures_of(self, step: Step) -> Any:
+    def _figures_of(self, step: Step, reserved: float) -> Any:
         if step.needs_gpu and self.gpu == "none":
             raise NoGpu("there is no GPU")
-        seconds = min(step.seconds, self._end - time.monotonic())
+        left = self._end - time.monotonic()
+        seconds = min(MOST_OVERRUN * step.seconds, max(step.seconds, left - reserved), left)
         if seconds <= 0:
             raise LabError("the run's time was up")
 
-        def give_up(*_: object) -> None:
-            raise LabError(f"it did not end within {seconds:.3g} s")
-
         with Scope() as scope:
+
+            def give_up(*_: object) -> None:
+                logs = "\n".join(process.log()[-1000:] for process in scope.processes)
+                raise LabError(f"{logs}\nit did not end within {seconds:.3g} s".lstrip())
+
             handler = signal.signal(signal.SIGALRM, give_up)
             signal.setitimer(signal.ITIMER_REAL, seconds)
             try:
@@ -98,41 +98,51 @@ def exit_status(result: Json) -> int:
     return 0 if all(target["verdict"] == "met" for target in result["targets"]) else MISSED
 
 
-def _summary(result: Json) -> str:
+def summary(result: Json) -> str:
+    """All that matters most, in case the terminal's last lines are all that comes back."""
     lines = [f"\n{result['label']}"]
+    for status in ("passed", "not run", "failed"):
+        if names := [name for name, step in result["steps"].items() if step["status"] == status]:
+            lines.append(f"{status}: {', '.join(names)}")
     for target in result["targets"]:
         ratio = "" if target["ratio"] is None else f"{target['ratio']:.3f}, "
-        lines.append(f"{target['name']}, {target['goal']}: {ratio}{target['verdict']}")
-    for size, rates in result["variants_gb_per_s"].items() if result["gpu"] == "real" else ():
-        lines.append(f"GB/s at {size}: " + ", ".join(f"{way} {r:.1f}" for way, r in rates.items()))
+        advice = f". {target['advice']}" if target.get("advice") else ""
+        lines.append(f"{target['name']}, {target['goal']}: {ratio}{target['verdict']}{advice}")
+    if result["gpu"] == "real":
+        staged = result["figures"].get("staged all-reduce", {})
+        for size, rates in (result["variants_gb_per_s"] | staged).items():
+            ways = ", ".join(f"{way} {rate:.3g}" for way, rate in rates.items())
+            lines.append(f"GB/s at {size}: {ways}")
     return "\n".join(lines)
+
+
+def result_file(path: str) -> Path:
+    """An empty file, made at once so that no run ends with nowhere to put its figures."""
+    file = Path(path, RESULT_NAME) if path.endswith("/") or Path(path).is_dir() else Path(path)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("")
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot write {file}: {error.strerror}") from None
+    return file.absolute()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     add = parser.add_argument
     add("--emulate", action="store_true", help="run on the tests' fake CUDA runtime")
-    add("--out", type=Path, default=BUILD / "result.json", help="default: %(default)s")
+    add("--out", type=result_file, default=RESULT_NAME, help="a file or folder; ./%(default)s")
     add("--only", nargs="+", metavar="STEP", help="run the steps whose names start so")
     options = parser.parse_args()
-    try:
-        options.out.write_text("")
-    except OSError as error:
-        parser.error(f"cannot write {options.out}: {error.strerror}")
 
     check = Check(options.emulate)
-    check.run(Step("hardware", 15, _hardware, needs_gpu=False))
-    check.run(Step("variants", 15, lambda bench: bench.benchmark("variants"), needs_gpu=False))
+    check.run(steps.LIST_VARIANTS)
     plan = steps.plan(check.figures.get("variants", []))
     chosen = [step for step in plan if step.name.startswith(tuple(options.only or [""]))]
     if not chosen:
         parser.error(f"--only takes some of: {', '.join(step.name for step in plan)}")
-    check.run(Step("device", 30, steps.device, needs_gpu=False))
-    for step in chosen:
-        check.run(step)
-        # After each, so that a run that is cut short leaves what it has.
-        options.out.write_text(json.dumps(check.result(), indent=1) + "\n")
-    print(f"{_summary(check.result())}\nWrote {options.out}")
+    check.run_all([*steps.FIRST, *chosen], options.out)
+    print(f"{summary(check.result())}\nWrote {options.out}")
     return exit_status(check.result())
 
 

@@ -1,6 +1,7 @@
 """The checks and measurements. Each returns its figures, or raises."""
 
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sumbox_lab.box import Box, finish_ranks
+from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import ROOT, program
 from sumbox_lab.host import Command, Host, LabError, Scope
 from sumbox_lab.site import Json, loopback
@@ -36,8 +37,8 @@ class Bench:
     def gpu_program(self, name: str) -> str:
         return f"emulated/{name}" if self.emulated else name
 
-    def run(self, command: Command) -> str:
-        process = Host(self.scope, "this machine").start(command)
+    def run(self, command: Command, env: dict[str, str] | None = None) -> str:
+        process = Host(self.scope, "this machine").start(command, env)
         if process.wait() == NO_GPU:
             raise NoGpu("there is no GPU")
         return process.finish()
@@ -76,6 +77,15 @@ def _finish(box: Box) -> Json:
     return {"engines": status["engines"], "bytes_per_second": status["engine_bytes_per_second"]}
 
 
+def hardware(bench: Bench) -> Json:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), None)
+    fields = "name,driver_version,pcie.link.gen.max,pcie.link.width.max"
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv"]
+    gpus = bench.run(query).splitlines() if shutil.which("nvidia-smi") else []
+    return {"cpu": cpu, "cpus": len(os.sched_getaffinity(0)), "gpus": gpus}
+
+
 def device(bench: Bench) -> str:
     return bench.device_tests("--test-suite=start")
 
@@ -106,12 +116,34 @@ def pytorch_peer(bench: Bench) -> Any:
     return json.loads(bench.run([sys.executable, "-m", "sumbox_lab.gpu.pytorch_peer", device]))
 
 
+def run_pytest(bench: Bench, tests: Path) -> str:
+    """Its last line. The machine's own plug-ins and options stay out."""
+    env = {
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTEST_PLUGINS": "",
+        "PYTEST_ADDOPTS": "-v -p pytest_timeout -p no:cacheprovider",
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or a look for GPUs would spoil CUDA for the forks
+        "PYTHONUNBUFFERED": "1",
+    }
+    return bench.run([sys.executable, "-m", "pytest", tests], env).splitlines()[-1].strip("= ")
+
+
 def backend(bench: Bench) -> str:
-    tests = ROOT / "tests/python/test_staging.py"
-    summary = bench.run([sys.executable, "-m", "pytest", "-q", tests]).splitlines()[-1]
+    summary = run_pytest(bench, ROOT / "tests/python/test_staging.py")
     if "skipped" in summary and not bench.emulated:
         raise LabError(f"PyTorch did not use the GPU: {summary}")
     return summary
+
+
+def staged_all_reduce(bench: Bench) -> Any:
+    box = bench.box("cpu", workers=2)
+    device, sizes = ("cpu", [4096, 5 << 20]) if bench.emulated else ("cuda", [4096, 64 << 20])
+    store = bench.scope.folder / "store"
+    command: Command = [sys.executable, "-m", "sumbox_lab.gpu.staged_rank", device, store, *sizes]
+    env = box.environment("staged") | {"SUMBOX_LOCAL_REDUCE": "0"}
+    return json.loads(
+        finish_ranks(start_ranks(box.site.workers, command, env), FOREVER).splitlines()[-1]
+    )
 
 
 def _every_type_and_op(box: Box) -> Json:
@@ -162,30 +194,35 @@ def small_all_reduce(bench: Bench) -> Json:
 @dataclass
 class Step:
     name: str
-    seconds: int  # at most
+    seconds: float  # that are set aside for it
     run: Callable[[Bench], Any]
     needs_gpu: bool = True
 
 
-def _benchmark(mode: str, name: str = "", needs_gpu: bool = True) -> Step:
-    return Step(name or mode, 40, lambda bench: bench.benchmark(mode), needs_gpu)
+def _benchmark(mode: str, seconds: int, name: str = "", needs_gpu: bool = True) -> Step:
+    return Step(name or mode, seconds, lambda bench: bench.benchmark(mode), needs_gpu)
+
+
+LIST_VARIANTS = _benchmark("variants", 5, needs_gpu=False)
+FIRST = [Step("hardware", 10, hardware, needs_gpu=False), Step("device", 25, device, False)]
 
 
 def plan(variants: list[str]) -> list[Step]:
-    """What the targets need comes first, in case the time runs out."""
+    """Whether a user's sums are right comes first, then their speed, then the experiments."""
     return [
-        Step("oracle", 60, oracle),
-        _benchmark("cpu", needs_gpu=False),
-        _benchmark("cuda"),
-        Step("pytorch", 60, pytorch_peer),
-        _benchmark("split-1"),
-        _benchmark("split-4"),
-        Step("small all-reduce", 60, small_all_reduce),
-        Step("box on cuda", 60, box_on_cuda),
-        Step("box on mbufs", 40, box_on_mbufs),
-        Step("box under load", 60, box_under_load),
-        *(_benchmark(variant, f"variant {variant}") for variant in variants),
-        Step("sanitizer", 120, sanitizer),
-        Step("backend", 120, backend),
-        Step("fault", 30, fault),
+        Step("oracle", 40, oracle),
+        Step("backend", 100, backend),
+        Step("box on cuda", 30, box_on_cuda),
+        _benchmark("cuda", 20),
+        Step("staged all-reduce", 45, staged_all_reduce),
+        Step("box on mbufs", 20, box_on_mbufs),
+        Step("fault", 10, fault),
+        Step("pytorch", 25, pytorch_peer),
+        _benchmark("cpu", 15, needs_gpu=False),
+        _benchmark("split-1", 20),
+        _benchmark("split-4", 20),
+        Step("small all-reduce", 30, small_all_reduce),
+        Step("box under load", 25, box_under_load),
+        *(_benchmark(variant, 12, f"variant {variant}") for variant in variants),
+        Step("sanitizer", 50, sanitizer),
     ]

@@ -8,6 +8,10 @@ from sumbox_lab.site import Json
 
 TYPES = ("float32", "bfloat16")
 FULL_BATCH = 256  # jobs
+ALIGN = (
+    "Try packets that are aligned to 128 bytes first: kBufferAlignment is 64, so a warp's read "
+    "of every second packet spans five of the bus's requests instead of four"
+)
 
 
 @dataclass
@@ -16,6 +20,7 @@ class Target:
     goal: str
     ratio: Callable[[Json], float]  # from the figures of the steps that passed
     is_met: Callable[[float], bool]
+    advice: str = ""  # for when it is missed
 
 
 def _full_batches(figures: Json, kind: str) -> Json:
@@ -53,7 +58,9 @@ def _targets() -> Iterator[Target]:
     for kind in TYPES:
         name = f"{kind}: the engine over"
         bus, peer = partial(_of_the_bus, kind), partial(_of_pytorch, kind)
-        yield Target(f"{name} a pinned cudaMemcpy", "at least 0.85", bus, lambda r: r >= 0.85)
+        yield Target(
+            f"{name} a pinned cudaMemcpy", "at least 0.85", bus, lambda r: r >= 0.85, ALIGN
+        )
         yield Target(f"{name} PyTorch", "above 1", peer, lambda r: r > 1)
     for step, cores in (("split-1", "1 core"), ("split-4", "4 cores")):
         name = f"{cores} and the GPUs:"
@@ -78,7 +85,8 @@ def judge(figures: Json, on_a_gpu: bool) -> list[Json]:
         try:
             ratio = target.ratio(figures)
             if on_a_gpu:
-                row |= {"ratio": ratio, "verdict": "met" if target.is_met(ratio) else "missed"}
+                missed = {"verdict": "missed", "advice": target.advice}
+                row |= {"ratio": ratio} | ({"verdict": "met"} if target.is_met(ratio) else missed)
         except KeyError:
             pass  # a step that it needs did not pass
         verdicts.append(row)
