@@ -15,7 +15,10 @@ constexpr double kHeavyLoss = 0.02;
 constexpr double kLightLoss = 0.005;
 constexpr uint64_t kFewestLosses = 5;
 constexpr double kLongQueueSeconds = 0.001;
-constexpr double kQueueStandsOut = 4;  // times that of the median rail
+constexpr double kQueueStandsOut = 4;          // times that of the median rail
+constexpr double kTimedChunkSeconds = 300e-6;  // from here on, a rank sleeps before each chunk
+constexpr double kLatestWakeUpSeconds = 0.05;
+constexpr double kChunksInAQueue = 4;
 
 double fullness(double bytes_per_second, Rate rate) {
   return rate.is_unlimited() ? 0 : ratio(8 * bytes_per_second, rate.bits_per_second);
@@ -78,11 +81,18 @@ Finding StreamAnalysis::by_surest_sign() const {
   if (auto found = full_link()) return *found;
   if (auto found = full_port()) return *found;
   if (auto found = loss_above(kHeavyLoss)) return *found;
+  if (auto found = paced_chunk_by_chunk()) return *found;
   if (auto found = full_core()) return *found;
   if (auto found = standing_queue()) return *found;
   if (auto found = loss_above(kLightLoss)) return *found;
   if (auto found = full_flight()) return *found;
   return slow_ranks();
+}
+
+double StreamAnalysis::queue_on(const Rail& rail) const {
+  const double quickest =
+      std::ranges::min(rails_, {}, &Rail::round_trip_seconds).round_trip_seconds;
+  return std::max(rail.queue_seconds, rail.round_trip_seconds - quickest);
 }
 
 double StreamAnalysis::per_second(double own, double all) const {
@@ -109,7 +119,39 @@ std::optional<Finding> StreamAnalysis::at_its_allocation() const {
   const bool was_limited = std::max(rate.limited_seconds, rate.held_seconds) >= seconds_ / 2 ||
                            fullness(speed, rate.allocated) >= kFull;
   if (!was_limited || rate.bound == Bound::nothing) return std::nullopt;
+  return its_allocation();
+}
 
+// At a low allocation a rank sleeps before each chunk, and may not make up for waking late. So on a
+// busy host the job stays well below its allocation, and its ranks, rails and cores all look slow.
+// Yet without the allocation, one wake-up would serve a whole window.
+std::optional<Finding> StreamAnalysis::paced_chunk_by_chunk() const {
+  const RateReport& rate = evidence_.rate;
+  if (rate.bound == Bound::nothing) return std::nullopt;
+  const double taken = ratio(seconds_, group_.chunks);
+  const double allowed = taken * fullness(rate.charged_bytes / seconds_, rate.allocated);
+  const auto is_backed_up = [&](const Rail& rail) {
+    return queue_on(rail) >= kChunksInAQueue * taken;
+  };
+  const auto is_at_work = [&](const CoreReport& core) {
+    return core.busy_seconds >= kFullCore * evidence_.box.status.uptime_seconds;
+  };
+  if (allowed < kTimedChunkSeconds || taken - allowed > kLatestWakeUpSeconds ||
+      std::ranges::any_of(rails_, is_backed_up) ||
+      std::ranges::any_of(evidence_.box.status.cores, is_at_work)) {
+    return std::nullopt;
+  }
+  Finding found = its_allocation();
+  found.evidence.push_back(
+      fmt::format("at that rate a rank sleeps for {} before each chunk, and a chunk took {}: a "
+                  "busy host wakes late",
+                  delay_text(allowed), delay_text(taken)));
+  return found;
+}
+
+Finding StreamAnalysis::its_allocation() const {
+  const RateReport& rate = evidence_.rate;
+  const double speed = rate.charged_bytes / seconds_;
   Finding found{.evidence = {fmt::format("it had {} while it was sending, and is allocated {}",
                                          speed_text(speed), to_string(rate.allocated))}};
   std::string resource = "the reduce engines";
@@ -228,11 +270,7 @@ std::optional<Finding> StreamAnalysis::loss_above(double share) const {
 // A link that is slower than it is said to be shows only by the queue in front of it.
 std::optional<Finding> StreamAnalysis::standing_queue() const {
   std::vector<Rail> rails = rails_;
-  // A rail that has never been empty does not know its shortest round trip, but its fellows may.
-  const double quickest = std::ranges::min(rails, {}, &Rail::round_trip_seconds).round_trip_seconds;
-  for (Rail& rail : rails) {
-    rail.queue_seconds = std::max(rail.queue_seconds, rail.round_trip_seconds - quickest);
-  }
+  for (Rail& rail : rails) rail.queue_seconds = queue_on(rail);
   std::ranges::sort(rails, {}, &Rail::queue_seconds);
   const Rail& worst = rails.back();
   if (worst.queue_seconds < kLongQueueSeconds) return std::nullopt;

@@ -23,7 +23,9 @@ class StreamAnalysis {
     Finding blamed(Cause cause, std::string summary, std::string evidence) const;
   };
 
+  Finding its_allocation() const;
   std::optional<Finding> at_its_allocation() const;
+  std::optional<Finding> paced_chunk_by_chunk() const;
   std::optional<Finding> full_link() const;
   std::optional<Finding> full_port() const;
   std::optional<Finding> full_core() const;
@@ -33,6 +35,8 @@ class StreamAnalysis {
   Finding slow_ranks() const;
   Finding by_surest_sign() const;
 
+  // A rail that has never been empty does not know its shortest round trip, but its fellows may.
+  double queue_on(const Rail& rail) const;
   // How much a second something carried, of which `own` was the job's and came in its stream.
   double per_second(double own, double all) const;
   // The same for a NIC's link, named with no port, in its fuller direction.

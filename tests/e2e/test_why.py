@@ -11,50 +11,51 @@ import pytest
 
 from cases import Case
 from harness import job_report
+from stutter import stuttering
 from sumbox_lab.box import new_tenant, start_ranks
 from sumbox_lab.build import program
 from sumbox_lab.faults import Rule
 
 
 def why(box, job="job"):
-    return json.loads(box.control("why", job, "--seconds", "0.6", "--json"))["why"]
+    return json.loads(box.control("why", job, "--seconds", "2", "--json"))["why"]
 
 
 def check_names(box, least_share=0.5, **expected):
-    """A pause of the whole machine can spoil so short a measurement, but not five."""
-    for _ in range(5):
-        answer = why(box)
-        for finding in answer["findings"]:
-            if finding | expected == finding and finding["share"] >= least_share:
-                assert sum(each["share"] for each in answer["findings"]) == pytest.approx(1, 0.1)
-                return answer["message"]
-    pytest.fail(f"expected {expected}, and got:\n{answer['message']}")
+    answer = why(box)
+    shares = [each["share"] for each in answer["findings"] if each | expected == each]
+    assert sum(shares) >= least_share, answer["message"]
+    assert sum(each["share"] for each in answer["findings"]) == pytest.approx(1, 0.1)
+    return answer["message"]
 
 
 @contextmanager
 def bulk(box, job="job", tenant=0, prefix=()):
     command = [*prefix, program("sumbox-bench"), *"-b 4M -e 4M -n 100000 -c 0".split()]
     ranks = start_ranks(box.site.workers, command, box.environment(job, tenant))
-    job_report(box, job, lambda job: job["chunks"] > 50)
-    yield
-    for rank in ranks:
-        rank.destroy()
+    try:
+        job_report(box, job, lambda job: job["chunks"] > 50)
+        yield ranks
+    finally:
+        for rank in ranks:
+            rank.destroy()
 
 
 def test_the_job_itself(lab):
     box = lab.box()
     team, _ = lab.joined(box)
     assert "no collective" in check_names(box, 1, cause="job")
-    team.send("stream", 0.1)
+    team.send("stream", 0.3)
     assert "collectives a second" in check_names(box, cause="job")
 
 
-def test_a_rank_that_is_a_few_milliseconds_late_on_every_step(lab):
+def test_a_rank_that_is_late_on_every_step(lab):
+    """By far more than a busy machine delays the others. tests/sim has a rank that is 2 ms late."""
     box = lab.box()
     team, _ = lab.joined(box)
     for member in team:
-        member.send("stream", 0.025 if member.rank == 1 else 0.020)
-    check_names(box, 0.08, cause="late_rank", rank=1, host=team[1].host.name)
+        member.send("stream", 0.3 if member.rank == 1 else 0.15)
+    check_names(box, 0.25, cause="late_rank", rank=1, host=team[1].host.name)
 
 
 def test_a_rank_that_does_not_join_and_then_does_not_send(lab):
@@ -97,6 +98,12 @@ def test_a_tenants_max(lab):
     box = lab.box(tenants=[new_tenant("vision", max="40mbit")])
     with bulk(box):
         assert "max 40 Mbit/s" in check_names(box, cause="policy")
+
+
+def test_a_tenants_max_on_a_host_that_wakes_a_rank_late(lab):
+    box = lab.box(tenants=[new_tenant("vision", max="40mbit")])
+    with bulk(box) as ranks, stuttering(ranks[1], stopped=0.015, running=0.002):
+        assert "max 40 Mbit/s" in check_names(box, 0.8, cause="policy")
 
 
 def test_the_cores_of_a_box_that_shares_one_with_its_workers(lab):

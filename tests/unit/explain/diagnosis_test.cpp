@@ -114,6 +114,40 @@ TEST_CASE_FIXTURE(TwoReports, "another tenant's traffic fills a link, and its na
   CHECK_THROWS_WITH_AS(why({"secret", "vision"}), doctest::Contains("has no job"), SetupError);
 }
 
+TEST_CASE_FIXTURE(TwoReports, "a tenant's max holds a job that a busy host keeps well below it") {
+  // 40 Mbit/s allow a chunk of four ranks every 6.6 ms. One came every 13 ms.
+  after.tenants[0].max = after.rates[0].allocated = Rate{40'000'000};
+  after.rates[0].bound = Bound::max;
+  group().chunks = 76;
+  group().received_bytes = after.rates[0].charged_bytes = 2'500'000;
+  std::string expected = "policy 50%";
+  SUBCASE("every rank wakes late") {}
+  SUBCASE("one rank does") { group().ranks[2].waited_for_seconds = 0.98; }
+  SUBCASE("which looks like a queue") { rail(0).queue_seconds = 0.005; }
+  SUBCASE("the box does") { after.status.cores[0].starved_seconds = 0.9; }
+  SUBCASE("but not if chunks pile up before a link") {
+    rail(1).queue_seconds = 0.2;
+    expected = "worker_link gpu1 50%";
+  }
+  SUBCASE("nor if a core has no time to spare") {
+    after.status.cores[0].busy_seconds = 1.9;
+    expected = "box_cores 50%";
+  }
+  SUBCASE("nor if a rank is later than any wake-up") {
+    group().chunks = 8;
+    after.rates[0].charged_bytes = 260'000;
+    group().ranks[2].waited_for_seconds = 0.98;
+    expected = "late_rank gpu2 50%";
+  }
+  SUBCASE("nor at half of a max so high that ranks send in bursts") {
+    after.rates[0].allocated = Rate{6'400'000'000};
+    group().chunks = 12'000;
+    after.rates[0].charged_bytes = 400'000'000;
+    expected = "job 50%";
+  }
+  CHECK(causes() == expected + ", job 50%");
+}
+
 TEST_CASE_FIXTURE(TwoReports, "where a queue stands tells which link is slower than it says") {
   rail(3).queue_seconds = 0.004;
   CHECK(causes() == "worker_link gpu3 50%, job 50%");
