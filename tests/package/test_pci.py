@@ -16,9 +16,10 @@ from sumbox_lab.vm.machine import VIRTIO, Lab, Machine, Nic
 NIC = Nic("data", VIRTIO, "0000:00:03.0")
 TOPOLOGY = f"""\
 version: 1
-control: {{listen: "0.0.0.0:7400", auth: none}}
+control: {{listen: "0.0.0.0:7400"}}
 dataplane: {{memory: 32MiB, cores: [1]}}
 ports: [{{name: p0, driver: pci, device: "{NIC.address}", address: 198.18.0.200/24, mtu: 9000}}]
+tenants: [{{name: vision, token: secret}}]
 """
 # The shell that Machine talks to.
 SHELL = """\
@@ -63,7 +64,8 @@ def test_the_service_comes_up_at_boot_on_vfio_without_any_capability():
             print(machine.shell("journalctl -u dpdk -u sumboxd --no-pager -o cat"))
 
         bench = [program("sumbox-bench"), "-b", "8", "-e", "2M", "-f", "64", "-n", "1", "--json"]
-        ranks = start_ranks(machine.site.workers, bench, {"SUMBOX_ADDR": machine.site.listen})
+        job = {"SUMBOX_TENANT": "vision", "SUMBOX_TOKEN": "secret", "SUMBOX_JOB": "job"}
+        ranks = start_ranks(machine.site.workers, bench, job | {"SUMBOX_ADDR": machine.site.listen})
         assert json.loads(finish_ranks(ranks, 120))["wrong"] == 0
 
         status = machine.shell("cat /proc/$(systemctl show --value -p MainPID sumboxd)/status")

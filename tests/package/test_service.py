@@ -72,7 +72,8 @@ class Machine(Root):
         )
 
     def start_job(self, command, ranks=3, groups="--clear-groups", **env):
-        settings = {"SUMBOX_TENANT": "vision", "SUMBOX_TOKEN": "secret", "WORLD_SIZE": ranks} | env
+        settings = {"SUMBOX_TENANT": "vision", "SUMBOX_TOKEN": "secret", "SUMBOX_JOB": "job"}
+        settings |= {"WORLD_SIZE": ranks} | env
         words = [*AS_A_USER, groups, "env", *(f"{k}={v}" for k, v in settings.items())]
         return [self.start([*words, f"RANK={rank}", *command]) for rank in range(ranks)]
 
@@ -107,7 +108,7 @@ class Machine(Root):
 
     def upgrade(self):
         """To the same files, under a later version."""
-        return self.shell(
+        self.shell(
             "rm -rf /later && mkdir /later && cd /later",
             "version=$(dpkg-query -W -f '${Version}' sumbox-box)",
             "for name in sumbox-box sumbox-common sumbox-worker; do",
@@ -116,7 +117,7 @@ class Machine(Root):
             '  sed -i "/^Version\\|sumbox-common (/s/$first/$version.1/" $name/DEBIAN/control',
             "  dpkg-deb -Znone -b $name",
             "done",
-            f"{APT} install --no-install-recommends ./*.deb 2>&1",
+            f"{APT} install --no-install-recommends ./*.deb >&2",
         )
 
 
@@ -136,6 +137,16 @@ def machine(booted):
 
 def test_installing_starts_nothing(machine):
     assert machine.as_installed == ("disabled", "inactive")
+
+
+def test_the_example_that_the_install_page_starts_from_serves_only_with_its_token(machine):
+    machine.serve("af_xdp")
+    machine.shell(
+        "cp /usr/share/sumbox/config/one-nic.yaml /etc/sumbox/box.yaml", "systemctl restart sumboxd"
+    )
+    machine.check_sums()
+    with pytest.raises(LabError, match="token"):
+        machine.job(["all_reduce"], SUMBOX_TOKEN="")
 
 
 @pytest.mark.parametrize("driver", CAPABILITIES)
@@ -158,8 +169,10 @@ def test_a_driver_without_its_drop_in_says_what_it_lacks(machine, driver):
 def test_a_dpdk_worker_in_the_group_reaches_a_memif_port(machine):
     machine.serve("memif")
     nic = "memif:/run/sumbox/p0.sock address=198.18.1.1/24"
-    printed = machine.job(["all_reduce"], 1, "--groups=sumbox", SUMBOX_DPDK=nic)
-    assert printed == "rank 0 of 1: 1 2 3 4\n"
+    # One process, which a memif port serves, with two ranks, which need the box.
+    assert "sums come back right" in machine.job(
+        ["sumbox-check"], 1, "--groups=sumbox", SUMBOX_DPDK=nic
+    )
 
 
 def test_only_the_group_may_steer_the_box(machine):
@@ -208,9 +221,14 @@ def test_upgrade_removal_and_purge_keep_what_is_the_operator_s(machine):
     topology = file.read_text()
 
     file.write_text(topology + "mistake: 1\n")
-    assert 'unknown key "mistake"' in machine.upgrade()
+    with pytest.raises(LabError, match='unknown key "mistake"'):
+        machine.upgrade()
     assert (machine.unit("ActiveState"), machine.unit("MainPID")) == ("active", pid)
     file.write_text(topology)
+    with machine.job_that_must_survive():
+        machine.shell("dpkg --configure sumbox-box")
+    assert machine.unit("MainPID") != pid
+    pid = machine.unit("MainPID")
     with machine.job_that_must_survive():
         machine.upgrade()
     assert machine.unit("MainPID") != pid

@@ -15,7 +15,7 @@ def test_a_worker_needs_no_dpdk_cuda_or_mpi_and_keeps_its_settings():
             assert program.name in root.shell(f"{program.name} --help")
 
         settings = root.file("/etc/sumbox/worker.conf")
-        join = "RANK=0 WORLD_SIZE=1 sumbox-bench 2>&1 || true"
+        join = "SUMBOX_JOB=job RANK=0 WORLD_SIZE=2 sumbox-bench 2>&1 || true"
         assert "set SUMBOX_ADDR" in root.shell(join)
         settings.write_text(settings.read_text() + "SUMBOX_ADDR=127.0.0.1:none\n")
         root.shell(f"{APT} remove sumbox-worker")

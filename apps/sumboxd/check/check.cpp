@@ -17,6 +17,15 @@ void check_listening_address(const Machine& machine, const char* key, Endpoint e
                 {.advice = "give one that `ip -brief address` lists, or 0.0.0.0 for all"});
 }
 
+void check_admission(const Config& config, Findings& findings) {
+  if (config.require_token || config.listen.address.is_loopback()) return;
+  findings.warn(
+      "control.auth",
+      fmt::format("with `none`, anyone who reaches {} can run jobs, as any tenant",
+                  to_string(config.listen)),
+      {.advice = "remove `auth: none`, and list `tenants` that each have a `token_file`"});
+}
+
 // The kernel would answer ARP for it too, and take some of the port's traffic.
 void check_address_is_free(const Machine& machine, const PortSettings& port, Findings& findings) {
   if (const InterfaceAddress* owner = machine.owner_of(port.address.address)) {
@@ -126,6 +135,7 @@ Findings examine(const Machine& machine, const Config& config, uint64_t memory_b
       locality.home ? locality.home : machine.numa().node_of(machine.allowed_cpus.front());
   Findings findings;
   check_listening_address(machine, "control.listen", config.listen, findings);
+  check_admission(config, findings);
   if (config.metrics)
     check_listening_address(machine, "control.metrics", *config.metrics, findings);
   check_ports(machine, config, findings);

@@ -249,6 +249,16 @@ TEST_CASE_FIXTURE(FakeMachine, "control must listen on an address of the host") 
   CHECK(warnings().empty());
 }
 
+TEST_CASE_FIXTURE(FakeMachine, "only a box on loopback may do without tokens") {
+  config.require_token = false;
+  CHECK(advises(warning("anyone who reaches 198.18.0.100:7400"), "token_file"));
+  config.listen.address = {};
+  CHECK(warning("anyone who reaches 0.0.0.0:7400").subject == "control.auth");
+  addresses.push_back({"lo", *parse_ipv4("127.0.0.1")});
+  config.listen.address = addresses.back().address;
+  CHECK(warnings().empty());
+}
+
 TEST_CASE_FIXTURE(FakeMachine, "a GPU is missed only if it is asked for, or fitted") {
   const std::string card = "0000:86:00.0";
   SUBCASE("asked for") {
