@@ -12,6 +12,7 @@ unset PYTHONDONTWRITEBYTECODE # or each Python process compiles PyTorch or NumPy
 
 # configure FOLDER [CMAKE_OPTION...]; a folder that exists keeps its generator.
 configure() {
+  [[ ! -d $root/.venv/cuda ]] || export CUDAToolkit_ROOT=${CUDAToolkit_ROOT:-$root/.venv/cuda}
   CMAKE_GENERATOR=Ninja CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache \
     cmake -S "$root" -B "$@" --log-level=NOTICE
 }

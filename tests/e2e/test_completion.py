@@ -1,7 +1,6 @@
 """Completion, in real shells on a terminal, with the scripts as they are installed."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -42,7 +41,7 @@ def test_completion_offers_what_the_help_lists():
 
 
 def test_names_come_from_the_box_unless_a_terminal_could_not_show_them(lab):
-    box = lab.box(lab.site(workers=1))
+    box = lab.box(lab.site(workers=2))
     for job in ("resnet", "re\x1b[2J"):
         lab.joined(box, job)
     socket = str(box.socket)
@@ -54,11 +53,9 @@ def test_names_come_from_the_box_unless_a_terminal_could_not_show_them(lab):
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_a_shell_completes_commands_options_and_jobs(lab, shell, tmp_path):
-    if not shutil.which(shell):
-        pytest.skip(f"there is no {shell}: run scripts/install-deps test")
     install = ["cmake", "--install", BUILD / "apps/sumboxctl", "--prefix", tmp_path]
     subprocess.run(install, check=True, capture_output=True)
-    box = lab.box(lab.site(workers=1))
+    box = lab.box(lab.site(workers=2))
     job = "res net:$(false);*"
     lab.joined(box, job)
 

@@ -2,15 +2,12 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from sumbox_lab.build import BUILD, ROOT, built, program
-
-pytestmark = pytest.mark.skipif(not shutil.which("mandoc"), reason="mandoc is not installed")
 
 SOURCES = ROOT / "packaging/man"
 RUN = [sys.executable, ROOT / "worker/python/sumbox/run.py"]

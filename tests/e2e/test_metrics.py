@@ -2,10 +2,10 @@
 
 import json
 import re
+import select
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import ExitStack
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
@@ -25,7 +25,7 @@ ODD_NAME = 'a"b\\\n\x1b} 1\nsumbox_forged{é'
 
 def tool(name):
     found = shutil.which(name, path=ROOT / ".venv/bin") or shutil.which(name)
-    return found or pytest.skip(f"there is no {name}: run scripts/install-deps test")
+    return found or pytest.fail(f"there is no {name}: run scripts/install-deps test")
 
 
 def promtool(*arguments, text=""):
@@ -137,9 +137,9 @@ def test_slow_and_bad_clients_hold_up_nobody(lab, box):
         with pytest.raises(HTTPError, match="404"):
             get(box.metrics, "/")
 
-        began = time.monotonic()
+        waiting = connect(b"GET /metrics HTTP/1.1\r\nHost:")
         assert "\nsumbox_groups 0\n" in get(box.metrics, "/metrics")
-        assert time.monotonic() - began < 4  # so it did not wait for the others to time out
+        assert select.select([waiting], [], [], 0)[0] == []  # so it has not timed out meanwhile
         lab.joined(box)[0].check([Case(1000)])
 
 

@@ -37,6 +37,5 @@ target_compile_definitions(test_ptx PRIVATE "SUMBOX_CUDA_SOURCES=\"${kernels}\""
 add_dependencies(test_ptx sumbox_gpu_reduce benchmark_kernels)
 
 sumbox_test(cuda_device SOURCES device_test.cpp USES test_batches CUDA::cudart_static)
-set_tests_properties(cuda_device PROPERTIES SKIP_RETURN_CODE 77)
 
 sumbox_emulated_copy(test_cuda_device)

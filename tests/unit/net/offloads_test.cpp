@@ -5,6 +5,7 @@
 #include "net/dpdk/backend.hpp"
 #include "net/dpdk/ethdev_port.hpp"
 #include "private_network.hpp"
+#include "tests/unit/skip.hpp"
 
 namespace {
 bool refuse_rss = false;
@@ -57,10 +58,8 @@ Bytes with_udp_checksum(const Bytes& datagram) {
 }  // namespace
 
 TEST_CASE("a NIC that offers UDP checksums fills them in, and one that then refuses sends none") {
-  if (!enter_private_network() || access("/dev/net/tun", W_OK) != 0) {
-    MESSAGE("skipped: DPDK's tap driver needs a network namespace and /dev/net/tun");
-    return;
-  }
+  if (!enter_private_network()) return;
+  if (access("/dev/net/tun", W_OK) != 0) return skip("DPDK's tap driver needs /dev/net/tun");
   for (const bool refuses : {false, true}) {
     refuse_send_offloads = refuses;
     VirtualNic nic("net_tap0", "iface=tap0,mac=02:00:c6:12:00:c8", 1);

@@ -14,6 +14,7 @@
 
 #include "net/interface.hpp"
 #include "net/socket.hpp"
+#include "tests/unit/skip.hpp"
 
 namespace sumbox::test {
 namespace {
@@ -33,8 +34,7 @@ bool become_root_of_new_namespaces() {
 
 bool enter_private_network(uint32_t mtu) {
   if (unshare(CLONE_NEWNET) != 0 && !become_root_of_new_namespaces()) {
-    const std::string cause = errno_text();
-    MESSAGE("skipped: this process may not make a network namespace: " << cause);
+    skip("this process may not make a network namespace: " + errno_text());
     return false;
   }
   run(fmt::format(
@@ -54,7 +54,7 @@ bool may_use_xdp() {
   map.map_type = BPF_MAP_TYPE_XSKMAP;
   map.key_size = map.value_size = map.max_entries = 4;
   if (Descriptor(static_cast<int>(syscall(SYS_bpf, BPF_MAP_CREATE, &map, sizeof map)))) return true;
-  MESSAGE("skipped: af_xdp needs XDP sockets, and root outside any user namespace");
+  skip("af_xdp needs XDP sockets, and root outside any user namespace");
   return false;
 }
 
