@@ -27,7 +27,7 @@ def test_a_job_with_another_box_moves_off(lab):
 @pytest.mark.smoke
 def test_a_job_with_no_other_box_stays_and_new_ones_are_refused(lab):
     metrics = f"127.0.0.1:{free_port()}"
-    box = lab.box(lab.site(workers=1), control={"metrics": metrics})
+    box = lab.box(lab.site(workers=2), control={"metrics": metrics})
     team, _ = lab.joined(box, "old\nline")
     drain = Pool([box]).control("drain", "--seconds", "0")
     assert drain.wait(20) == 1
@@ -39,7 +39,7 @@ def test_a_job_with_no_other_box_stays_and_new_ones_are_refused(lab):
 
     late = lab.team(box, "new")
     late.send("join")
-    [failure] = late.failures()
+    failure, _ = late.failures()
     assert failure.status == "refused"
     assert "drain --cancel" in failure.message
 

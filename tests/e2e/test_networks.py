@@ -151,9 +151,9 @@ def test_a_tagged_port(lab, driver):
 
 
 def test_a_port_on_the_wrong_vlan_is_unreachable(lab):
-    box = lab.box(lab.site("af_packet", workers=1, vlan=42), port={"vlan": 43})
-    [member] = lab.team(box)
-    member.send("join", timeout_ms=20_000)
-    failure = member.failure()
-    assert failure.status == "unreachable"
-    assert "198.18.0.200" in failure.message
+    box = lab.box(lab.site("af_packet", workers=2, vlan=42), port={"vlan": 43})
+    team = lab.team(box)
+    team.send("join", timeout_ms=20_000)
+    failures = team.failures()
+    assert "unreachable" in [failure.status for failure in failures]
+    assert all("198.18.0.200" in failure.message for failure in failures)

@@ -259,8 +259,8 @@ def test_a_box_that_refuses_the_token_is_done_without_until_it_accepts(lab):
 def test_a_join_that_every_box_turns_down_gives_each_ones_reason(lab):
     pool = lab.configure_pool()
     pool.boxes[0].start()
-    team = lab.team(pool, hosts=pool.site.workers[:1], SUMBOX_TOKEN="wrong")
+    team = lab.team(pool, hosts=pool.site.workers[:2], SUMBOX_TOKEN="wrong")
     team.send("join")
-    [failure] = team.failures()
+    failure, _ = team.failures()
     words = ["token", "cannot reach", *(box.site.listen for box in pool.boxes)]
     assert [word for word in words if word not in failure.message] == [], failure.message

@@ -115,14 +115,14 @@ def test_ranks_that_disagree_about_the_wire_are_told_so(lab, layout, element):
 
 
 def test_the_site_file_sets_the_wire_and_any_other_value_is_an_error(lab):
-    box, file = lab.box(lab.site(workers=1)), lab.scope.new_file(".conf")
+    box, file = lab.box(lab.site(workers=2)), lab.scope.new_file(".conf")
     file.write_text("SUMBOX_WIRE=fp16\n")
     for settings, wire in (({}, "float16"), ({"SUMBOX_WIRE": "fp32"}, "float32")):
         _, info = lab.joined(box, wire, SUMBOX_CONFIG=str(file), **settings)
         assert TYPES[info["wire_type"]] == wire
     team = lab.team(box, SUMBOX_WIRE="int8")
     team.send("join")
-    [failure] = team.failures()
+    failure, _ = team.failures()
     assert failure.status == "invalid"
     assert 'SUMBOX_WIRE is "int8": set it to bf16 or fp16' in failure.message
 
