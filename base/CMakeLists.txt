@@ -1,6 +1,6 @@
 find_package(fmt REQUIRED)
 
-sumbox_layer(base address.cpp findings.cpp invariant.cpp text.cpp units.cpp)
+sumbox_layer(base address.cpp findings.cpp invariant.cpp text.cpp text_file.cpp units.cpp)
 
 # Either way fmt is compiled in, so that libsumbox needs nothing but the C and C++ runtimes.
 if(fmt_VERSION_MAJOR EQUAL 9)

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <numeric>
+#include <utility>
+#include <vector>
 
 namespace sumbox {
 namespace {
@@ -32,6 +36,19 @@ size_t harmless_length(std::string_view text) {
   return code >= kSmallestOfLength[length] && is_harmless(code) ? length : 0;
 }
 
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -46,6 +63,45 @@ std::string printable(std::string_view text) {
     }
   }
   return safe;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\r", "\n", "\u00a0", "\u202f"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "1" || word == "true" || word == "on" || word == "yes") return true;
+  if (word == "0" || word == "false" || word == "off" || word == "no") return false;
+  return std::nullopt;
+}
+
+std::optional<std::string_view> likely_spelling(std::string_view typed,
+                                                std::span<const std::string_view> words) {
+  std::optional<std::string_view> nearest;
+  size_t least = 3;
+  for (const std::string_view word : words) {
+    const size_t edits = edit_distance(lower_case(typed), lower_case(word));
+    if (edits >= least) continue;
+    least = edits;
+    nearest = word;
+  }
+  return nearest;
 }
 
 }  // namespace sumbox

@@ -4,10 +4,10 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/restart.hpp"
 #include "control/config/section.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
-#include "control/config/text_file.hpp"
+#include "base/text_file.hpp"
 
 namespace sumbox {
 namespace {

@@ -6,14 +6,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "control/config/quantity.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {
@@ -50,19 +48,6 @@ Ipv4 host_in(const Field& field, std::string_view text, std::string_view example
     field.refuse("write the address of one host, not a wildcard, multicast or broadcast address");
   }
   return *address;
-}
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 }  // namespace
@@ -209,11 +194,9 @@ std::string excerpt(std::string_view text) {
 }
 
 std::string suggestion(std::string_view typed, const Words& words) {
-  const std::string lower = lower_case(typed.substr(0, kMaxExcerptBytes));
-  const auto nearest = std::min_element(words.begin(), words.end(), [&](auto a, auto b) {
-    return edit_distance(lower, a) < edit_distance(lower, b);
-  });
-  if (edit_distance(lower, *nearest) <= 2) return fmt::format("did you mean {}?", *nearest);
+  if (const auto likely = likely_spelling(typed.substr(0, kMaxExcerptBytes), words)) {
+    return fmt::format("did you mean {}?", *likely);
+  }
   return fmt::format("choose from {}", fmt::join(words, ", "));
 }
 

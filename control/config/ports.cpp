@@ -7,9 +7,9 @@
 
 #include "base/datagram.hpp"
 #include "base/subnets.hpp"
+#include "base/text.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {

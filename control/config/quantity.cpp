@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/setup_error.hpp"
-#include "control/config/text_file.hpp"
+#include "base/text.hpp"
 
 namespace sumbox {
 namespace {

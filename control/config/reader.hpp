@@ -17,7 +17,6 @@ inline constexpr uint32_t kMaxConnections = 1'000'000;
 
 // Gives a token file's bytes, or throws a SetupError with the cause.
 using TokenFileReader = std::function<std::string(const std::filesystem::path&)>;
-std::string read_token_file(const std::filesystem::path& file);
 
 // With a reader of its own, a fuzzer opens no files.
 Config parse_config(std::string_view text, const std::filesystem::path& file,

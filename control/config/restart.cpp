@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/text.hpp"
 #include "control/config/section.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {

@@ -1,29 +1,15 @@
 #include <fmt/core.h>
 
-#include <system_error>
-
 #include "base/setup_error.hpp"
-#include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "control/config/rate_policy.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {
 
-constexpr size_t kMaxTokenBytes = 1024;
-constexpr size_t kMaxTokenFileBytes = 4 * kKiB;
 constexpr uint32_t kMaxGroupsPerTenant = 65536;
-
-std::string token_in(std::string_view bytes) {
-  std::string token(trimmed(normalized_text(bytes)));
-  if (token.empty()) throw SetupError("it is empty");
-  if (token.size() > kMaxTokenBytes || printable(token) != token) {
-    throw SetupError(fmt::format("it is not one line of text of at most {} bytes", kMaxTokenBytes));
-  }
-  return token;
-}
 
 std::string token_from_file(const Field& field, const std::filesystem::path& folder,
                             const TokenFileReader& read_token) {
@@ -50,13 +36,6 @@ void read_policy(const Section& section, Tenant& tenant) {
 }
 
 }  // namespace
-
-std::string read_token_file(const std::filesystem::path& file) {
-  std::error_code error;
-  // Opening a pipe or a terminal could wait for ever.
-  if (std::filesystem::is_other(file, error)) throw SetupError("it is not a regular file");
-  return read_text_file(file, kMaxTokenFileBytes);
-}
 
 std::vector<Tenant> read_tenants(const Field& list, const Config& config,
                                  const std::filesystem::path& folder,

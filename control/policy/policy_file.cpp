@@ -10,9 +10,9 @@
 #include <sstream>
 
 #include "base/setup_error.hpp"
+#include "base/text_file.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
-#include "control/config/text_file.hpp"
 
 namespace sumbox {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <fstream>
 
+#include "base/text_file.hpp"
 #include "control/config/restart.hpp"
-#include "control/config/text_file.hpp"
 #include "control/policy/policy_book.hpp"
 #include "tests/unit/config/topology.hpp"
 

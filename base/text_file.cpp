@@ -1,5 +1,6 @@
-#include "control/config/text_file.hpp"
+#include "base/text_file.hpp"
 
+#include <fmt/core.h>
 #include <iconv.h>
 
 #include <cerrno>
@@ -9,7 +10,7 @@
 #include <system_error>
 
 #include "base/setup_error.hpp"
-#include "base/units.hpp"
+#include "base/text.hpp"
 
 namespace sumbox {
 namespace {
@@ -62,23 +63,19 @@ std::string normalized_text(std::string_view bytes) {
   return text;
 }
 
-std::string_view trimmed(std::string_view text) {
-  for (size_t before = 0; before != text.size();) {
-    before = text.size();
-    for (const std::string_view space : {" ", "\t", "\n", "\u00a0", "\u202f"}) {
-      if (text.starts_with(space)) text.remove_prefix(space.size());
-      if (text.ends_with(space)) text.remove_suffix(space.size());
-    }
-  }
-  return text;
+std::string read_token_file(const std::filesystem::path& file) {
+  std::error_code error;
+  if (std::filesystem::is_other(file, error)) throw SetupError("it is not a regular file");
+  return read_text_file(file, kMaxTokenFileBytes);
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+std::string token_in(std::string_view bytes) {
+  std::string token(trimmed(normalized_text(bytes)));
+  if (token.empty()) throw SetupError("it is empty");
+  if (token.size() > kMaxTokenBytes || printable(token) != token) {
+    throw SetupError(fmt::format("it is not one line of text of at most {} bytes", kMaxTokenBytes));
   }
-  return lower;
+  return token;
 }
 
 }  // namespace sumbox
