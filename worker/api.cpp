@@ -99,6 +99,20 @@ Time after(int64_t timeout_ms) {
 
 using namespace sumbox;
 
+sumbox_status sumbox_get_settings(const sumbox_options* options, sumbox_settings* settings) {
+  return guarded([&] {
+    const size_t size =
+        checked_size(required(settings, "the settings").struct_size, "the settings");
+    thread_local JobSettings job;
+    job = read_job_settings(options != nullptr ? current_form(options, "the options")
+                                               : sumbox_options{});
+    const sumbox_settings current{size, job.address.c_str(), job.name.c_str(), job.launch.c_str(),
+                                  job.reconnect_timeout / 1ms};
+    std::memset(settings, 0, size);
+    std::memcpy(settings, &current, std::min(size, sizeof current));
+  });
+}
+
 sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
   return guarded([&] {
     required(group, "the place for the group") = nullptr;

@@ -24,7 +24,8 @@ struct Settings {
   Duration reconnect_timeout{};
   Duration rank_timeout = 60s;
   std::string token;
-  std::function<std::string()> read_token;  // anew, from wherever it came
+  std::function<std::string()>
+      read_token;  // anew from its file, on any thread; empty if it had none
   std::string ifname;
   std::string dpdk_nics;      // empty for none
   Type wire = Type::float32;  // what sums of fp32 travel as
@@ -34,7 +35,16 @@ struct Settings {
   message::Join join;
 };
 
-// Throws WorkerError.
+// What an adapter needs before it joins: see sumbox_settings.
+struct JobSettings {
+  std::string address;
+  std::string name;
+  std::string launch;
+  Duration reconnect_timeout{};
+};
+
+// Both throw WorkerError.
+JobSettings read_job_settings(const sumbox_options& options);
 Settings read_settings(const sumbox_options& options);
 
 }  // namespace sumbox

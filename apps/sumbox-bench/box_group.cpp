@@ -15,7 +15,11 @@ void require_ok(sumbox_status status) {
 }  // namespace
 
 BoxGroup::BoxGroup(int64_t timeout_ms) : timeout_ms_(timeout_ms) {
-  const sumbox_options options = {.struct_size = sizeof options, .timeout_ms = timeout_ms};
+  sumbox_options options = {.struct_size = sizeof options, .timeout_ms = timeout_ms};
+  sumbox_settings settings = {.struct_size = sizeof settings};
+  require_ok(sumbox_get_settings(&options, &settings));
+  // Ranks that are started by hand need no name, since their data is nobody's.
+  if (*settings.job == '\0') options.job = "sumbox-bench";
   require_ok(sumbox_join(&options, &group_));
 }
 

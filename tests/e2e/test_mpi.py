@@ -1,5 +1,6 @@
 """libsumbox_mpi.so carries an unchanged program's MPI_Allreduce. The program checks the results."""
 
+import re
 import shutil
 import subprocess
 
@@ -107,7 +108,7 @@ def test_a_rank_that_cannot_join_is_an_error_or_makes_all_fall_back(lab, program
     box = start_box(lab)
     cause = "rank 1 (gpu02) cannot join the box"
     failing = launch(box, program, "sum", 1, "SUMBOX_TOKEN=wrong")
-    falling_back = launch(box, program, "sum sum", 1, "SUMBOX_TOKEN=wrong", SUMBOX_FALLBACK="1")
+    falling_back = launch(box, program, "sum sum", 1, "SUMBOX_TOKEN=wrong", SUMBOX_FALLBACK="Yes")
     assert failing.wait(60) != 0
     assert cause in failing.error_output()
     assert "SUMBOX_FALLBACK=1 would" in failing.error_output()
@@ -117,7 +118,7 @@ def test_a_rank_that_cannot_join_is_an_error_or_makes_all_fall_back(lab, program
 
 
 def test_a_bad_fallback_setting_is_an_error(lab, program):
-    run = launch(start_box(lab), program, "sum", 1, SUMBOX_FALLBACK="yes")
+    run = launch(start_box(lab), program, "sum", 1, SUMBOX_FALLBACK="maybe")
     assert run.wait(60) != 0
     assert "set SUMBOX_FALLBACK to 0 or 1" in run.error_output()
 
@@ -130,3 +131,19 @@ def test_preloading_mpirun_itself_on_one_machine(lab, program):
     env = box.environment("job") | {"LD_PRELOAD": str(LIBRARY)}
     box.site.workers[0].start([*command, "-n", 3, program, "sum"], env).finish()
     assert groups_ended(box) == (1, 0)
+
+
+def jobs_in_log(box):
+    box.wait_until_idle()
+    return re.findall(r"\(tenant lab, job (.*?)\)", box.process.log())
+
+
+def test_each_run_has_one_name_of_its_own_or_the_sites(lab, program, tmp_path):
+    box = start_box(lab)
+    for _ in range(2):
+        launch(box, program, "communicators", SUMBOX_JOB="").finish()
+    names = set(jobs_in_log(box))
+    assert [name[:-6] for name in names] == ["program-"] * 2
+    (file := tmp_path / "worker.conf").write_text("SUMBOX_JOB=nightly\n")
+    launch(box, program, "sum", 1, SUMBOX_JOB="", SUMBOX_CONFIG=str(file)).finish()
+    assert set(jobs_in_log(box)) - names == {"nightly"}

@@ -18,7 +18,7 @@ Pair::Pair(Settings settings, const BoxName& box) {
   std::random_device entropy;
   settings.boxes = {box};
   settings.reconnect_timeout = {};
-  settings.join.key = fmt::format("{:x}-{:x}", entropy(), entropy());  // hosts may check at once
+  settings.join.launch = fmt::format("{:x}-{:x}", entropy(), entropy());  // hosts may check at once
   settings.join.timeout_ms = kPatience / 1ms;
   settings.join.size = kRanks;
   for (settings.join.rank = 0; settings.join.rank < kRanks; ++settings.join.rank) {

@@ -73,16 +73,29 @@ typedef struct sumbox_options {
   const char* address; /* SUMBOX_ADDR: the box as host:port, or a pool's, comma-separated */
   const char* tenant;  /* SUMBOX_TENANT */
   const char* token;   /* SUMBOX_TOKEN, or what the file SUMBOX_TOKEN_FILE holds */
-  const char* job;     /* SUMBOX_JOB: the name that operators see */
-  const char* key;     /* tells a job's groups apart: ranks meet by tenant, job and key */
+  const char* job;     /* SUMBOX_JOB: the name that operators see; by default one is made up */
+  const char* key;     /* tells a job's groups apart: ranks meet by tenant, launch, job and key */
   const char* ifname;  /* SUMBOX_IFNAME: comma-separated; by default all that reach the box */
   uint32_t rank;
-  uint32_t size;      /* 1 to 1024; 0 takes rank and size from torchrun, Open MPI or Slurm */
+  uint32_t size;      /* 1 to 1024; 0 takes rank and size from torchrun, mpirun or srun */
   int64_t timeout_ms; /* how long to wait for the other ranks: 5 minutes by default */
   /* 1, on every rank: the ranks of a server combine through shared memory, so that its link carries
    * one copy of an all-reduce. The bits are the same. SUMBOX_LOCAL_REDUCE=0 on any turns it off. */
   uint32_t local_first;
+  /* SUMBOX_LAUNCH: what all ranks of a job share and no other job has, such as a random number that
+   * rank 0 hands out. By default it comes from the launcher. */
+  const char* launch;
 } sumbox_options;
+
+/* What a join would use. Set struct_size before the call. The texts are valid until this thread's
+ * next sumbox_get_settings. */
+typedef struct sumbox_settings {
+  size_t struct_size;
+  const char* address;
+  const char* job;    /* made up if none is set, but empty if there is no launch either */
+  const char* launch; /* empty for a process that was started by hand */
+  int64_t reconnect_timeout_ms;
+} sumbox_settings;
 
 /* Input and output must not overlap, except in place: they are the same, or the shorter is this
  * rank's block of the longer. */
@@ -118,6 +131,10 @@ typedef struct sumbox_info {
 } sumbox_info;
 
 #define SUMBOX_FOREVER INT64_C(-1)
+
+/* For an adapter whose rank 0 hands out the job's name and launch. `options` may be null. */
+SUMBOX_API sumbox_status sumbox_get_settings(const sumbox_options* options,
+                                             sumbox_settings* settings);
 
 /* Joins a group, and returns when all its ranks have. `options` may be null. */
 SUMBOX_API sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group);

@@ -39,8 +39,9 @@ def _writable(array: Array) -> Array:
 class Group:
     """Joins a group, and returns when all its ranks have.
 
-    Ranks meet by tenant, job and key. What is left out comes from the SUMBOX_* variables, and the
-    rank and size from the launcher. `timeout`, in seconds, bounds the join and each collective.
+    Ranks meet by tenant, launch, job and key. What is left out comes from the SUMBOX_* variables,
+    and the launch, rank and size from the launcher. Ranks that are started by hand need a job or a
+    key. `timeout`, in seconds, bounds the join and each collective.
     After any error but Status.INVALID, or after Ctrl-C, the group can only be closed.
     """
 

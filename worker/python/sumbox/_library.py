@@ -68,7 +68,12 @@ class Options(_Sized):
         + _fields(c_uint32, "rank size")
         + _fields(c_int64, "timeout_ms")
         + _fields(c_uint32, "local_first")
+        + _fields(c_char_p, "launch")
     )
+
+
+class Settings(_Sized):
+    _fields_ = _fields(c_char_p, "address job launch") + _fields(c_int64, "reconnect_timeout_ms")
 
 
 class Collective(_Sized):
@@ -96,6 +101,7 @@ def library() -> ctypes.CDLL:
     except OSError as error:
         message = f"cannot load libsumbox: {error}: install the package again with pip"
         raise SumboxError(Status.SYSTEM, message) from error
+    loaded.sumbox_get_settings.argtypes = [POINTER(Options), POINTER(Settings)]
     loaded.sumbox_join.argtypes = [POINTER(Options), POINTER(c_void_p)]
     loaded.sumbox_post.argtypes = [c_void_p, POINTER(Collective), POINTER(c_uint64)]
     loaded.sumbox_wait.argtypes = [c_void_p, c_uint64, c_int64]

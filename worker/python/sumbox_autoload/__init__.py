@@ -13,7 +13,8 @@ def load() -> None:
     try:
         importlib.import_module("sumbox.torch")
     except Exception as error:
-        if os.environ.get("SUMBOX_RUN") == "1" and os.environ.get("SUMBOX_FALLBACK") != "1":
+        fallback = os.environ.get("SUMBOX_FALLBACK", "").strip().lower()
+        if os.environ.get("SUMBOX_RUN") == "1" and fallback not in ("1", "true", "on", "yes"):
             raise  # this program was told to use the box
         # Not warnings.warn, which raises under -W error.
         print(f'sumbox: the torch backend "sumbox" did not load: {error!r}', file=sys.stderr)

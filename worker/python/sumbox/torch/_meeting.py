@@ -1,7 +1,6 @@
 """What the ranks settle through torch's store, before they depend on the box."""
 
 import hashlib
-import os
 import secrets
 import socket
 import time
@@ -10,6 +9,8 @@ from contextlib import suppress
 from datetime import timedelta
 
 import torch.distributed as dist
+
+from sumbox.torch._job import Job
 
 _FAREWELL_SECONDS = 5
 _VOTE_SECONDS = 120  # longer than any join, so a rank that has not voted by then is dead
@@ -36,7 +37,8 @@ def _poll(is_done: Callable[[], bool], seconds: float) -> bool:
 
 
 class Meeting:
-    """Gives the ranks a `key`, and a `store` under it, that no other job or attempt has.
+    """Gives the ranks a `key`, and a `store` under it, that no other job or attempt has. They all
+    take rank 0's `job`.
 
     The store may still hold an earlier attempt's entries, so a rank believes only what echoes its
     own nonce: rank 0 takes the replies that quote its nonce, and publishes them as the roster, and
@@ -44,16 +46,21 @@ class Meeting:
     """
 
     def __init__(
-        self, store: dist.Store, rank: int, size: int, timeout: timedelta, allows_fallback: bool
+        self,
+        store: dist.Store,
+        rank: int,
+        size: int,
+        timeout: timedelta,
+        job: Job,
+        allows_fallback: bool,
     ) -> None:
         self.rank, self.size = rank, size
         self._seconds = timeout.total_seconds()
-        label = os.environb.get(b"SUMBOX_JOB", b"").strip() if rank == 0 else b""
-        entry = f"{secrets.token_hex(16)}:{label.hex()}:{allows_fallback:d}"
+        entry = f"{secrets.token_hex(16)}:{job.word() if rank == 0 else ''}:{allows_fallback:d}"
         meet = self._call_roll if rank == 0 else self._answer
         roster = meet(dist.PrefixStore("sumbox", store), entry)
         self.all_allow_fallback = all(entry.endswith(":1") for entry in roster.split())
-        self.label = bytes.fromhex(roster.split(":")[1]) or b"default"  # rank 0's, for all
+        self.job = Job.from_word(roster.split(":")[1])
         self.key = hashlib.sha256(roster.encode()).hexdigest()[:32]
         self.store = dist.PrefixStore(self.key, store)
 

@@ -34,21 +34,28 @@ class Plan:
 class _Thread:
     """Runs tasks in order. Unlike an executor's thread, it does not hold up the process's exit."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, is_lazy: bool) -> None:
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=f"sumbox {name}", daemon=True)
-        self._thread.start()
+        self._unstarted = threading.Lock()  # whoever takes it starts the thread
+        if not is_lazy:
+            self._start()
 
     def add(self, task: Task) -> None:
         self._tasks.put(task)
+        self._start()
 
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
 
     def stop(self) -> None:
         self._tasks.put(None)
-        if not self.is_current():
+        if self._thread.is_alive() and not self.is_current():
             self._thread.join(CLOSE_SECONDS)
+
+    def _start(self) -> None:
+        if self._unstarted.acquire(blocking=False):
+            self._thread.start()
 
     def _run(self) -> None:
         while task := self._tasks.get():
@@ -66,9 +73,11 @@ class Pipeline:
         self._is_closed = False
         self._unposted: set[Work] = set()  # with the sender
         self._latest: Work | None = None  # with the sender or the receiver
-        self._sender = _Thread("sender")  # waits for the GPU, which the caller must not
-        self._receiver = _Thread("receiver")  # waits for the box
-        self._announcer = _Thread("futures")  # runs the user's callbacks
+        # A mesh has many groups of one rank, and seldom uses them.
+        is_lazy = member.info()["size"] == 1
+        self._sender = _Thread("sender", is_lazy)  # waits for the GPU, which the caller must not
+        self._receiver = _Thread("receiver", is_lazy)  # waits for the box
+        self._announcer = _Thread("futures", is_lazy)  # runs the user's callbacks
         _interrupts.watch()
 
     def submit(

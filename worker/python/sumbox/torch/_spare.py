@@ -4,7 +4,6 @@ import os
 import re
 import socket
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,23 +12,11 @@ import torch.distributed as dist
 _GLOO, _NCCL = dist.ProcessGroup.BackendType.GLOO, dist.ProcessGroup.BackendType.NCCL
 
 
-def _boxes() -> str:
-    """SUMBOX_ADDR, from where libsumbox takes it."""
-    if boxes := os.environ.get("SUMBOX_ADDR"):
-        return boxes
-    with suppress(OSError):
-        site = Path(os.environ.get("SUMBOX_CONFIG") or "/etc/sumbox/worker.conf")
-        lines = site.read_text(encoding="utf-8-sig", errors="replace")
-        if found := re.findall(r"^\s*SUMBOX_ADDR\s*=(.*)", lines, re.MULTILINE):
-            return str(found[-1]).strip().strip("\"'")
-    return ""
-
-
-def address_towards_box() -> str | None:
+def address_towards(boxes: str) -> str | None:
     """An address for Gloo, which by itself takes the host name's, even if that is loopback."""
     if os.environ.get("GLOO_SOCKET_IFNAME"):
         return None
-    for hosts in (_boxes(), os.environ.get("MASTER_ADDR", "")):
+    for hosts in (boxes, os.environ.get("MASTER_ADDR", "")):
         host = re.split("[:,]", hosts)[0].strip()
         with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
             probe.connect((host or "127.0.0.1", 1))  # looks up the route, and sends nothing
