@@ -1,5 +1,5 @@
-sumbox_layer(net heap_pool.cpp interface.cpp kernel_nic.cpp region.cpp route.cpp socket.cpp udp_queue.cpp
-             udp_receiver.cpp udp_sender.cpp)
+sumbox_layer(net heap_pool.cpp interface.cpp kernel_nic.cpp lazy_memory.cpp lazy_pool.cpp region.cpp
+             route.cpp shortage.cpp socket.cpp udp_queue.cpp udp_receiver.cpp udp_sender.cpp)
 target_link_libraries(sumbox_net PUBLIC sumbox_base)
 
 if(NOT SUMBOX_BOX AND NOT SUMBOX_DPDK)

@@ -14,6 +14,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "net/shortage.hpp"
 #include "net/socket.hpp"
 
 namespace sumbox {
@@ -24,6 +25,7 @@ using AddressList = std::unique_ptr<ifaddrs, decltype(&freeifaddrs)>;
 AddressList list_addresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
+    throw_if_shortage("list the network interfaces");
     throw SetupError(
         fmt::format("cannot list the network interfaces ({}): allow this process netlink sockets",
                     errno_text()));
@@ -43,7 +45,7 @@ std::optional<ifreq> ask_about(const std::string& name, unsigned long question,
   ifreq request{};
   name.copy(request.ifr_name, name.size());
   request.ifr_data = static_cast<char*>(data);
-  if (ioctl(socket.get(), question, &request) != 0) return std::nullopt;
+  if (!socket || ioctl(socket.get(), question, &request) != 0) return std::nullopt;
   return request;
 }
 
@@ -61,14 +63,21 @@ std::optional<Interface> find_interface(const std::string& name) {
   const auto mtu = ask_about(name, SIOCGIFMTU);
   const auto flags = ask_about(name, SIOCGIFFLAGS);
   const auto hardware = ask_about(name, SIOCGIFHWADDR);
-  if (!mtu || !flags || !hardware) return std::nullopt;
+  const auto index = ask_about(name, SIOCGIFINDEX);
+  if (!mtu || !flags || !hardware || !index) return std::nullopt;
   return Interface{.name = name,
-                   .index = static_cast<int>(if_nametoindex(name.c_str())),
+                   .index = index->ifr_ifindex,
                    .mtu = static_cast<uint32_t>(mtu->ifr_mtu),
                    .ethernet = hardware->ifr_hwaddr.sa_family == ARPHRD_ETHER,
                    .address = first_address_of(name),
                    .up = (flags->ifr_flags & IFF_UP) != 0,
                    .carrier = (flags->ifr_flags & IFF_RUNNING) != 0};
+}
+
+bool has_carrier(const std::string& name, int socket) {
+  ifreq request{};
+  name.copy(request.ifr_name, IFNAMSIZ - 1);
+  return ioctl(socket, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING) != 0;
 }
 
 bool is_host_address(Ipv4 address) {

@@ -21,6 +21,9 @@ struct Interface {
 };
 
 std::optional<Interface> find_interface(const std::string& name);
+// Asks through any socket of the caller's, so that a link does not seem down to a process that has
+// run out of descriptors.
+bool has_carrier(const std::string& name, int socket);
 
 bool is_host_address(Ipv4 address);  // on any interface
 

@@ -5,6 +5,7 @@
 
 #include "net/interface.hpp"
 #include "net/route.hpp"
+#include "net/shortage.hpp"
 #include "net/socket.hpp"
 #include "net/udp_queue.hpp"
 
@@ -30,6 +31,7 @@ class SocketChannel final : public Channel {
     return queue_.backlog_packets(datagram_bytes);
   }
   Time latest_arrival() const override { return queue_.latest_arrival(); }
+  void release_memory() override { queue_.release_memory(); }
 
  private:
   UdpQueue queue_;
@@ -113,6 +115,7 @@ std::vector<std::shared_ptr<Nic>> kernel_nics() {
   std::vector<std::shared_ptr<Nic>> nics;
   for (const InterfaceAddress& each : addresses) {
     const std::optional<Interface> interface = find_interface(each.interface);
+    if (!interface) throw_if_shortage("look at the network interfaces");
     if (!interface || !interface->up || !can_bind(each.address)) continue;
     std::vector<Ipv4> siblings;
     for (const InterfaceAddress& other : addresses) {

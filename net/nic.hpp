@@ -21,6 +21,9 @@ class Channel : public Queue {
   virtual size_t backlog_packets(size_t datagram_bytes) const = 0;
   // When the datagram that was received last reached this host, or kNever if that is not known.
   virtual Time latest_arrival() const = 0;
+  // For an idle channel: frees the buffers that it holds ready. It takes new ones when it needs
+  // them.
+  virtual void release_memory() = 0;
 };
 
 // Any thread may use a Nic, and it outlives its channels. Those may receive into `pool`, of which

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 
+#include "net/shortage.hpp"
 #include "net/socket.hpp"
 
 namespace sumbox {
@@ -49,6 +50,7 @@ std::optional<KernelRoute> find_route(Ipv4 to, Ipv4 from, uint32_t interface_ind
       {attribute(RTA_DST, htonl(to.value)), attribute(RTA_SRC, htonl(from.value)),
        attribute(RTA_OIF, interface_index)}};
   const Descriptor netlink(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  if (!netlink) throw_if_shortage("look up a route");
   std::array<std::byte, 8192> answer;
   if (send(netlink.get(), &request, sizeof request, 0) < 0) return std::nullopt;
   const ssize_t size = recv(netlink.get(), answer.data(), answer.size(), MSG_DONTWAIT);

@@ -5,14 +5,16 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/setup_error.hpp"
+#include "net/shortage.hpp"
 
 namespace sumbox {
 
 Descriptor open_udp_socket() {
   Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) {
-    throw SetupError(fmt::format("cannot open a UDP socket ({}): check `ulimit -n`", errno_text()));
+    throw_if_shortage("open a UDP socket");
+    throw SetupError(fmt::format("cannot open a UDP socket ({}): allow this process IPv4 sockets",
+                                 errno_text()));
   }
   return socket;
 }

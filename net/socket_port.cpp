@@ -61,7 +61,7 @@ class SocketPort final : public Port {
 
   PortStatistics statistics() const override {
     PortStatistics total;
-    if (!ifname_.empty()) total.link_up = find_interface(ifname_).value_or(Interface{}).carrier;
+    if (!ifname_.empty()) total.link_up = has_carrier(ifname_, sockets_.front().descriptor());
     for (const UdpQueue& socket : sockets_) socket.add_statistics(total);
     if (total.drops[name_of(Drop::receive_overflow)] > 0) {
       total.advice.emplace_back(

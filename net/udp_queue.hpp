@@ -49,6 +49,7 @@ class UdpQueue final : public Queue {
   void stamp_arrivals();
   // Of the datagrams that receive() has just read.
   Time latest_arrival() const { return receiver_.latest_arrival(); }
+  void release_memory() { receiver_.release_memory(); }
   Endpoint local() const;
   // How many datagrams of this size can wait in the socket before any is lost.
   size_t backlog_packets(size_t datagram_bytes) const;

@@ -60,6 +60,14 @@ Time UdpReceiver::latest_arrival() const {
          (wall_clock - (stamp->tv_sec * 1s + stamp->tv_nsec * 1ns));
 }
 
+void UdpReceiver::release_memory() {
+  if (next_message_ < arrived_) return;
+  for (size_t i = 0; i < kSpareBuffers; ++i) take_spare(i);
+  report_spares(0);
+  to_post_ = kMessages;
+  spill_.discard();
+}
+
 // Buffers are posted now and not when taken: the caller has since freed some that are still warm.
 bool UdpReceiver::read(int socket) {
   if (layout_ != next_layout_) {
@@ -77,6 +85,7 @@ bool UdpReceiver::read(int socket) {
 
 void UdpReceiver::post(size_t message) {
   Message& posted = messages_[message];
+  iovec* const row = &pieces_[message * (layout_.row + 1)];
   size_t pieces = 0;
   for (Buffer& spare : std::span(spares_).subspan(message * layout_.row, layout_.row)) {
     if (!spare) {
@@ -84,12 +93,12 @@ void UdpReceiver::post(size_t message) {
       if (!spare) break;
       ++spare_count_;
     }
-    posted.pieces[pieces++] = {spare.data(), layout_.datagram_bytes};
+    row[pieces++] = {spare.data(), layout_.datagram_bytes};
   }
-  posted.pieces[pieces++] = {&spill_[message * kMaxMessageBytes], kMaxMessageBytes};
+  row[pieces++] = {spill_.data() + message * kMaxMessageBytes, kMaxMessageBytes};
   headers_[message].msg_hdr = {.msg_name = &posted.from,
                                .msg_namelen = sizeof posted.from,
-                               .msg_iov = posted.pieces.data(),
+                               .msg_iov = row,
                                .msg_iovlen = pieces,
                                .msg_control = posted.control.data(),
                                .msg_controllen = posted.control.size()};

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <vector>
 
+#include "net/lazy_memory.hpp"
 #include "net/port_pool.hpp"
 #include "net/queue_counters.hpp"
 
@@ -25,6 +25,8 @@ class UdpReceiver {
 
   size_t receive(int socket, std::span<Incoming> burst);
   Time latest_arrival() const;
+  // Frees its spare buffers and its spill area's memory, unless datagrams still wait in them.
+  void release_memory();
 
  private:
   static constexpr size_t kMessages = 16;
@@ -41,7 +43,6 @@ class UdpReceiver {
     sockaddr_in from;
     alignas(
         cmsghdr) std::array<char, CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(timespec))> control;
-    std::array<iovec, kMaxRow + 1> pieces;
   };
 
   size_t messages_at_once() const { return std::min(kMessages, most_spares_ / layout_.row); }
@@ -64,7 +65,8 @@ class UdpReceiver {
   ptrdiff_t reported_spares_ = 0;
   std::array<mmsghdr, kMessages> headers_{};
   std::array<Message, kMessages> messages_{};
-  std::vector<std::byte> spill_;
+  std::array<iovec, kSpareBuffers + kMessages> pieces_{};  // each message's row, and its spill
+  LazyMemory spill_;
 
   size_t to_post_ = kMessages;  // this many messages, from the first, have been used
   size_t arrived_ = 0;

@@ -35,14 +35,15 @@ Drop cause_of(int send_error) {
 }  // namespace
 
 size_t UdpSender::send(int socket, std::span<Outgoing> burst) {
+  Batch batch;
   size_t taken = 0;
   while (taken < burst.size()) {
     const auto rest = burst.subspan(taken, std::min(burst.size() - taken, Queue::kBurst));
-    Outcome outcome = transmit(socket, rest);
-    if (outcome.sent == 0 && outcome.error != EAGAIN && messages_[0].datagrams > 1) {
+    Outcome outcome = transmit(socket, rest, batch);
+    if (outcome.sent == 0 && outcome.error != EAGAIN && batch.messages[0].datagrams > 1) {
       // If the first datagram goes when alone, it was segmentation that the kernel refused.
       const bool maybe_refused = outcome.error == EIO || outcome.error == EINVAL;
-      outcome = transmit(socket, rest.first(1));
+      outcome = transmit(socket, rest.first(1), batch);
       if (maybe_refused && outcome.sent == 1) segmentation_ = false;
     }
     if (outcome.error == EAGAIN) break;
@@ -55,18 +56,18 @@ size_t UdpSender::send(int socket, std::span<Outgoing> burst) {
   return taken;
 }
 
-UdpSender::Outcome UdpSender::transmit(int socket, std::span<Outgoing> burst) {
+UdpSender::Outcome UdpSender::transmit(int socket, std::span<Outgoing> burst, Batch& batch) {
   size_t messages = 0;
   for (size_t first = 0; first < burst.size(); ++messages) {
     const size_t length = segmentation_ ? run_length(burst.subspan(first)) : 1;
-    describe(messages, burst.subspan(first, length), &pieces_[2 * first]);
+    batch.describe(messages, burst.subspan(first, length), 2 * first);
     first += length;
   }
-  const int accepted = sendmmsg(socket, headers_.data(), messages, 0);
+  const int accepted = sendmmsg(socket, batch.headers.data(), messages, 0);
   if (accepted < 0) return {0, errno};
 
   size_t sent = 0;
-  for (int i = 0; i < accepted; ++i) sent += messages_[i].datagrams;
+  for (int i = 0; i < accepted; ++i) sent += batch.messages[i].datagrams;
   for (Outgoing& datagram : burst.first(sent)) {
     counters_.sent(datagram.size());
     datagram.payload = {};
@@ -74,16 +75,17 @@ UdpSender::Outcome UdpSender::transmit(int socket, std::span<Outgoing> burst) {
   return {sent, 0};
 }
 
-void UdpSender::describe(size_t message, std::span<Outgoing> run, iovec* pieces) {
-  Message& described = messages_[message];
-  described.to = to_sockaddr(run[0].to.endpoint);
-  described.datagrams = run.size();
-  msghdr& header = headers_[message].msg_hdr;
-  header = {.msg_name = &described.to, .msg_namelen = sizeof described.to, .msg_iov = pieces};
+void UdpSender::Batch::describe(size_t message, std::span<Outgoing> run, size_t first_piece) {
+  Message& described = messages[message];
+  described = {.to = to_sockaddr(run[0].to.endpoint), .datagrams = run.size()};
+  msghdr& header = headers[message].msg_hdr;
+  header = {.msg_name = &described.to,
+            .msg_namelen = sizeof described.to,
+            .msg_iov = &pieces[first_piece]};
   for (Outgoing& datagram : run) {
-    pieces[header.msg_iovlen++] = {datagram.header.data(), kHeaderBytes};
+    header.msg_iov[header.msg_iovlen++] = {datagram.header.data(), kHeaderBytes};
     if (datagram.payload.size() == 0) continue;
-    pieces[header.msg_iovlen++] = {datagram.payload.data(), datagram.payload.size()};
+    header.msg_iov[header.msg_iovlen++] = {datagram.payload.data(), datagram.payload.size()};
   }
   if (run.size() == 1) return;
 

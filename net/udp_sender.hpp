@@ -24,19 +24,23 @@ class UdpSender {
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(uint16_t))> control;
     size_t datagrams;
   };
+  // What the kernel is told of one burst. It is large, so it lives on the stack and not per socket.
+  struct Batch {
+    std::array<mmsghdr, Queue::kBurst> headers;
+    std::array<Message, Queue::kBurst> messages;
+    std::array<iovec, 2 * Queue::kBurst> pieces;
+
+    void describe(size_t message, std::span<Outgoing> run, size_t first_piece);
+  };
   struct Outcome {
     size_t sent;
     int error;  // why, when none were sent
   };
 
-  Outcome transmit(int socket, std::span<Outgoing> burst);
-  void describe(size_t message, std::span<Outgoing> run, iovec* pieces);
+  Outcome transmit(int socket, std::span<Outgoing> burst, Batch& batch);
 
   QueueCounters& counters_;
   bool segmentation_ = false;
-  std::array<mmsghdr, Queue::kBurst> headers_{};
-  std::array<Message, Queue::kBurst> messages_{};
-  std::array<iovec, 2 * Queue::kBurst> pieces_{};
 };
 
 }  // namespace sumbox

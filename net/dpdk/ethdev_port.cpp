@@ -77,7 +77,7 @@ std::optional<Rate> EthdevPort::link_rate() const {
 }
 
 bool EthdevPort::is_link_up() const {
-  if (plan_.interface) return find_interface(settings_.device).value_or(Interface{}).carrier;
+  if (plan_.interface) return has_carrier(settings_.device, carrier_socket_.get());
   return device_.has_link();
 }
 

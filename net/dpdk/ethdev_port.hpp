@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "net/dpdk/ethdev_queue.hpp"
+#include "net/socket.hpp"
 
 namespace sumbox::dpdk {
 
@@ -29,6 +30,7 @@ class EthdevPort final : public Port {
   PortSettings settings_;
   DevicePlan plan_;
   std::vector<Descriptor> reserved_udp_ports_;
+  Descriptor carrier_socket_ = plan_.interface ? open_udp_socket() : Descriptor();
   // Read before the device opens: many NICs renegotiate their link when an XDP program is attached.
   std::optional<Rate> interface_speed_;
   Device device_;

@@ -60,6 +60,7 @@ class WorkerNic::OpenChannel final : public Channel {
     return std::min(nic_.port_.backlog_packets(), Switchboard::kMostWaiting);
   }
   Time latest_arrival() const override { return mailbox_->latest_arrival(); }
+  void release_memory() override {}  // all channels share the NIC's buffers
 
  private:
   WorkerNic& nic_;

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include "net/heap_pool.hpp"
 #include "net/kernel_nic.hpp"
 #include "net/ports.hpp"
@@ -38,6 +40,16 @@ TEST_CASE("a socket port has a queue for each lane, and any queue sends from any
   CHECK(statistics.received_bytes == 8972 + 64);
   CHECK(statistics.sent_packets == 2);
   CHECK(box.pool->in_use() == 0);
+
+  SUBCASE("its link is still up when the process is out of descriptors") {
+    rlimit usual{};
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    const rlimit none{0, usual.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    const bool is_up = port.statistics().link_up;
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    CHECK(is_up);
+  }
 }
 
 TEST_CASE("a socket port's multicast leaves marked and unfragmentable, and reaches its own host") {
