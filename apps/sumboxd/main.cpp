@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <future>
 
 #include "apps/sumboxd/check/check.hpp"
 #include "base/text.hpp"
@@ -24,6 +25,17 @@ void check_machine(const sumbox::Config& config) {
     findings.warn("this machine", error.what(), {});
   }
   fmt::print("{}", findings.text());
+}
+
+// Writes out the log, and then the last words. If their reader has stalled, it exits without them.
+int finish(int status, const std::string& last_words = "") {
+  auto written = std::async([&] {
+    spdlog::shutdown();
+    std::fputs(last_words.c_str(), stderr);
+  });
+  if (written.wait_for(std::chrono::seconds(2)) == std::future_status::timeout) std::_Exit(status);
+  written.get();
+  return status;
 }
 
 }  // namespace
@@ -51,7 +63,7 @@ int main(int argc, char** argv) {
       sumbox::serve(file, std::move(config));
     }
   } catch (const std::exception& error) {
-    fmt::print(stderr, "sumboxd: {}\n", sumbox::printable(error.what()));
-    return 1;
+    return finish(1, fmt::format("sumboxd: {}\n", sumbox::printable(error.what())));
   }
+  return finish(0);
 }
