@@ -2,8 +2,9 @@ find_package(Threads REQUIRED)
 include(CMakePackageConfigHelpers)
 
 sumbox_layer(worker
-  alarm.cpp box_address.cpp collectives.cpp control_link.cpp dpdk_nics.cpp dispatcher.cpp error.cpp
-  fork_guard.cpp group.cpp host_site.cpp nics.cpp poller.cpp progress_thread.cpp request.cpp
+  alarm.cpp background_thread.cpp box_address.cpp collectives.cpp control_link.cpp dpdk_nics.cpp
+  dispatcher.cpp error.cpp fork_guard.cpp group.cpp host_site.cpp log.cpp nics.cpp poller.cpp
+  progress_thread.cpp request.cpp solo_group.cpp
   settings.cpp transport.cpp
   variables.cpp
   launch/identity.cpp launch/launchers.cpp launch/master_host.cpp launch/process.cpp

@@ -3,14 +3,13 @@
 #include <sys/timerfd.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "worker/error.hpp"
 
 namespace sumbox {
 
 Alarm::Alarm() : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
-  if (!timer_) throw_system_error("make a group's timer");
+  if (!timer_) throw_system_error("make a timer");
 }
 
 void Alarm::ring_by(Time deadline) {
@@ -19,12 +18,6 @@ void Alarm::ring_by(Time deadline) {
   const Duration when = std::max(deadline.time_since_epoch(), 1ns);  // zero would disarm it
   const itimerspec setting{.it_value = {.tv_sec = when / 1s, .tv_nsec = (when % 1s).count()}};
   timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
-}
-
-void Alarm::cancel() {
-  if (std::exchange(due_, kNever) == kNever) return;
-  const itimerspec never{};
-  timerfd_settime(timer_.get(), 0, &never, nullptr);
 }
 
 void Alarm::clear() {

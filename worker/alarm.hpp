@@ -13,7 +13,6 @@ class Alarm {
   // It is only ever moved earlier: ringing needlessly costs less than setting it each time.
   void ring_by(Time deadline);
   void clear();
-  void cancel();
 
   int descriptor() const { return timer_.get(); }
 

@@ -7,11 +7,14 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "net/shortage.hpp"
 #include "protocol/wire.hpp"
 #include "sumbox.h"
 #include "worker/error.hpp"
 #include "worker/local/join.hpp"
+#include "worker/log.hpp"
 #include "worker/poller.hpp"
+#include "worker/solo_group.hpp"
 
 struct sumbox_group {
   std::unique_ptr<sumbox::Collectives> collectives;
@@ -26,13 +29,16 @@ constexpr size_t kMaxStructBytes = 4096;
 constexpr int64_t kDefaultCloseTimeoutMs = 30'000;
 
 thread_local std::string last_error;
+thread_local const char* last_error_text = "";  // that, or a constant if there was no memory for it
 
 sumbox_status remember(Status status, const char* text) noexcept {
   try {
     last_error = printable(text);
-  } catch (const std::bad_alloc&) {
-    last_error.clear();
+    last_error_text = last_error.c_str();
+  } catch (const std::bad_alloc& error) {
+    last_error_text = explain(error);
   }
+  if (status != Status::timeout) flush_log();  // many programs now end at once
   return static_cast<sumbox_status>(status);
 }
 
@@ -42,10 +48,12 @@ sumbox_status guarded(auto&& call) noexcept {
     return SUMBOX_OK;
   } catch (const WorkerError& error) {
     return remember(error.status, error.what());
+  } catch (const Shortage& error) {
+    return remember(Status::system, error.what());
   } catch (const SetupError& error) {
     return remember(Status::invalid, error.what());
   } catch (const std::exception& error) {
-    return remember(Status::system, error.what());
+    return remember(Status::system, explain(error));
   }
 }
 
@@ -117,9 +125,12 @@ sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
   return guarded([&] {
     required(group, "the place for the group") = nullptr;
     auto joining = std::make_unique<sumbox_group>();
-    joining->collectives = join_group(read_settings(
-        options != nullptr ? current_form(options, "the options") : sumbox_options{}));
+    const Settings settings =
+        read_settings(options != nullptr ? current_form(options, "the options") : sumbox_options{});
+    joining->collectives =
+        settings.join.size == 1 ? std::make_unique<SoloGroup>(settings) : join_group(settings);
     *group = joining.release();
+    flush_log();
   });
 }
 
@@ -161,9 +172,10 @@ sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
     usable(group);
     std::unique_ptr<sumbox_group>(group)->collectives->close(
         after(timeout_ms == 0 ? kDefaultCloseTimeoutMs : timeout_ms));
+    flush_log();
   });
 }
 
-const char* sumbox_last_error() { return last_error.c_str(); }
+const char* sumbox_last_error() { return last_error_text; }
 
 const char* sumbox_version() { return SUMBOX_VERSION_TEXT; }

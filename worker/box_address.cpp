@@ -3,10 +3,11 @@
 #include <netdb.h>
 #include <netinet/in.h>
 
+#include <cerrno>
 #include <cstring>
-#include <thread>
 
-#include "worker/signals_blocked.hpp"
+#include "net/shortage.hpp"
+#include "worker/background_thread.hpp"
 
 namespace sumbox {
 namespace {
@@ -16,8 +17,13 @@ constexpr Duration kRefreshInterval = 1s;
 BoxAddress::Answer look_up(const BoxName& name) {
   const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(name.host.c_str(), nullptr, &hints, &found))
-    return std::string("cannot find its name: ") + gai_strerror(error);
+  errno = 0;
+  if (const int error = getaddrinfo(name.host.c_str(), nullptr, &hints, &found)) {
+    // A resolver that cannot open its files may say that there is no such name.
+    const int cause = error == EAI_MEMORY ? ENOMEM : errno;
+    const bool is_local = error == EAI_SYSTEM || cause == EMFILE || cause == ENOMEM;
+    return "cannot find its name: " + (is_local ? explain_errno(cause) : gai_strerror(error));
+  }
   sockaddr_in address{};
   std::memcpy(&address, found->ai_addr, sizeof address);
   freeaddrinfo(found);
@@ -37,14 +43,13 @@ void BoxAddress::refresh(Time now) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->is_looking || now < next_refresh_ || parse_ipv4(name_.host)) return;
   next_refresh_ = now + kRefreshInterval;
-  const SignalsBlocked inherited_by_the_thread;
-  std::thread([name = name_, shared = shared_] {
+  start_background_thread("sumbox-dns", [name = name_, shared = shared_] {
     Answer answer = look_up(name);
     const std::lock_guard done(shared->mutex);
     // The name server may be down while the box is not.
     if (std::holds_alternative<Endpoint>(answer)) shared->answer = std::move(answer);
     shared->is_looking = false;
-  }).detach();
+  });
   shared_->is_looking = true;
 }
 

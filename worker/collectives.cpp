@@ -20,6 +20,10 @@ void Collectives::check_ticket(Ticket ticket, Ticket posted) {
   throw WorkerError(Status::invalid, fmt::format("this group has given no ticket {}", ticket));
 }
 
+std::string Collectives::describe_abort(const std::string& reason) {
+  return "aborted the group" + (reason.empty() ? "" : ": " + reason);
+}
+
 int CompletionSignal::descriptor() {
   if (!event_) event_ = Descriptor(eventfd(was_raised_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!event_) throw_system_error("make the completion descriptor");

@@ -29,6 +29,8 @@ class Collectives {
  protected:
   static void check_room(uint64_t pending);
   static void check_ticket(Ticket ticket, Ticket posted);
+  // What follows the name of a rank that called sumbox_abort.
+  static std::string describe_abort(const std::string& reason);
 
  private:
   const uint64_t generation_ = fork_generation();

@@ -11,22 +11,17 @@ constexpr Duration kLongestLoan = 5ms;
 }  // namespace
 
 Dispatcher::Dispatcher(Poller& poller, std::mutex& mutex, Turn turn)
-    : poller_(poller), turn_(std::move(turn)) {
-  progress_.add(loan_end_.descriptor(), [this, &mutex] {
-    const Lock lock(mutex);
-    loan_end_.clear();
-    end_loan();
-  });
-  progress_.add(poller_.descriptor(), [this, &mutex] {
+    : poller_(poller), turn_(std::move(turn)), loan_end_([this, &mutex] {
+        const Lock lock(mutex);
+        end_loan();
+      }) {
+  progress_.add(poller_.descriptor(), ProgressThread::Trigger::while_readable, [this, &mutex] {
     const Lock lock(mutex);
     if (caller_ == Caller::none) turn_(poller_.wait(Time{}));
   });
 }
 
-Dispatcher::~Dispatcher() {
-  progress_.remove(loan_end_.descriptor());
-  progress_.remove(poller_.descriptor());
-}
+Dispatcher::~Dispatcher() { progress_.remove(poller_.descriptor()); }
 
 void Dispatcher::plan_next_turn(Time due, bool is_busy) {
   due_ = due;
@@ -60,7 +55,7 @@ void Dispatcher::wait(Lock& lock, Time until, const std::function<bool()>& is_do
   } while (!is_done() && now < until);
   caller_ = Caller::none;
   if (is_busy_) end_loan();
-  if (is_on_loan_) loan_end_.ring_by(now + kLongestLoan);
+  if (is_on_loan_) loan_end_.run_by(now + kLongestLoan);
   notify();
 }
 

@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "net/spinner.hpp"
-#include "worker/alarm.hpp"
 #include "worker/poller.hpp"
 #include "worker/progress_thread.hpp"
 
@@ -51,11 +50,11 @@ class Dispatcher {
 
   Caller caller_ = Caller::none;  // the one that takes the turns; any others wait for it
   bool is_on_loan_ = false;       // the progress thread does not watch the poller
-  Alarm loan_end_;
   Time due_ = kNever;
   bool is_busy_ = false;
   Time last_step_{};  // a post or a result, which another result is likely to follow
   Spinner spinner_{1ms};
+  ProgressThread::Task loan_end_;  // last, so that it stops before the rest is destroyed
 };
 
 }  // namespace sumbox

@@ -15,6 +15,9 @@ struct WorkerError : std::runtime_error {
   Status status;
 };
 
+// Its what(), but in a user's words where memory has run out. This allocates nothing.
+const char* explain(const std::exception& error) noexcept;
+
 // For a system call that has just failed.
 [[noreturn]] void throw_system_error(const char* doing);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "worker/error.hpp"
+#include "worker/log.hpp"
 #include "worker/request.hpp"
 
 namespace sumbox {
@@ -42,15 +43,15 @@ void Group::join() {
 void Group::describe_joining() const {
   for (Session* session : membership_.usage().sessions) {
     const Shape& shape = session->shape();
-    fmt::print(stderr,
-               "sumbox: rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, "
-               "multicast {}\n",
-               join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
-               session->gets_multicast() ? "heard" : "not heard");
+    log_line(
+        fmt::format("rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, "
+                    "multicast {}",
+                    join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
+                    session->gets_multicast() ? "heard" : "not heard"));
     for (const Rail& rail : session->rails()) {
-      fmt::print(stderr, "sumbox: rank {} has a rail from {} to {}, on {} UDP ports{}\n",
-                 join_.rank, rail.nic().name, to_string(rail.offer().address), rail.paths().size(),
-                 rail.is_up() ? "" : ", which is down");
+      log_line(fmt::format("rank {} has a rail from {} to {}, on {} UDP ports{}", join_.rank,
+                           rail.nic().name, to_string(rail.offer().address), rail.paths().size(),
+                           rail.is_up() ? "" : ", which is down"));
     }
   }
 }
@@ -79,9 +80,7 @@ void Group::wait(Ticket ticket, Time until) {
   }
 }
 
-void Group::abort(const std::string& reason) {
-  fail({Status::aborted, "aborted the group" + (reason.empty() ? "" : ": " + reason)});
-}
+void Group::abort(const std::string& reason) { fail({Status::aborted, describe_abort(reason)}); }
 
 void Group::close(Time until) {
   Lock lock(mutex_);
@@ -89,9 +88,8 @@ void Group::close(Time until) {
   turn();
   if (debug_) {
     const Session::Counts counts = membership_.usage().counts;
-    fmt::print(stderr,
-               "sumbox: rank {} is leaving: {} chunks sent, {} sent again, {} packets rejected\n",
-               join_.rank, counts.sent, counts.resent, counts.rejected);
+    log_line(fmt::format("rank {} is leaving: {} chunks sent, {} sent again, {} packets rejected",
+                         join_.rank, counts.sent, counts.resent, counts.rejected));
   }
   if (!drive(lock, until, [this] { return membership_.phase() == Membership::Phase::closed; })) {
     const std::string text = "gave up closing while " + membership_.describe_wait();
@@ -139,6 +137,12 @@ Group::Progress Group::progress() {
   return {announced_ - hidden_, has_failed ? std::optional(membership_.failure()) : std::nullopt};
 }
 
+void Group::on_progress(std::function<void()> call) {
+  const Lock lock(mutex_);
+  on_progress_ = std::move(call);
+  turn();  // the group is now busy
+}
+
 void Group::fail(const Failure& failure) {
   const Lock lock(mutex_);
   membership_.abort(failure.status, failure.text);
@@ -176,11 +180,15 @@ void Group::turn(const Poller::Ready& ready) {
     site_.start_turn(ready);
     const uint64_t position = membership_.position();
     membership_.receive(now);
-    if (membership_.position() != position) dispatcher_.note_result(now);
+    if (membership_.position() != position) {
+      dispatcher_.note_result(now);
+      site_.note_result(now);
+    }
     const Time due = membership_.send(now);
+    site_.release_idle_memory(now);
     dispatcher_.plan_next_turn(due, is_busy());
   } catch (const std::exception& error) {
-    membership_.abort(Status::system, fmt::format("failed: {}", error.what()));
+    membership_.abort(Status::system, fmt::format("failed: {}", explain(error)));
     membership_.send(now);
   }
   announce_progress();
@@ -188,7 +196,7 @@ void Group::turn(const Poller::Ready& ready) {
 
 // Whether somebody other than a waiting caller gains by each turn: another rank, or one who polls.
 bool Group::is_busy() const {
-  return completions_.is_watched() || site_.has_unsent() ||
+  return completions_.is_watched() || on_progress_ || site_.has_unsent() ||
          (membership_.has_started() && membership_.journal().has_unsent());
 }
 
@@ -203,6 +211,7 @@ void Group::announce_progress() {
   }
   dispatcher_.notify();
   completions_.raise();
+  if (on_progress_) on_progress_();
 }
 
 void Group::throw_if_failed() const {

@@ -30,6 +30,8 @@ class Group final : public Collectives {
     std::optional<Failure> failure;
   };
   Progress progress();
+  // Has `call` called whenever progress() changes, on any thread and with the group locked.
+  void on_progress(std::function<void()> call);
   Type wire() const { return wire_; }
   Ticket post(const sumbox_collective& collective, Type wire);
   // Fails the group for every rank, unless it has ended. The text follows this rank's name.
@@ -65,6 +67,7 @@ class Group final : public Collectives {
   Ticket announced_ = 0;
   Ticket hidden_ = 0;
   CompletionSignal completions_;
+  std::function<void()> on_progress_;
   Dispatcher dispatcher_;  // last, so that the progress thread lets go before the rest is destroyed
 };
 

@@ -1,6 +1,7 @@
 #include "worker/host_site.hpp"
 
 #include "worker/control_link.hpp"
+#include "worker/idle.hpp"
 #include "worker/transport.hpp"
 
 namespace sumbox {
@@ -8,15 +9,16 @@ namespace {
 
 constexpr Duration kFullSocketRetry = 100us;
 
-class SocketLink final : public Link {
+}  // namespace
+
+class HostSite::SocketLink final : public Link {
  public:
-  SocketLink(const BoxAddress::Answer& address, const Nics& nics, Poller::Watcher watcher,
-             uint32_t& ready, bool& has_unsent)
-      : watcher_(watcher),
-        ready_(ready),
-        has_unsent_(has_unsent),
-        transport_(nics, watcher),
-        control_(address) {
+  SocketLink(HostSite& site, size_t box)
+      : site_(site),
+        watcher_(site.poller_.for_box(box)),
+        ready_(site.ready_.of_box[box]),
+        transport_(site.nics_, watcher_),
+        control_(site.addresses_[box].latest()) {
     watcher_.watch(control_.descriptor(), Poller::kControl);
     ready_ = Poller::kControl;
   }
@@ -43,19 +45,29 @@ class SocketLink final : public Link {
   Time send(Session& session, Time now) override {
     const bool sent_all = transport_.send(session, now);
     control_.send(session.take_messages());
-    has_unsent_ |= !sent_all;
+    site_.has_unsent_ |= !sent_all;
+    release_idle_memory(session, now);
     return sent_all ? session.deadline() : now + kFullSocketRetry;
   }
 
  private:
+  // Once after each spell of results, and once after a new session's probes.
+  void release_idle_memory(const Session& session, Time now) {
+    if (std::exchange(phase_, session.phase()) != session.phase()) phase_began_ = now;
+    const Time last_used = std::max(phase_began_, site_.last_result_);
+    if (released_ < last_used && now - last_used >= kIdleTimeout && transport_.release_memory())
+      released_ = now;
+  }
+
+  HostSite& site_;
   Poller::Watcher watcher_;
   uint32_t& ready_;
-  bool& has_unsent_;
   Transport transport_;
   ControlLink control_;
+  Session::Phase phase_ = Session::Phase::greeting;
+  Time phase_began_{};
+  Time released_{};
 };
-
-}  // namespace
 
 HostSite::HostSite(const Settings& settings, Poller& poller)
     : nics_(find_nics(settings)),
@@ -65,8 +77,17 @@ HostSite::HostSite(const Settings& settings, Poller& poller)
 std::unique_ptr<Link> HostSite::dial(size_t box) {
   if ((dialled_ >> box & 1) != 0) addresses_[box].refresh(clock_now());
   dialled_ |= uint32_t{1} << box;
-  return std::make_unique<SocketLink>(addresses_[box].latest(), nics_, poller_.for_box(box),
-                                      ready_.of_box[box], has_unsent_);
+  return std::make_unique<SocketLink>(*this, box);
+}
+
+BufferPool& HostSite::make_pool(size_t buffers, uint32_t buffer_bytes) {
+  pool_.emplace(buffers, buffer_bytes);
+  pool_->prefer_hugepages();  // a large tensor streams through all of it
+  return *pool_;
+}
+
+void HostSite::release_idle_memory(Time now) {
+  if (pool_ && now - last_result_ >= kIdleTimeout) pool_->release_memory();
 }
 
 }  // namespace sumbox

@@ -3,9 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "net/heap_pool.hpp"
+#include "net/lazy_pool.hpp"
 #include "protocol/rank/site.hpp"
 #include "worker/box_address.hpp"
+#include "worker/log.hpp"
 #include "worker/nics.hpp"
 #include "worker/poller.hpp"
 
@@ -17,9 +18,7 @@ class HostSite final : public Site {
   HostSite(const Settings& settings, Poller& poller);
 
   std::unique_ptr<Link> dial(size_t box) override;
-  BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes) override {
-    return pool_.emplace(buffers, buffer_bytes);
-  }
+  BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes) override;
   void warn(const std::string& text) override { warn_once(text); }
 
   // What the links will find when they next receive.
@@ -27,17 +26,23 @@ class HostSite final : public Site {
     ready_ = ready;
     has_unsent_ = false;
   }
+  void note_result(Time now) { last_result_ = now; }
+  // After a turn. An idle group still has those, for its heartbeats.
+  void release_idle_memory(Time now);
   // Whether a full socket has left packets waiting in this turn.
   bool has_unsent() const { return has_unsent_; }
 
  private:
+  class SocketLink;
+
   Nics nics_;
   Poller& poller_;
   std::vector<BoxAddress> addresses_;
   uint32_t dialled_ = 0;  // a bit for each box
   Poller::Ready ready_;
   bool has_unsent_ = false;
-  std::optional<HeapPool> pool_;
+  Time last_result_{};
+  std::optional<LazyPool> pool_;
 };
 
 }  // namespace sumbox

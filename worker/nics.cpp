@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
 #include <sstream>
 
@@ -11,15 +10,13 @@
 #include "base/text.hpp"
 #include "net/interface.hpp"
 #include "net/kernel_nic.hpp"
+#include "net/shortage.hpp"
 #include "protocol/wire.hpp"
 #include "worker/dpdk_nics.hpp"
-#include "worker/fork_guard.hpp"
+#include "worker/error.hpp"
 
 namespace sumbox {
 namespace {
-
-// Never destroyed: the progress thread may warn while the process exits.
-std::vector<std::string>* held_warnings = nullptr;
 
 // Throws the reason why kernel_nics() does not list it.
 [[noreturn]] void explain_absence(const std::string& name) {
@@ -59,7 +56,7 @@ HostNic describe(const Nic& nic, std::span<const message::PortOffer> ports) {
 
 }  // namespace
 
-Nics find_nics(const Settings& settings) {
+Nics find_nics(const Settings& settings) try {
   if (settings.ifname.empty() && settings.dpdk_nics.empty()) return {kernel_nics()};
 
   Nics named{.are_named = true};
@@ -76,6 +73,8 @@ Nics find_nics(const Settings& settings) {
   if (named.all.empty()) throw SetupError(fmt::format("{}", fmt::join(faults, "; ")));
   for (const std::string& fault : faults) warn_once(fault + "; carrying on with the others");
   return named;
+} catch (const Shortage& error) {  // no setting is at fault
+  throw WorkerError(Status::system, error.what());
 }
 
 std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::PortOffer> ports) {
@@ -119,23 +118,6 @@ std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::P
     rails.resize(kMaxRails);
   }
   return rails;
-}
-
-void warn_once(const std::string& text) {
-  static auto* const given = new std::set<std::string>;
-  const auto lock = hold_off_fork();
-  if (held_warnings != nullptr) {
-    if (std::ranges::count(*held_warnings, text) == 0) held_warnings->push_back(text);
-    return;
-  }
-  if (!given->insert(text).second) return;
-  std::fprintf(stderr, "sumbox: warning: %s\n", text.c_str());
-}
-
-std::vector<std::string> take_warnings() {
-  const auto lock = hold_off_fork();
-  if (held_warnings == nullptr) held_warnings = new std::vector<std::string>;
-  return std::exchange(*held_warnings, {});
 }
 
 }  // namespace sumbox

@@ -6,6 +6,7 @@
 
 #include "net/nic.hpp"
 #include "protocol/rank/host.hpp"
+#include "worker/log.hpp"
 #include "worker/settings.hpp"
 
 namespace sumbox {
@@ -26,10 +27,5 @@ struct ChosenNic {
 
 // The ones to make rails of: at most kMaxRails, each with a route to some port.
 std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::PortOffer> ports);
-
-// To stderr, once a process and not once a group.
-void warn_once(const std::string& text);
-// Those since the last call. From the first call on, none goes to stderr.
-std::vector<std::string> take_warnings();
 
 }  // namespace sumbox

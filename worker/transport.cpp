@@ -147,6 +147,12 @@ size_t Transport::offer(OpenPath& path, std::span<Outgoing> datagrams, Time now)
   return taken;
 }
 
+bool Transport::release_memory() {
+  for (const OpenPath& path : paths_) path.channel->release_memory();
+  if (multicast_) multicast_->release_memory();
+  return !pool_ || pool_->release_memory();
+}
+
 void Transport::stop() {
   for (const OpenPath& path : paths_) poller_.ignore(path.channel->descriptor());
   stop_listening();

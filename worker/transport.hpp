@@ -3,15 +3,15 @@
 #include <array>
 #include <optional>
 
-#include "net/heap_pool.hpp"
+#include "net/lazy_pool.hpp"
 #include "protocol/rank/session.hpp"
+#include "worker/log.hpp"
 #include "worker/nics.hpp"
 #include "worker/poller.hpp"
 
 namespace sumbox {
 
-// Carries one session's datagrams over the host's NICs. Its memory is fixed when the box welcomes
-// it.
+// Carries one session's datagrams over the host's NICs.
 class Transport final : public Host {
  public:
   Transport(const Nics& nics, Poller::Watcher poller);
@@ -29,6 +29,8 @@ class Transport final : public Host {
   void receive(uint32_t ready, Session& session, Time now);
   // Polls the session and sends all that it has. False if a channel would not take all.
   bool send(Session& session, Time now);
+  // For an idle session: gives its buffers' memory back. False if some are still in use.
+  bool release_memory();
   // Takes the channels off the poller.
   void stop();
 
@@ -46,7 +48,7 @@ class Transport final : public Host {
   const Nics& nics_;
   Poller::Watcher poller_;
   std::vector<std::shared_ptr<Nic>> rails_;
-  std::optional<HeapPool> pool_;
+  std::optional<LazyPool> pool_;
   std::vector<OpenPath> paths_;
   std::unique_ptr<Channel> multicast_;
   Outbox outbox_;

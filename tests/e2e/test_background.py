@@ -16,7 +16,7 @@ def test_a_collective_that_nobody_waits_for_completes(lab, size):
 
 
 def test_a_result_that_lies_unread_is_not_taken_for_lost(lab):
-    box = lab.box(lab.site(workers=1))
+    box = lab.box(lab.site(workers=2))
     team, _ = lab.joined(box)
     team.call("overlap", 200, 0.002)
     # A box that is kept from its CPU causes a few. Every step would cause one.

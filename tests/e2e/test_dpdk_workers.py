@@ -115,20 +115,21 @@ def test_memif_workers_go_on_when_a_killed_box_is_back(lab):
 
 
 def test_bad_nics_are_named_and_only_a_worker_with_no_other_fails(lab):
-    site = lab.site("memif", workers=1)
+    site = lab.site("memif", workers=2)
     box = lab.box(site)
     bad = {
         "memif:/absent address=198.19.1.1/24": "memif:/absent: there is no socket /absent",
         "pci:fffe:ff:1f.7 address=198.19.2.1/24": "there is no PCI device fffe:ff:1f.7",
         "af_xdp:eth7": "af_xdp:eth7: there is no interface eth7",
     }
-    good = site.workers[0].settings["SUMBOX_DPDK"]
-    team, info = lab.joined(box, SUMBOX_DPDK=",".join([*bad, good]))
+    for worker in site.workers:
+        worker.settings["SUMBOX_DPDK"] = ",".join([*bad, worker.settings["SUMBOX_DPDK"]])
+    team, info = lab.joined(box)
     team.check(assortment(info))
     warnings = team[0].process.error_output()
     assert warnings.count("sumbox: warning: ") == 3
 
-    [other] = lab.team(box, "other", SUMBOX_DPDK=",".join([*bad, good]))
+    other = lab.team(box, "other")[0]
     other.send("join")
     failure = other.failure()
     assert failure.status == "invalid"
@@ -151,7 +152,7 @@ def test_each_rank_of_a_server_can_have_nics_of_its_own(lab, tmp_path):
 
 
 def test_a_forked_child_is_told_that_it_cannot_use_its_parents_nic(lab):
-    team, info = lab.joined(lab.box(lab.site("memif", workers=1)))
+    team, info = lab.joined(lab.box(lab.site("memif", workers=2)))
     assert "was forked from one that runs DPDK" in team[0].call("fork_and_join")
     team.check(assortment(info))
 
@@ -159,7 +160,7 @@ def test_a_forked_child_is_told_that_it_cannot_use_its_parents_nic(lab):
 def test_a_library_without_its_module_says_so(lab, tmp_path):
     box = lab.box()
     shutil.copy(built("lib/libsumbox.so.0"), tmp_path)
-    env = box.environment("job") | {"RANK": "0", "WORLD_SIZE": "1"}
+    env = box.environment("job") | {"RANK": "0", "WORLD_SIZE": "2"}
     env |= {"SUMBOX_DPDK": "memif:/absent address=198.19.1.1/24"}
     env |= {"LD_PRELOAD": str(tmp_path / "libsumbox.so.0")}
     bench = box.site.box_host.start([built("bin/sumbox-bench")], env)

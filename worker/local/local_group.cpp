@@ -1,9 +1,9 @@
 #include "worker/local/local_group.hpp"
 
 #include <fmt/core.h>
-#include <sys/epoll.h>
 
 #include "worker/error.hpp"
+#include "worker/idle.hpp"
 #include "worker/request.hpp"
 
 namespace sumbox {
@@ -32,18 +32,17 @@ LocalGroup::LocalGroup(std::unique_ptr<Group> flat, const Blocks& blocks,
       blocks_(blocks),
       ring_(std::move(ring)),
       carriers_(std::move(carriers)) {
-  watch_edges(ring_->doorbell());
-  watch_edges(flat_->completion_descriptor());
-  for (const Carrier& carrier : carriers_) watch_edges(carrier.group->completion_descriptor());
-  progress_.add(poller_.descriptor(), [this] {
-    const Lock lock(mutex_);
-    if (poller_.wait(Time{}).timer) poller_.timer().clear();
-    turn();
-  });
+  progress_.add(ring_->doorbell(), ProgressThread::Trigger::on_each_write,
+                [this] { locked_turn(); });
+  const auto ask_for_turn = [this] { next_turn_.run_by(clock_now()); };
+  flat_->on_progress(ask_for_turn);
+  for (const Carrier& carrier : carriers_) carrier.group->on_progress(ask_for_turn);
+  ask_for_turn();  // one of them may have failed already
 }
 
 LocalGroup::~LocalGroup() {
-  progress_.remove(poller_.descriptor());
+  progress_.remove(ring_->doorbell());
+  next_turn_.stop();
   flat_.reset();  // it may still be writing a vote into the schedule
 }
 
@@ -118,12 +117,9 @@ sumbox_info LocalGroup::info() {
   return total;
 }
 
-// Each write to an eventfd is an edge, so none of them has to be read.
-void LocalGroup::watch_edges(int descriptor) {
-  epoll_event event{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(poller_.descriptor(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
-    throw_system_error("watch the ranks on this server");
-  }
+void LocalGroup::locked_turn() {
+  const Lock lock(mutex_);
+  turn();
 }
 
 void LocalGroup::turn() {
@@ -135,14 +131,25 @@ void LocalGroup::turn() {
     schedule_.advance();
     if (check_carriers() && pipeline_.advance()) {
       schedule_.advance();
-      poller_.timer().ring_by(Time{});
+      const Time now = clock_now();
+      next_turn_.run_by(now);
+      release_ring_at_ = now + kIdleTimeout;
     }
+    release_idle_memory();
   } catch (const WorkerError&) {
     // A post found its group failed. That group's descriptor brings the turn that deals with it.
   } catch (const std::exception& error) {
-    flat_->fail({Status::system, fmt::format("failed: {}", error.what())});
+    flat_->fail({Status::system, fmt::format("failed: {}", explain(error))});
   }
   announce(completed_before, std::move(failure));
+}
+
+void LocalGroup::release_idle_memory() {
+  if (clock_now() >= release_ring_at_) {
+    pipeline_.release_memory();
+    release_ring_at_ = kNever;
+  }
+  next_turn_.run_by(release_ring_at_);
 }
 
 // False if one has failed.
@@ -151,7 +158,7 @@ bool LocalGroup::check_carriers() {
     const std::optional<Failure> failure = carrier.group->progress().failure;
     if (!failure) continue;
     blame_carrier_at_ = std::min(blame_carrier_at_, clock_now() + kCarrierGrace);
-    poller_.timer().ring_by(blame_carrier_at_);
+    next_turn_.run_by(blame_carrier_at_);
     if (clock_now() >= blame_carrier_at_) {
       flat_->fail(
           {failure->status, fmt::format("cannot carry its server's slice {}: {}", carrier.slice,

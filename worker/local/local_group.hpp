@@ -29,13 +29,16 @@ class LocalGroup final : public Collectives {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void watch_edges(int descriptor);
+  void locked_turn();
+  void release_idle_memory();
   void turn();
   bool check_carriers();
   void announce(Ticket completed_before, std::optional<Failure> failure);
   void on_each_carrier(const std::function<void(Group&)>& call);
   void throw_if_failed() const;
 
+  // First, since the groups below ask for turns until they go.
+  ProgressThread::Task next_turn_{[this] { locked_turn(); }};
   std::unique_ptr<Group> flat_;
   const Blocks blocks_;
   const uint32_t rank_ = flat_->info().rank;
@@ -45,10 +48,10 @@ class LocalGroup final : public Collectives {
 
   std::mutex mutex_;
   std::condition_variable progressed_;
-  Poller poller_;
   Pipeline pipeline_{blocks_, rank_, *ring_, carriers_};
   LocalSchedule schedule_{*flat_, pipeline_};
   Time blame_carrier_at_ = kNever;
+  Time release_ring_at_ = kNever;
   std::optional<Failure> failure_;
   CompletionSignal completions_;
 };

@@ -5,9 +5,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <cerrno>
 #include <cstring>
 #include <vector>
 
+#include "net/shortage.hpp"
 #include "worker/error.hpp"
 
 namespace sumbox {
@@ -70,8 +72,7 @@ SharedRing::Files Mailbox::take() const {
   for (;;) {
     Letter letter;
     if (recvmsg(socket_.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) {
-      throw WorkerError(Status::system,
-                        "no shared memory came from this server's first rank: check ulimit -n");
+      throw WorkerError(Status::system, "no shared memory came from this server's first rank");
     }
     bool is_own_user = false;
     std::vector<Descriptor> files;
@@ -87,8 +88,12 @@ SharedRing::Files Mailbox::take() const {
         for (const int number : numbers) files.emplace_back(number);
       }
     }
-    if (is_own_user && letter.password == address_.password && files.size() == 2) {
-      return {std::move(files[0]), std::move(files[1])};
+    if (!is_own_user || letter.password != address_.password) continue;
+    if (files.size() == 2) return {std::move(files[0]), std::move(files[1])};
+    // The kernel drops the files that this process has no descriptors for.
+    if ((letter.header.msg_flags & MSG_CTRUNC) != 0) {
+      throw WorkerError(Status::system,
+                        "cannot take this server's shared memory: " + explain_errno(EMFILE));
     }
   }
 }

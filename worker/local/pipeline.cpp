@@ -38,6 +38,15 @@ bool Pipeline::advance() {
   return moved;
 }
 
+// Once this member has drained all that it staged, every member has folded its inputs. No result is
+// written until it stages again, but a slower member may have yet to read some. That member then
+// releases the results, in its own time.
+void Pipeline::release_memory() {
+  if (drained_ < staged_) return;
+  ring_.release_own_inputs();
+  if (ring_.passed(SharedRing::Step::drained) == drained_) ring_.release_results();
+}
+
 bool Pipeline::stage() {
   if (uncut_.empty() || staged_ - drained_ == SharedRing::kDepth) return false;
   const Piece& piece = piece_at(staged_) = cut_piece();
@@ -96,7 +105,7 @@ bool Pipeline::drain() {
     std::memcpy(piece.output + first * size, ring_.result(drained_) + place, elements * size);
   }
   if (piece.is_last) ++completed_;
-  ++drained_;
+  ring_.publish(SharedRing::Step::drained, ++drained_);
   return true;
 }
 

@@ -36,6 +36,8 @@ class Pipeline {
   // Takes each step at most once, so that the thread soon gets back to its sockets. False if
   // nothing can be done until the doorbell rings or a carrier completes.
   bool advance();
+  // Gives back the memory of the ring that no member can be using.
+  void release_memory();
 
  private:
   struct Piece {

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kCounterBytes = Blocks::kMaxWidth * kCacheLineBytes;  // a line for each member
+static_assert(kCounterBytes % (4 * kKiB) == 0, "buffers are released by the page");
 
 size_t ring_bytes(uint32_t members) {
   return kCounterBytes + SharedRing::kDepth * (members + 1) * SharedRing::kPieceBytes;
@@ -46,7 +47,7 @@ std::byte* SharedRing::input(uint64_t piece, uint32_t member) const {
 // sees that it is the last.
 void SharedRing::publish(Step step, uint64_t pieces) {
   const uint64_t before = counter(step, member_).exchange(pieces);
-  if (passed(step) > before) eventfd_write(doorbell_.get(), 1);
+  if (step != Step::drained && passed(step) > before) eventfd_write(doorbell_.get(), 1);
 }
 
 uint64_t SharedRing::passed(Step step) const {
@@ -55,6 +56,11 @@ uint64_t SharedRing::passed(Step step) const {
     least = std::min(least, counter(step, member).load());
   }
   return least;
+}
+
+void SharedRing::release_buffers_of(uint32_t member) {
+  for (size_t piece = 0; piece < kDepth; ++piece)
+    madvise(input(piece, member), kPieceBytes, MADV_REMOVE);
 }
 
 std::atomic_ref<uint64_t> SharedRing::counter(Step step, uint32_t member) const {

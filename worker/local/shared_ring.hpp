@@ -16,7 +16,7 @@ class SharedRing {
   static constexpr size_t kDepth = 8;
   static constexpr size_t kPieceBytes = 512 * kKiB;
 
-  enum class Step : uint8_t { staged, reduced };
+  enum class Step : uint8_t { staged, reduced, drained };
 
   // One member makes these, and hands them to the others.
   struct Files {
@@ -39,11 +39,16 @@ class SharedRing {
   // How many pieces every member has.
   uint64_t passed(Step step) const;
 
-  // An eventfd that is written when passed() grows. All members watch it, so none may read it:
-  // watch for its edges.
+  // These give the buffers' memory back to the system, and leave zeros in them for every member.
+  void release_own_inputs() { release_buffers_of(member_); }
+  void release_results() { release_buffers_of(members_); }
+
+  // An eventfd that is written when more pieces have been staged or reduced by all. All members
+  // watch it, so none may read it: watch for its edges.
   int doorbell() const { return doorbell_.get(); }
 
  private:
+  void release_buffers_of(uint32_t member);
   std::atomic_ref<uint64_t> counter(Step step, uint32_t member) const;
 
   uint32_t members_;

@@ -1,0 +1,1 @@
+sumbox_test(runtime SOURCES log_test.cpp progress_thread_test.cpp USES sumbox_worker)
