@@ -234,6 +234,12 @@ std::optional<Finding> StreamAnalysis::full_core() const {
   const auto wanted = [](const CoreReport& it) { return it.busy_seconds + it.starved_seconds; };
   const CoreReport& core = *std::ranges::max_element(cores, {}, wanted);
   if (share(wanted(core)) < kFullCore) return std::nullopt;
+  // On a busy host a core waits for a CPU after every packet, but that delays all rails alike.
+  const auto [quickest, slowest] = std::ranges::minmax(rails_, {}, &Rail::round_trip_seconds);
+  const bool has_slow_rail =
+      slowest.round_trip_seconds >=
+      std::max(kQueueStandsOut * quickest.round_trip_seconds, kLongQueueSeconds);
+  if (has_slow_rail && share(core.busy_seconds) < kFullCore / 2) return std::nullopt;
   return Finding{
       .cause = Cause::box_cores,
       .summary = "the box's cores are full",

@@ -157,6 +157,15 @@ TEST_CASE_FIXTURE(TwoReports, "where a queue stands tells which link is slower t
   CHECK(causes() == "network 50%, job 50%");
 }
 
+TEST_CASE_FIXTURE(TwoReports, "a core that waits for a CPU does not explain one slow rail") {
+  after.status.cores[0].busy_seconds = 0.07;
+  after.status.cores[0].starved_seconds = 0.8;
+  for (uint32_t rank = 0; rank < 4; ++rank) rail(rank).round_trip_seconds = 0.004;
+  CHECK(causes() == "box_cores 50%, job 50%");
+  rail(1).round_trip_seconds = 0.06;
+  CHECK(causes() == "worker_link gpu1 50%, job 50%");
+}
+
 TEST_CASE_FIXTURE(TwoReports, "loss beside a full link is only mentioned") {
   rail(1).resent_results = 120;
   CHECK(causes() == "loss gpu1 50%, job 50%");
