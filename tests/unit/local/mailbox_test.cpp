@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "worker/error.hpp"
 
@@ -39,6 +40,17 @@ TEST_CASE("files that come without the password are dropped") {
   sender.send(guess, files);
   sender.send(recipient.address(), files);
   CHECK(recipient.take().memory.get() >= 0);
+}
+
+TEST_CASE("a rank that has no descriptors for the files says so, and blames no other") {
+  const Mailbox mailbox;
+  mailbox.send(mailbox.address(), SharedRing::make_files(2));
+  rlimit usual{};
+  REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &none) == 0);
+  CHECK_THROWS_WITH(mailbox.take(), doctest::Contains("this process is out of descriptors"));
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &usual) == 0);
 }
 
 }  // namespace
