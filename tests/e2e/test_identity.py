@@ -38,7 +38,7 @@ def interleave(box, start_first, start_second):
     wait_until(lambda: joins(box) >= 2, "the second rank")
     names = [job["job"] for job in box.report("jobs")]
     ranks.append(start_first(1, 1))
-    ranks[-1].finish()
+    wait_until(lambda: joins(box) >= 3, "the third rank")
     ranks.append(start_second(0, 100))
     assert [rank.finish() for rank in ranks] == ["2\n", "200\n"] * 2
     return names
@@ -152,6 +152,18 @@ def test_ranks_of_one_launch_meet(lab, first, second):
     box = lab.box()
     ranks = [start(box, 0, 1, first), start(box, 1, 2, second)]
     assert [rank.finish() for rank in ranks] == ["3\n"] * 2
+
+
+def test_ranks_meet_by_torchruns_variables_if_its_store_is_too_old(lab):
+    box = lab.box()
+    with socket.create_server(("127.0.0.1", 0)) as store:
+        store.settimeout(30)
+        place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.getsockname()[1])}
+        env = TORCHRUN | place | {"TORCHELASTIC_USE_AGENT_STORE": "True"}
+        ranks = [start(box, rank, 1, env) for rank in range(2)]
+        for _ in ranks:
+            store.accept()[0].close()
+    assert [rank.finish() for rank in ranks] == ["2\n"] * 2
 
 
 def test_localhost_is_each_masters_own_address(lab):

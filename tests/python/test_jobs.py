@@ -2,10 +2,13 @@
 
 import re
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
+import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
 
 from forks import in_group, init, run, shared_file, start_box
 from sumbox_lab.host import wait_until
@@ -75,6 +78,25 @@ def test_the_sites_file_names_the_job_and_switches_take_words(box, tmp_path):
     env = {"SUMBOX_CONFIG": str(file), "SUMBOX_FALLBACK": "False", "SUMBOX_BLOCKING": "on"}
     box.wait_until_idle()
     assert in_group(box, rank_main, 2, SUMBOX_JOB="", **env) == [["nightly"]] * 2
+
+
+def test_a_meshs_groups_of_one_rank_take_no_room_on_the_box_and_no_threads(box):
+    def rank_main(rank, size):
+        mesh = init_device_mesh("cpu", (1, size, 1, 1))
+        before = threading.active_count()
+        lone = [mesh.get_group(dimension) for dimension in (0, 2, 3)]
+        groups = [job["size"] for job in box.report("jobs")]
+        for group in lone:
+            total = torch.tensor([rank])
+            dist.all_reduce(total, group=group, async_op=True).get_future().wait()
+            assert total.item() == rank
+        dist.barrier()
+        return groups, before
+
+    box.wait_until_idle()
+    for groups, threads in in_group(box, rank_main, 4):
+        assert set(groups) == {4}
+        assert threads <= 1 + 3 * len(groups)
 
 
 def test_two_static_torchruns_meet_only_their_own_nodes(scope):
