@@ -22,10 +22,21 @@ constexpr double kLongestRepairSeconds = 0.1;
 constexpr double kStandsOut = 2;  // times the median rank
 constexpr size_t kRanksNamed = 4;
 
+// In a slow stream, the others are always as far ahead of the last rank as they may be. Their
+// chunks then wait for long, though nothing stands still.
+double longest_usual_wait(const Evidence& evidence) {
+  const JobReport& group = evidence.group;
+  if (!evidence.is_moving) return kLeastStallSeconds;
+  const double flight = group.in_flight_limit * ratio(group.streaming_seconds, group.chunks);
+  return std::max(kLeastStallSeconds, kStandsOut * flight);
+}
+
 // A wait that had not ended by the last sample.
-Finding find_stall(const JobReport& group) {
+Finding find_stall(const Evidence& evidence) {
+  const JobReport& group = evidence.group;
   const bool is_joining = group.state == "joining";
-  if (group.late_ranks.empty() || (!is_joining && group.late_seconds < kLeastStallSeconds)) {
+  if (group.late_ranks.empty() ||
+      (!is_joining && group.late_seconds < longest_usual_wait(evidence))) {
     return {};
   }
   Finding stall{
@@ -142,7 +153,7 @@ Diagnosis diagnose(const Samples& samples, const Question& question) {
   const Evidence evidence = gather_evidence(samples, question);
   const JobReport& group = evidence.group;
   const std::vector<Lateness> lateness = lateness_of_ranks(evidence);
-  const Finding stall = find_stall(group);
+  const Finding stall = find_stall(evidence);
   Finding late = find_late_ranks(evidence, lateness);
   late.share = std::min(late.share, 1 - stall.share);
 

@@ -115,6 +115,7 @@ Evidence gather_evidence(const Samples& samples, const Question& question) {
       evidence.waited_before = then->late_seconds;
     }
   }
+  evidence.is_moving = history.size() > 1 && latest.chunks > history[history.size() - 2]->chunks;
   steady_delays(evidence.group, history);
   evidence.rate = rate_when_limited(evidence, std::span(reports).last(history.size()));
   return evidence;

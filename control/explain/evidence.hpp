@@ -12,6 +12,7 @@ struct Evidence {
   JobReport group;           // the one that the job spent most time in
   RateReport rate;           // that group's, as when it was last limited
   double waited_before = 0;  // by the first sample, in a wait that has ended since
+  bool is_moving = false;    // it completed chunks between the last two samples
 
   double seconds() const { return group.age_seconds; }
   bool is_own(const JobReport& other) const {

@@ -80,8 +80,8 @@ Finding StreamAnalysis::by_surest_sign() const {
   if (auto found = at_its_allocation()) return *found;
   if (auto found = full_link()) return *found;
   if (auto found = full_port()) return *found;
-  if (auto found = loss_above(kHeavyLoss)) return *found;
   if (auto found = paced_chunk_by_chunk()) return *found;
+  if (auto found = loss_above(kHeavyLoss)) return *found;
   if (auto found = full_core()) return *found;
   if (auto found = standing_queue()) return *found;
   if (auto found = loss_above(kLightLoss)) return *found;
@@ -130,14 +130,16 @@ std::optional<Finding> StreamAnalysis::paced_chunk_by_chunk() const {
   if (rate.bound == Bound::nothing) return std::nullopt;
   const double taken = ratio(seconds_, group_.chunks);
   const double allowed = taken * fullness(rate.charged_bytes / seconds_, rate.allocated);
-  const auto is_backed_up = [&](const Rail& rail) {
-    return queue_on(rail) >= kChunksInAQueue * taken;
+  // Results that were sent again prove nothing: a rank that wakes late asks for those too.
+  const auto is_at_fault = [&](const Rail& rail) {
+    return queue_on(rail) >= kChunksInAQueue * taken ||
+           ratio(rail.lost_contributions, rail.received_packets) >= kHeavyLoss;
   };
   const auto is_at_work = [&](const CoreReport& core) {
     return core.busy_seconds >= kFullCore * evidence_.box.status.uptime_seconds;
   };
   if (allowed < kTimedChunkSeconds || taken - allowed > kLatestWakeUpSeconds ||
-      std::ranges::any_of(rails_, is_backed_up) ||
+      std::ranges::any_of(rails_, is_at_fault) ||
       std::ranges::any_of(evidence_.box.status.cores, is_at_work)) {
     return std::nullopt;
   }

@@ -125,7 +125,17 @@ TEST_CASE_FIXTURE(TwoReports, "a tenant's max holds a job that a busy host keeps
   SUBCASE("one rank does") { group().ranks[2].waited_for_seconds = 0.98; }
   SUBCASE("which looks like a queue") { rail(0).queue_seconds = 0.005; }
   SUBCASE("the box does") { after.status.cores[0].starved_seconds = 0.9; }
-  SUBCASE("but not if chunks pile up before a link") {
+  SUBCASE("and asks for results again") { rail(2).resent_results = 700; }
+  SUBCASE("and stays a whole flight behind the others") {
+    group().in_flight_limit = 29;
+    group().late_ranks = {2};
+    group().late_seconds = 0.38;
+  }
+  SUBCASE("but not if its packets are lost") {
+    rail(2).lost_contributions = 700;
+    expected = "loss gpu2 50%";
+  }
+  SUBCASE("nor if chunks pile up before a link") {
     rail(1).queue_seconds = 0.2;
     expected = "worker_link gpu1 50%";
   }
