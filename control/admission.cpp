@@ -9,24 +9,21 @@
 namespace sumbox {
 namespace {
 
-// Below this a group crawls, so for this much it may take half of what is free.
-constexpr uint32_t kDecentWindow = 16;
-
 // A reload may have set a limit below what is in use.
 uint64_t left_of(uint64_t limit, uint64_t used) { return limit - std::min(used, limit); }
 
 }  // namespace
 
-void Admission::Account::add(const Grant& grant) {
-  ++groups;
-  connections += grant.ranks;
-  buffers += grant.buffers();
+void Admission::add(Account& account, const Grant& grant) const {
+  ++account.groups;
+  account.connections += grant.ranks;
+  account.buffers += reservation(grant);
 }
 
-void Admission::Account::remove(const Grant& grant) {
-  --groups;
-  connections -= grant.ranks;
-  buffers -= grant.buffers();
+void Admission::remove(Account& account, const Grant& grant) const {
+  --account.groups;
+  account.connections -= grant.ranks;
+  account.buffers -= reservation(grant);
 }
 
 std::optional<std::string> Admission::admit(const Grant& grant) {
@@ -34,8 +31,8 @@ std::optional<std::string> Admission::admit(const Grant& grant) {
   Account& account = tenants_[&tenant];
   const auto needs = [&](uint64_t left, const std::string& whose) {
     return fmt::format("a group of {} ranks needs {} of packet memory and {} is left of {}",
-                       grant.ranks, size_to_string(bytes_of(grant.buffers())), size_to_string(left),
-                       whose);
+                       grant.ranks, size_to_string(bytes_of(reservation(grant))),
+                       size_to_string(left), whose);
   };
   if (account.groups >= tenant.max_groups) {
     return fmt::format("tenant {} is at its max_groups of {}", tenant.name, tenant.max_groups);
@@ -44,41 +41,37 @@ std::optional<std::string> Admission::admit(const Grant& grant) {
     return fmt::format("{} more ranks would take tenant {} past its max_connections of {}",
                        grant.ranks, tenant.name, tenant.max_connections);
   }
-  if (bytes_of(account.buffers + grant.buffers()) > tenant.max_memory) {
+  if (bytes_of(account.buffers + reservation(grant)) > tenant.max_memory) {
     return needs(left_of(tenant.max_memory, bytes_of(account.buffers)),
                  fmt::format("tenant {}'s max_memory", tenant.name));
   }
   if (box_.groups >= kMaxGroups) return fmt::format("the box has its most groups, {}", kMaxGroups);
-  if (box_.buffers + grant.buffers() > buffers_) {
+  if (box_.buffers + reservation(grant) > buffers_) {
     return needs(bytes_of(buffers_ - box_.buffers), "the box's dataplane.memory");
   }
-  account.add(grant);
-  box_.add(grant);
+  add(account, grant);
+  add(box_, grant);
   return std::nullopt;
 }
 
-void Admission::widen(Grant& grant, uint32_t chunk_bytes) {
-  Account& account = tenants_[grant.tenant];
-  account.remove(grant);
-  box_.remove(grant);
+void Admission::release_tenant(const Grant& grant) { remove(tenants_[grant.tenant], grant); }
 
-  // Each group takes a smaller part of what is left than the one before, so a hundred still fit.
-  const uint64_t box_free = buffers_ - box_.buffers;
-  const uint64_t tenant_free = left_of(grant.tenant->max_memory / buffer_bytes_, account.buffers);
-  const uint64_t fair = std::min(box_free / (8 + box_.groups), tenant_free / (2 + account.groups));
-  const uint64_t half = std::min(box_free, tenant_free) / 2;
-  for (uint32_t wider = 2 * grant.window;
-       is_useful_window(wider, chunk_bytes) &&
-       buffers_for(grant.ranks, wider) <= (wider <= kDecentWindow ? half : fair);
-       wider *= 2) {
-    grant.window = wider;
-  }
-  account.add(grant);
-  box_.add(grant);
+void Admission::release_memory(const Grant& grant) { remove(box_, grant); }
+
+uint64_t Admission::lendable() const { return left_of(most_in_use(), box_.buffers); }
+
+uint64_t Admission::lendable_to(const Tenant& tenant) const {
+  return left_of(tenant.max_memory / buffer_bytes_, tenants_.at(&tenant).buffers);
 }
 
-void Admission::release_tenant(const Grant& grant) { tenants_[grant.tenant].remove(grant); }
-
-void Admission::release_memory(const Grant& grant) { box_.remove(grant); }
+uint32_t Admission::widest_window(const Grant& grant, uint32_t chunk_bytes) const {
+  const uint64_t most = std::min(most_in_use(), grant.tenant->max_memory / buffer_bytes_);
+  uint32_t window = Shape::kMinWindow;
+  while (is_useful_window(2 * window, chunk_bytes) &&
+         buffers_for(grant.ranks, 2 * window, lanes_) <= most) {
+    window *= 2;
+  }
+  return window;
+}
 
 }  // namespace sumbox

@@ -11,6 +11,7 @@ constexpr Duration kTick = 20ms;
 constexpr Duration kTickWhileEnding = 1ms;  // the next job may be waiting for the memory
 constexpr Duration kRefusalLogInterval = 100ms;
 constexpr Duration kFailedJoinMemory = 10s;
+constexpr Duration kLongestTick = 2s;  // a longer gap means that the box itself was not running
 
 }  // namespace
 
@@ -18,22 +19,26 @@ Controller::Controller(const Config& config, Resources resources, Entropy entrop
     : config_(config),
       resources_(std::move(resources)),
       entropy_(std::move(entropy)),
-
       gate_(config, entropy_, actions_),
-      admission_(resources_.buffers, resources_.buffer_bytes),
+      admission_(resources_.buffers, resources_.buffer_bytes, resources_.lanes),
       sharing_(config, resources_.ports, actions_),
-      counters_{{"bad_messages", 0}, {"groups_closed", 0}, {"groups_failed", 0},
-                {"groups_moved", 0}, {"joins", 0},         {"refused_connections", 0},
+      counters_{{"bad_messages", 0},  {"groups_closed", 0},
+                {"groups_failed", 0}, {"groups_interrupted", 0},
+                {"groups_moved", 0},  {"groups_resumed", 0},
+                {"joins", 0},         {"refused_connections", 0},
                 {"refused_joins", 0}} {}
 
 void Controller::connected(ConnectionId id, Ipv4 address, Time now) {
+  set_clock(now);
+  if (gate_.is_full()) note_obstacle(gate_.describe_full(), now);
   if (!gate_.open(id, address, now)) ++counters_["refused_connections"];
 }
 
 void Controller::receive(ConnectionId id, const std::optional<Message>& message, Time now) {
+  set_clock(now);
   Gate::Connection* connection = gate_.find(id);
-  if (connection == nullptr) return;
-  connection->heard = now_ = now;
+  if (connection == nullptr) return absentees_.remove(id);
+  connection->heard = now;
   const std::optional<Gate::Seat> seat = connection->seat;
   if (message && !seat && std::holds_alternative<message::Join>(*message)) {
     return on_join(id, std::get<message::Join>(*message), now);
@@ -53,21 +58,20 @@ void Controller::receive(ConnectionId id, const std::optional<Message>& message,
 }
 
 void Controller::disconnected(ConnectionId id, bool was_reset) {
+  const Gate::Connection* const connection = gate_.find(id);
+  if (connection == nullptr)
+    return was_reset ? absentees_.on_reset(id, now_) : absentees_.remove(id);
   // The kernel ends a connection that has long been cut, which then says nothing about the rank.
-  if (const Gate::Connection* connection = gate_.find(id);
-      connection != nullptr && connection->seat) {
-    const auto [group, rank] = *connection->seat;
-    if (groups_.at(group).roster.member(rank)->is_on_notes) return;
+  if (const auto& seat = connection->seat;
+      seat && groups_.at(seat->group).roster.member(seat->rank)->is_on_notes) {
+    return;
   }
-  remove_member(id, "died, or exited without closing the group", !was_reset);
+  remove_member(id, "died, or exited without closing the group",
+                was_reset ? Failure::Cause::rank_reset : Failure::Cause::other);
 }
 
 void Controller::on_why(ConnectionId id, const message::Why& why, Time now) {
-  const auto tenant = gate_.check(id, {.version = why.version,
-                                       .tenant = why.tenant,
-                                       .job = why.job,
-                                       .size = 1,
-                                       .proof = why.proof});
+  const auto tenant = gate_.check(id, why);
   if (const auto* failure = std::get_if<Failure>(&tenant)) return refuse(id, *failure, now);
   gate_.forget(id);
   actions_.emplace_back(action::Explain{id, why});
@@ -90,8 +94,12 @@ void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
   }
 
   GroupRecord& group = *std::get<GroupRecord*>(found);
-  message::Welcome welcome{group.keys.group, group.keys.epoch, group.keys.cookies[join.rank],
-                           resources_.lanes};
+  message::Welcome welcome{group.keys.group,
+                           group.keys.epoch,
+                           group.keys.cookies[join.rank],
+                           resources_.lanes,
+                           {},
+                           gate_.wrap(group.keys.key, id, join)};
   for (size_t index = 0; index < config_.ports.size(); ++index) {
     const PortSettings& port = config_.ports[index];
     const Rate rate = resources_.ports[index].rate;
@@ -100,6 +108,7 @@ void Controller::on_join(ConnectionId id, const message::Join& join, Time now) {
                              rate.is_unlimited() ? 0 : rate.bits_per_second});
   }
   group.roster.add(join, id, now);
+  absentees_.on_join(group.name, join.rank);
   gate_.seat(id, {group.keys.group, join.rank});
   actions_.emplace_back(action::Send{{id}, std::move(welcome)});
   if (is_draining_) actions_.emplace_back(action::Send{{id}, message::Drain{true}});
@@ -129,7 +138,8 @@ std::variant<GroupRecord*, Failure> Controller::group_for(const message::Join& j
     return Failure{
         Status::refused,
         fmt::format("rank {} of job \"{}\" is claimed by both process {} on {} and process "
-                    "{} on {}: give each job its own SUMBOX_JOB",
+                    "{} on {}: give each process its own rank, and each job that is started by "
+                    "hand its own SUMBOX_JOB",
                     join.rank, join.job, holder.pid, holder.host, join.pid, join.host)};
   }
   if (join.size != roster.size()) {
@@ -149,7 +159,9 @@ GroupRecord& Controller::open_group(GroupName name, const Admission::Grant& gran
     last_id_ = (last_id_ + 1) % kMaxGroups;
   } while (groups_.contains(last_id_));
 
-  plan::Open keys{last_id_, static_cast<uint32_t>(entropy_()), {entropy_(), entropy_()}};
+  const auto secret = [this] { return Secret{entropy_(), entropy_()}; };
+  plan::Open keys{
+      last_id_, static_cast<uint16_t>(entropy_()), secret(), {secret(), secret(), secret()}};
   std::generate_n(std::back_inserter(keys.cookies), grant.ranks, entropy_);
   for (const PortSettings& port : config_.ports) {
     const bool uses_multicast = port.multicast && grant.ranks > 1;
@@ -177,7 +189,9 @@ Ipv4 Controller::take_multicast_address() {
 
 bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Message& message) {
   if (const auto* heartbeat = std::get_if<message::Heartbeat>(&message)) {
-    group.roster.on_heartbeat(rank, heartbeat->completed, actions_);
+    group.roster.on_heartbeat(rank, *heartbeat, actions_);
+    if (heartbeat->busy && group.state == GroupRecord::State::running)
+      lending_.note_busy(group.keys.group, now_);
     return true;
   }
   if (const auto* rail = std::get_if<message::Rail>(&message)) return on_rail(group, rank, *rail);
@@ -185,9 +199,14 @@ bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Mess
     const auto is_up = [](const RailMap::Rail& each) { return each.state.up; };
     if (std::ranges::none_of(group.rails.of(rank), is_up) || !group.roster.on_ready(rank, *ready))
       return false;
-    if (group.roster.is_all_ready()) start(group);
+    if (group.roster.is_all_ready() && !lending_.is_overcommitted()) start(group);
     return true;
   }
+  if (const auto* failure = std::get_if<Failure>(&message)) {
+    on_failure(group, rank, *failure);
+    return true;
+  }
+  if (group.state != GroupRecord::State::running) return false;
   if (const auto* deal = std::get_if<message::Deal>(&message))
     return deal->is_valid(group.shape.chunk_bytes) && group.roster.on_deal(rank, *deal, actions_);
   if (const auto* replay = std::get_if<message::Replay>(&message))
@@ -197,16 +216,21 @@ bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Mess
     forget_name(group);
     return group.roster.on_leave(rank, leave->posted, actions_);
   }
-  if (const auto* failure = std::get_if<Failure>(&message)) {
-    // To the others, whatever stopped this rank is the loss of a rank, unless it chose to stop,
-    // or lacks a box.
-    const bool is_kept = failure->status == Status::aborted || failure->status == Status::box_lost;
-    end(group, Failure{is_kept ? failure->status : Status::rank_lost,
-                       group.roster.name(rank) + " " + failure->text.substr(0, kMaxReasonBytes),
-                       failure->final});
-    return true;
-  }
   return false;
+}
+
+void Controller::on_failure(GroupRecord& group, uint32_t rank, const Failure& failure) {
+  // To the others, whatever stopped this rank is the loss of a rank, unless it chose to stop, or
+  // lacks a box.
+  const bool is_kept = failure.status == Status::aborted || failure.status == Status::box_lost;
+  const bool blames_its_path = !failure.final && (failure.status == Status::rank_lost ||
+                                                  failure.status == Status::unreachable);
+  if (blames_its_path && now_ - starved_at_ < kSilenceLimit)
+    return end(group,
+               Failure{Status::box_lost, describe_starved(), false, Failure::Cause::box_starved});
+  end(group, Failure{is_kept ? failure.status : Status::rank_lost,
+                     group.roster.name(rank) + " " + failure.text.substr(0, kMaxReasonBytes),
+                     failure.final});
 }
 
 void Controller::start(GroupRecord& group) {
@@ -214,6 +238,7 @@ void Controller::start(GroupRecord& group) {
   group.rails.share_out(port_rates());
   has_rails_changed_ = true;
   const Shape& shape = group.shape;
+  lending_.add(group.keys.group, group.grant, group.job, shape.window);
   const Pace pace = sharing_.add({group.keys.group, group.grant.tenant->name, group.job, shape,
                                   group.max_in_flight, group.loaded_rails()},
                                  now_);
@@ -222,25 +247,78 @@ void Controller::start(GroupRecord& group) {
   const Rate most = std::min(sharing_.engine_capacity(), group.grant.tenant->max);
   actions_.emplace_back(
       action::Send{group.roster.connections(), group.start_message(pace, port_rates(), most)});
-  actions_.emplace_back(
-      action::Log{false, fmt::format("{} started: {} ranks, chunks of {} bytes, a window of {}",
-                                     group.label(), shape.ranks, shape.chunk_bytes, shape.window)});
+  const bool resumes = group.roster.is_stalled();
+  counters_["groups_resumed"] += resumes ? 1 : 0;
+  actions_.emplace_back(action::Log{
+      false,
+      fmt::format("{} {}: {} ranks, chunks of {} bytes, a window of up to {}", group.label(),
+                  resumes ? "resumed" : "started", shape.ranks, shape.chunk_bytes, shape.window)});
 }
 
-void Controller::remove_member(ConnectionId id, const std::string& how, bool is_certain) {
+void Controller::lend(Time now, const TrafficOf& traffic_of) {
+  for (const Lending::Change& change : lending_.tick(now, traffic_of)) {
+    GroupRecord& group = groups_.at(change.group);
+    if (change.is_overdue) {
+      end(group, Failure{Status::box_lost, "the box needs back the memory that it lent", false});
+    } else {
+      send_window(group, change.evicts);
+    }
+  }
+  if (now < next_progress_) return;
+  next_progress_ = now + kHeartbeatInterval / 2;
+  for (auto& [id, group] : groups_) {
+    if (group.state != GroupRecord::State::running) continue;
+    if (group.roster.progress() != Roster::Progress{group.told.completed, group.acknowledged})
+      send_window(group);
+  }
+}
+
+// The lanes first, so that they take whatever the ranks send in answer.
+void Controller::send_window(GroupRecord& group, bool evicts) {
+  const Roster::Progress progress = group.roster.progress();
+  const message::Window news{lending_.window_of(group.keys.group), progress.completed};
+  group.acknowledged = progress.acknowledged;
+  actions_.emplace_back(
+      Plan(plan::SetWindow{group.keys.group, news.window, group.acknowledged, evicts}));
+  if (std::exchange(group.told, news) != news)
+    actions_.emplace_back(action::Send{group.roster.connections(), news});
+}
+
+void Controller::remove_member(ConnectionId id, const std::string& how, Failure::Cause cause) {
   const Gate::Connection* connection = gate_.find(id);
   if (connection == nullptr) return;
   if (!connection->seat) return gate_.dismiss({id}, std::nullopt);
 
   const auto [group_id, rank] = *connection->seat;
   GroupRecord& group = groups_.at(group_id);
-  const Failure failure{Status::rank_lost, group.roster.name(rank) + " " + how, is_certain};
+  // After a silence or a reset it may still reach another box, so the ranks find out for
+  // themselves.
+  const Failure failure{Status::rank_lost, group.roster.name(rank) + " " + how,
+                        cause == Failure::Cause::other, cause};
   const bool had_finished = group.roster.on_gone(rank);
-  gate_.dismiss({id}, failure);
+  if (cause == Failure::Cause::rank_silent && !had_finished) {
+    absentees_.add(id, {group.name, rank, group.roster.name(rank), connection->heard,
+                        group.roster.member(rank)->rank_timeout});
+    actions_.emplace_back(action::Send{{id}, failure});
+    gate_.forget(id);
+  } else {
+    gate_.dismiss({id}, failure);
+  }
   if (!had_finished) {
     end(group, failure);
   } else if (group.roster.connections().empty()) {
     end(group, std::nullopt);
+  }
+}
+
+void Controller::follow_absentees(Time now) {
+  absentees_.forget_old(now);
+  for (const auto& [id, absentee] : absentees_.all()) {
+    const auto named = names_.find(absentee.group);
+    if (named == names_.end()) continue;
+    GroupRecord& group = groups_.at(named->second);
+    if (group.state != GroupRecord::State::joining) continue;
+    if (const auto failure = absentee.verdict(group.roster, now)) end(group, failure);
   }
 }
 
@@ -253,19 +331,35 @@ void Controller::end(GroupRecord& group, const std::optional<Failure>& failure) 
   has_rails_changed_ = true;
   forget_name(group);
   const bool has_moved = failure && !failure->final && failure->status == Status::box_lost;
-  if (failure && failure->status != Status::timeout && !has_moved &&
+  const bool is_waited_for = failure && failure->cause == Failure::Cause::rank_silent;
+  if (failure && failure->status != Status::timeout && !has_moved && !is_waited_for &&
       group.state == GroupRecord::State::joining && failed_joins_.size() < kMaxGroups) {
     failed_joins_[group.name] = group.roster.failed_join(*failure, now_);
   }
   admission_.release_tenant(group.grant);
   group.state = GroupRecord::State::ending;
   ++ending_groups_;
-  const std::string how = has_moved ? "moved" : failure ? "failed" : "closed";
-  ++counters_["groups_" + how];
   actions_.emplace_back(Plan(plan::Retire{group.keys.group}));
-  actions_.emplace_back(action::Log{
-      how == "failed", group.label() + " " + how + (failure ? ": " + failure->text : "")});
+  log_end(group, failure);
+  lending_.freeze(group.keys.group);
   sharing_.remove(group.keys.group);
+}
+
+void Controller::log_end(const GroupRecord& group, const std::optional<Failure>& failure) {
+  // Ranks rejoin again and again while they wait for one, and tell the box if they give up.
+  if (failure && failure->status == Status::timeout && group.roster.is_rejoin()) return;
+  std::string how = failure ? "failed" : "closed";
+  if (failure && !failure->final) {
+    // The ranks of a first join try again only for one that is silent.
+    const bool may_resume = group.roster.is_dealt() || group.roster.is_rejoin() ||
+                            failure->cause == Failure::Cause::rank_silent;
+    if (may_resume) how = "interrupted";
+    if (failure->status == Status::box_lost) how = "moved";
+  }
+  ++counters_["groups_" + how];
+  actions_.emplace_back(
+      action::Log{how == "failed" || how == "interrupted",
+                  group.label() + " " + how + (failure ? ": " + failure->text : "")});
 }
 
 void Controller::forget_name(const GroupRecord& group) {
@@ -287,6 +381,7 @@ void Controller::receive(const Event& event) {
   if (const auto* retired = std::get_if<event::Retired>(&event)) {
     const GroupRecord& group = groups_.at(retired->group);
     admission_.release_memory(group.grant);
+    lending_.remove(retired->group);
     for (const Endpoint& multicast : group.keys.multicast)
       multicast_addresses_.erase(multicast.address);
     groups_.erase(retired->group);
@@ -302,35 +397,88 @@ void Controller::receive(const Event& event) {
                                             group.roster.name(ranks[1]), describe(chunks[1]))});
 }
 
+void Controller::set_clock(Time now) {
+  const Duration pause = now - std::exchange(now_, now);
+  if (pause < kLongestTick || gate_.size() == 0) return;
+  gate_.excuse(pause);
+  for (auto& [id, group] : groups_) group.roster.extend_join(pause);
+  note_starved(now);
+}
+
+void Controller::note_starved(Time now) {
+  if (now - std::exchange(starved_at_, now) > kSilenceLimit)
+    actions_.emplace_back(action::Log{true, describe_starved()});
+  note_obstacle(describe_starved(), now);
+}
+
+std::string Controller::describe_starved() const {
+  return fmt::format("the box at {} is starved of CPU: give sumboxd cores that nothing else uses",
+                     to_string(config_.listen));
+}
+
+Failure Controller::note_out_of_descriptors(Time now) {
+  const std::string text =
+      fmt::format("the box at {} is out of file descriptors: raise sumboxd's limit on open files",
+                  to_string(config_.listen));
+  if (obstacle_since(now - kFailedJoinMemory) != text)
+    actions_.emplace_back(action::Log{true, text});
+  note_obstacle(text, now);
+  ++counters_["refused_connections"];
+  return {Status::unreachable, text, false};
+}
+
+void Controller::note_obstacle(std::string text, Time now) {
+  obstacle_ = std::move(text);
+  obstacle_at_ = now;
+}
+
+void Controller::reconfigure() {
+  gate_.reconfigure();
+  sharing_.reconfigure();
+  for (auto& [id, group] : groups_) group.rails.reconfigure(config_);
+  has_rails_changed_ = true;
+}
+
 void Controller::tick(Time now, const TrafficOf& traffic_of) {
-  last_tick_ = now_ = now;
+  set_clock(now);
+  last_tick_ = now;
   std::erase_if(failed_joins_,
                 [&](const auto& entry) { return now - entry.second.at > kFailedJoinMemory; });
   for (const ConnectionId id : gate_.tick(now)) {
-    // It may still reach another box, so the ranks find out for themselves.
     remove_member(id,
                   fmt::format("has been silent for {} s: its host is down or cut off, or its "
                               "process is stopped",
                               kSilenceLimit / 1s),
-                  false);
+                  Failure::Cause::rank_silent);
   }
+  follow_absentees(now);
   follow_rails(now);
+  lend(now, traffic_of);
   for (auto& [id, group] : groups_) {
     if (group.state != GroupRecord::State::joining) continue;
-    if (const auto failure = group.roster.check_join_timeout(now)) end(group, failure);
+    if (const auto failure = group.roster.check_join_timeout(now, obstacle_since(group.created))) {
+      end(group, failure);
+    } else if (group.roster.is_all_ready() && !lending_.is_overcommitted()) {
+      start(group);
+    }
   }
   sharing_.tick(now, traffic_of);
 }
 
 Time Controller::deadline() const {
-  if (ending_groups_ > 0) return last_tick_ + kTickWhileEnding;
-  return gate_.size() > 0 ? std::min(last_tick_ + kTick, sharing_.deadline()) : kNever;
+  if (ending_groups_ > 0) return std::min(last_tick_ + kTickWhileEnding, lending_.deadline());
+  return gate_.size() > 0 ? std::min({last_tick_ + kTick, sharing_.deadline(), lending_.deadline()})
+                          : kNever;
 }
 
 void Controller::shut_down() {
-  gate_.dismiss_all({Status::box_lost,
-                     fmt::format("the box at {} is shutting down", to_string(config_.listen)),
-                     false});
+  const Failure farewell{Status::box_lost,
+                         fmt::format("the box at {} is shutting down", to_string(config_.listen)),
+                         false};
+  for (auto& [id, group] : groups_) {
+    if (group.state != GroupRecord::State::ending) end(group, farewell);
+  }
+  gate_.dismiss_all(farewell);
 }
 
 std::vector<uint64_t> Controller::ranks_on_ports() const {
@@ -352,12 +500,12 @@ Report Controller::report(Time now, const UsageOf& usage_of) const {
                            .lanes = resources_.lanes,
                            .connections = gate_.size(),
                            .groups = groups_.size(),
-                           .memory_bytes = admission_.total_bytes(),
-                           .memory_reserved_bytes = admission_.reserved_bytes(),
+                           .memory_bytes = admission_.bytes_of(admission_.total()),
+                           .memory_reserved_bytes = admission_.bytes_of(buffers_promised()),
                            .counters = counters_,
                            .draining = is_draining_}};
   for (const auto& [id, group] : groups_) {
-    report.jobs.push_back(group.report(usage_of(id), config_.ports, admission_, now));
+    report.jobs.push_back(group.report(usage_of(id), config_.ports, admission_, lending_, now));
   }
   sharing_.report(report);
   const std::vector<uint64_t> ranks = ranks_on_ports();

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "control/absentees.hpp"
 #include "control/gate.hpp"
 #include "control/group_record.hpp"
 
@@ -35,6 +36,12 @@ class Controller {
   void receive(const Event& event);
   // What a port's own driver says of its link. Rails are moved off a port that is down.
   void set_link(size_t port, bool is_up);
+  // The box's own troubles, so that no rank is blamed for what they cause. The second returns what
+  // to tell a client whose connection it cannot keep.
+  void note_starved(Time now);
+  Failure note_out_of_descriptors(Time now);
+  // The config's tenants or servers have changed.
+  void reconfigure();
   void tick(Time now, const TrafficOf& traffic_of);
   Sharing& sharing() { return sharing_; }
   // In controller_jobs.cpp. The second fails the job's groups, and returns how many it had.
@@ -45,6 +52,8 @@ class Controller {
   // Tells every rank that the box is stopping.
   void shut_down();
 
+  // The most buffers that the groups can hold between them.
+  uint64_t buffers_promised() const { return admission_.reserved() + lending_.lent(); }
   Time deadline() const;
   Actions take_actions() { return std::exchange(actions_, {}); }
   // The parts that the control plane knows; the dataplane's and the ports' are left to the caller.
@@ -58,8 +67,18 @@ class Controller {
                                                 Time now);
   GroupRecord& open_group(GroupName name, const Admission::Grant& grant, Time now);
   Ipv4 take_multicast_address();
+  void on_failure(GroupRecord& group, uint32_t rank, const Failure& failure);
   void start(GroupRecord& group);
-  void remove_member(ConnectionId id, const std::string& how, bool is_certain = true);
+  void lend(Time now, const TrafficOf& traffic_of);
+  void send_window(GroupRecord& group, bool evicts = false);
+  void remove_member(ConnectionId id, const std::string& how, Failure::Cause cause = {});
+  void follow_absentees(Time now);
+  // Catches up with the time, and notices if the box has not run for long.
+  void set_clock(Time now);
+  void note_obstacle(std::string text, Time now);
+  std::string obstacle_since(Time since) const { return obstacle_at_ >= since ? obstacle_ : ""; }
+  std::string describe_starved() const;
+  void log_end(const GroupRecord& group, const std::optional<Failure>& failure);
   void end(GroupRecord& group, const std::optional<Failure>& failure);
   void forget_name(const GroupRecord& group);
   void refuse(ConnectionId id, const Failure& failure, Time now);
@@ -82,7 +101,9 @@ class Controller {
   Actions actions_;
   Gate gate_;
   Admission admission_;
+  Lending lending_{admission_};
   Sharing sharing_;
+  Absentees absentees_{actions_};
   std::map<GroupId, GroupRecord> groups_;
   std::map<GroupName, GroupId> names_;  // of the groups that a join can still refer to
   std::map<GroupName, Roster::FailedJoin> failed_joins_;  // of the last few seconds
@@ -92,6 +113,10 @@ class Controller {
   uint32_t ports_down_ = 0;  // a bit for each
   bool has_rails_changed_ = false;
   bool is_draining_ = false;
+  std::string obstacle_;  // the latest thing on the box's side that has kept ranks from joining
+  Time obstacle_at_{};
+  Time starved_at_{};
+  Time next_progress_{};
   Time next_balance_{};
   Time now_{};  // to within a tick
   Time last_tick_{};

@@ -24,7 +24,8 @@ size_t Controller::kill_job(const std::string& tenant, const std::string& job) {
   size_t killed = 0;
   for (auto& [id, group] : groups_) {
     if (!is_live_part_of(group, job) || group.name.tenant != tenant) continue;
-    end(group, Failure{Status::aborted, "the box's operator killed the job"});
+    end(group, Failure{Status::aborted, "the box's operator killed the job", true,
+                       Failure::Cause::job_killed});
     ++killed;
   }
   return killed;
@@ -35,8 +36,8 @@ bool Controller::may_join_while_draining(const message::Join& join) const {
   return join.stalled || names_.contains({join.tenant, join.launch, join.key}) ||
          std::ranges::any_of(groups_, [&](const auto& entry) {
            const GroupRecord& group = entry.second;
-           return group.roster.is_dealt() && is_live_part_of(group, join.job) &&
-                  group.name.tenant == join.tenant;
+           return group.roster.is_dealt() && group.state != GroupRecord::State::ending &&
+                  group.name.launch == join.launch && group.name.tenant == join.tenant;
          });
 }
 

@@ -77,7 +77,7 @@ void Controller::on_note(const Note& note) {
   if (!on_member_message(group, note.rank, *message)) return;
 
   if (std::holds_alternative<message::Heartbeat>(*message)) {
-    send_note(group, note.rank, group.roster.news_for(note.rank));
+    send_note(group, note.rank, group.roster.news_for(note.rank).value_or(group.told));
   } else if (const auto* rail = std::get_if<message::Rail>(&*message)) {
     const uint8_t wanted = group.rails.of(note.rank)[rail->index].wanted_port;
     if (wanted != rail->port) send_note(group, note.rank, message::Move{rail->index, wanted});

@@ -7,17 +7,32 @@
 #include "protocol/version.hpp"
 
 namespace sumbox {
+namespace {
+
+std::optional<Failure> check_version(uint32_t version) {
+  if (const Versions worker{version, version}; !agree(kVersions, worker))
+    return Failure{Status::refused, "the box " + advise_upgrade(kVersions, worker)};
+  return std::nullopt;
+}
+
+std::optional<Failure> check_names(std::initializer_list<std::string_view> names) {
+  if (std::ranges::max(names, {}, &std::string_view::size).size() <= kMaxNameBytes)
+    return std::nullopt;
+  return Failure{
+      Status::invalid,
+      fmt::format("a tenant, job, launch, key or host may have {} bytes", kMaxNameBytes)};
+}
+
+}  // namespace
 
 Gate::Gate(const Config& config, Entropy entropy, Actions& actions)
     : config_(config), entropy_(std::move(entropy)), actions_(actions) {}
 
 bool Gate::open(ConnectionId id, Ipv4 address, Time now) {
-  if (connections_.size() >= config_.max_connections) {
+  if (is_full()) {
     // The oldest stranger makes room, so that clients who connect and stall keep nobody out.
     const ConnectionId loser = strangers_.empty() ? id : *strangers_.begin();
-    dismiss({loser},
-            Failure{Status::refused, fmt::format("the box is at its control.max_connections of {}",
-                                                 config_.max_connections)});
+    dismiss({loser}, Failure{Status::refused, describe_full()});
     if (loser == id) return false;
   }
   const std::string nonce = fmt::format("{:016x}{:016x}", entropy_(), entropy_());
@@ -26,6 +41,12 @@ bool Gate::open(ConnectionId id, Ipv4 address, Time now) {
   actions_.emplace_back(
       action::Send{{id}, message::Challenge{kVersions.oldest, kVersions.newest, nonce}});
   return true;
+}
+
+std::string Gate::describe_full() const {
+  return fmt::format(
+      "the box is at its control.max_connections of {}, which its limit on open files also caps",
+      config_.max_connections);
 }
 
 Gate::Connection* Gate::find(ConnectionId id) {
@@ -39,39 +60,63 @@ const Tenant* Gate::listed(std::string_view name) const {
 }
 
 std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message::Join& join) {
-  if (const Versions worker{join.version, join.version}; !agree(kVersions, worker))
-    return Failure{Status::refused, "the box " + advise_upgrade(kVersions, worker)};
-  if (std::max({join.tenant.size(), join.job.size(), join.launch.size(), join.key.size(),
-                join.host.size()}) > kMaxNameBytes) {
-    return Failure{
-        Status::invalid,
-        fmt::format("a tenant, job, launch, key or host may have {} bytes", kMaxNameBytes)};
-  }
+  if (auto failure = check_version(join.version)) return *failure;
+  if (auto failure = check_names({join.tenant, join.job, join.launch, join.key, join.host}))
+    return *failure;
   if (join.size > kMaxRanks || join.rank >= join.size) {
     return Failure{Status::invalid,
                    fmt::format("there is no rank {} of {}: a group has 1 to {} ranks", join.rank,
                                join.size, kMaxRanks)};
   }
+  return identify(join.tenant, join.proof, [&](std::string_view token) {
+    return prove_join(token, connections_.at(id).nonce, join);
+  });
+}
 
-  const Tenant* tenant = listed(join.tenant);
+std::variant<const Tenant*, Failure> Gate::check(ConnectionId id, const message::Why& why) {
+  if (auto failure = check_version(why.version)) return *failure;
+  if (auto failure = check_names({why.tenant, why.job})) return *failure;
+  return identify(why.tenant, why.proof, [&](std::string_view token) {
+    return prove_token(token, connections_.at(id).nonce, why.tenant);
+  });
+}
+
+std::variant<const Tenant*, Failure> Gate::identify(const std::string& name,
+                                                    const std::string& proof, const Prover& prove) {
+  const Tenant* tenant = listed(name);
   if (!config_.require_token) {
     if (tenant == nullptr) tenant = listed(kGuestTenant);
     return tenant != nullptr ? admit(*tenant) : admit({.name = kGuestTenant});
   }
-  if (join.proof.empty()) {
+  if (proof.empty()) {
     return Failure{Status::refused,
                    "the box needs a token: set SUMBOX_TENANT, and SUMBOX_TOKEN "
                    "or SUMBOX_TOKEN_FILE"};
   }
-  const std::string expected =
-      prove_token(tenant != nullptr ? tenant->token : "", connections_.at(id).nonce, join.tenant);
-  if (is_same_proof(join.proof, expected) && tenant != nullptr) return admit(*tenant);
+  if (is_same_proof(proof, prove(tenant != nullptr ? tenant->token : "")) && tenant != nullptr)
+    return admit(*tenant);
   // One answer for both, so that a stranger cannot list the tenants.
   return Failure{
       Status::refused,
       fmt::format("wrong token for tenant \"{}\", or no such tenant: check SUMBOX_TENANT, "
                   "and SUMBOX_TOKEN or SUMBOX_TOKEN_FILE",
-                  join.tenant)};
+                  name)};
+}
+
+// Where no token is needed, a rank that has proved one still gets its key under it.
+std::string Gate::wrap(const SessionKey& key, ConnectionId id, const message::Join& join) const {
+  const std::string& nonce = connections_.at(id).nonce;
+  const Tenant* const tenant = listed(join.tenant);
+  const bool has_proved =
+      config_.require_token ||
+      (tenant != nullptr && is_same_proof(join.proof, prove_join(tenant->token, nonce, join)));
+  return wrap_key(key, has_proved ? tenant->token : "", nonce, join);
+}
+
+void Gate::reconfigure() {
+  for (const Tenant& tenant : config_.tenants) {
+    if (admitted_.contains(tenant.name)) admit(tenant);
+  }
 }
 
 void Gate::seat(ConnectionId id, Seat seat) {
@@ -97,6 +142,10 @@ void Gate::dismiss_all(const Failure& failure) {
   all.reserve(connections_.size());
   for (const auto& [id, connection] : connections_) all.push_back(id);
   dismiss(all, failure);
+}
+
+void Gate::excuse(Duration pause) {
+  for (auto& [id, connection] : connections_) connection.heard += pause;
 }
 
 std::vector<ConnectionId> Gate::tick(Time now) {

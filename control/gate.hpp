@@ -35,11 +35,18 @@ class Gate {
 
   // Challenges a newcomer. False if the box is full.
   bool open(ConnectionId id, Ipv4 address, Time now);
+  bool is_full() const { return connections_.size() >= config_.max_connections; }
+  std::string describe_full() const;
   Connection* find(ConnectionId id);
   size_t size() const { return connections_.size(); }
 
-  // The tenant whose token the join proves, or why it is refused. It lasts as long as the gate.
+  // The tenant whose token it proves, or why it is refused. A tenant lasts as long as the gate.
   std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Join& join);
+  std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Why& why);
+  // For the answer to a join that has passed that check.
+  std::string wrap(const SessionKey& key, ConnectionId id, const message::Join& join) const;
+  // The config's tenants have changed. One that is gone keeps its last limits.
+  void reconfigure();
   void seat(ConnectionId id, Seat seat);
   void forget(ConnectionId id);  // and leaves it open
   // Sends the failure, if any, and hangs up.
@@ -48,8 +55,13 @@ class Gate {
 
   // Sends heartbeats and drops strangers who say nothing. Returns the members that are silent.
   std::vector<ConnectionId> tick(Time now);
+  // The box itself has stood still for so long, which is nobody else's silence.
+  void excuse(Duration pause);
 
  private:
+  using Prover = std::function<std::string(std::string_view token)>;
+  std::variant<const Tenant*, Failure> identify(const std::string& name, const std::string& proof,
+                                                const Prover& prove);
   const Tenant* listed(std::string_view name) const;
   const Tenant* admit(const Tenant& tenant) { return &(admitted_[tenant.name] = tenant); }
 

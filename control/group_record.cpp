@@ -15,7 +15,8 @@ constexpr uint32_t kRunBytes = 64 * kKiB;  // what the kernel takes from a rank 
 
 }  // namespace
 
-void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission) {
+void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes,
+                        const Admission& admission) {
   shape = {.ranks = roster.size(),
            .chunk_bytes = chunk_bytes_for(std::ranges::max(ports, {}, &PortSettings::mtu).mtu),
            .lanes = lanes};
@@ -30,11 +31,11 @@ void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes, Adm
     }
     max_in_flight = std::min(max_in_flight, member.ready->max_in_flight);
   }
-  admission.widen(grant, shape.chunk_bytes);
-  shape.window = grant.window;
+  shape.window = admission.widest_window(grant, shape.chunk_bytes);
+  told.window = Shape::kMinWindow;
   // Short enough that what is in flight spans every lane.
   const uint32_t run = std::min(kRunBytes / shape.chunk_bytes, shape.max_in_flight() / lanes);
-  shape.run = std::bit_floor(std::max(run, 1U));
+  shape.run = std::bit_floor(std::clamp(run, 1U, Shape::kMaxRun));
   state = State::running;
 }
 
@@ -71,7 +72,7 @@ std::string GroupRecord::label() const {
 }
 
 JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSettings> ports,
-                              const Admission& admission, Time now) const {
+                              const Admission& admission, const Lending& lending, Time now) const {
   constexpr std::array kStates = {"joining", "running", "ending"};
   JobReport report{
       .group = keys.group,
@@ -83,9 +84,10 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
       .size = roster.size(),
       .age_seconds = seconds(now - created),
       .chunk_bytes = shape.chunk_bytes,
-      .window = shape.window,
+      .window = lending.window_of(keys.group),
       .in_flight_limit = usage.in_flight_limit,
-      .memory_bytes = admission.bytes_of(grant.buffers()),
+      .memory_bytes =
+          admission.bytes_of(admission.reservation(grant) + lending.loan_of(keys.group)),
       .chunks = usage.chunks,
       .received_bytes = usage.received_bytes,
       .lost_contributions = usage.lost_contributions,

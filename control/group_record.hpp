@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "control/admission.hpp"
+#include "control/lending.hpp"
 #include "control/rail_map.hpp"
 #include "control/report.hpp"
 #include "control/roster.hpp"
@@ -39,9 +39,11 @@ struct GroupRecord {
   // From the start on.
   Shape shape;
   uint32_t max_in_flight = 1;  // that its ranks' sockets can hold
+  message::Window told;        // to its ranks, last
+  uint64_t acknowledged = 0;   // as its lanes were last told
 
   // Settles what all ranks can do, once all are ready.
-  void start(std::span<const PortSettings> ports, uint32_t lanes, Admission& admission);
+  void start(std::span<const PortSettings> ports, uint32_t lanes, const Admission& admission);
   // `most` is what else than its ports limits it.
   message::Start start_message(const Pace& pace, std::span<const double> port_rates,
                                Rate most) const;
@@ -49,7 +51,7 @@ struct GroupRecord {
 
   std::string label() const;  // for the log
   JobReport report(const GroupUsage& usage, std::span<const PortSettings> ports,
-                   const Admission& admission, Time now) const;
+                   const Admission& admission, const Lending& lending, Time now) const;
 };
 
 }  // namespace sumbox

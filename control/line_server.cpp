@@ -18,6 +18,7 @@ constexpr size_t kMaxUnsentLines = 4096;  // a client that reads none of so many
 constexpr Duration kLinger = 3s;
 constexpr size_t kMaxLingering = 1024;  // they hold descriptors that no other limit counts
 constexpr Duration kAcceptPause = 50ms;
+constexpr int kMaxTurnedAway = 256;  // in each pause
 
 }  // namespace
 
@@ -149,6 +150,8 @@ asio::error_code LineServer::listen_on(const Protocol::endpoint& endpoint) {
   if (!error) acceptor_.set_option(asio::socket_base::reuse_address(true), error);
   if (!error) acceptor_.bind(endpoint, error);
   if (!error) acceptor_.listen(asio::socket_base::max_listen_connections, error);
+  if (!error) acceptor_.non_blocking(true, error);
+  if (!error) reserve_.open(endpoint.protocol(), error);
   if (!error) accept();
   return error;
 }
@@ -157,6 +160,7 @@ void LineServer::accept() {
   acceptor_.async_accept([this](asio::error_code error, Protocol::socket socket) {
     if (!acceptor_.is_open()) return;
     if (error) {  // most likely out of descriptors, which lingering connections soon give back
+      turn_away();
       accept_pause_.expires_after(kAcceptPause);
       return accept_pause_.async_wait([this](auto) { accept(); });
     }
@@ -175,6 +179,18 @@ void LineServer::accept() {
     handlers_.connected(id, address);
     accept();
   });
+}
+
+// Left in the backlog, they would hear nothing, and take the box for dead.
+void LineServer::turn_away() {
+  asio::error_code error;
+  reserve_.close(error);
+  for (int left = kMaxTurnedAway; left > 0; --left) {
+    Protocol::socket client = acceptor_.accept(error);
+    if (error) break;
+    client.send(asio::buffer(handlers_.turn_away()), MSG_DONTWAIT, error);
+  }
+  reserve_.open(acceptor_.local_endpoint(error).protocol(), error);
 }
 
 void LineServer::send(ConnectionId id, std::shared_ptr<const std::string> text) {

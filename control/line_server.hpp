@@ -24,6 +24,8 @@ class LineServer {
     // A line that is too long arrives empty, and is the connection's last.
     std::function<void(ConnectionId, std::string_view)> line;
     std::function<void(ConnectionId, bool was_reset)> disconnected = [](ConnectionId, bool) {};
+    // The one line for a client that there is no descriptor for.
+    std::function<std::string()> turn_away = [] { return ""; };
   };
 
   // Both throw a SetupError, which names the topology's key. A unix socket is for its owner and
@@ -43,9 +45,11 @@ class LineServer {
 
   asio::error_code listen_on(const Protocol::endpoint& endpoint);
   void accept();
+  void turn_away();
 
   asio::basic_socket_acceptor<Protocol> acceptor_;
   asio::steady_timer accept_pause_;
+  Protocol::socket reserve_{acceptor_.get_executor()};  // holds a descriptor for turn_away()
   std::filesystem::path path_;
   Handlers handlers_;
   std::map<ConnectionId, std::shared_ptr<Connection>> connections_;

@@ -55,6 +55,12 @@ bool RailMap::update(uint32_t rank, const message::Rail& rail, bool may_add, con
   return true;
 }
 
+void RailMap::reconfigure(const Config& config) {
+  for (std::vector<Rail>& rails : ranks_) {
+    for (Rail& rail : rails) rail.configured = configured_rate(config, rail.state.address);
+  }
+}
+
 std::vector<uint8_t> RailMap::paths_by_rank() const {
   std::vector<uint8_t> paths;
   paths.reserve(ranks_.size());

@@ -27,6 +27,7 @@ class RailMap {
 
   // False if it makes no sense. Rails can be added only while `may_add`.
   bool update(uint32_t rank, const message::Rail& rail, bool may_add, const Config& config);
+  void reconfigure(const Config& config);  // its servers have changed
   std::span<const Rail> of(uint32_t rank) const { return ranks_[rank]; }
   std::vector<uint8_t> paths_by_rank() const;
 

@@ -13,6 +13,10 @@ constexpr Duration kProbingAllowance = 30s;  // more than the slowest probing ca
 
 constexpr Duration kRestartAllowance = 5s;
 
+Duration limited(uint64_t milliseconds) {
+  return std::min<uint64_t>(milliseconds, kMaxJoinTimeout / 1ms) * 1ms;
+}
+
 }  // namespace
 
 std::string Roster::name(uint32_t rank) const {
@@ -40,11 +44,13 @@ std::vector<uint32_t> Roster::absent_ranks() const {
 }
 
 void Roster::add(const message::Join& join, ConnectionId connection, Time now) {
-  members_[join.rank] = Member{connection, join.host, join.pid};
+  members_[join.rank] = Member{connection, join.host, join.pid, limited(join.rank_timeout_ms)};
+  is_rejoin_ |= join.rejoins;
+  is_stalled_ |= join.rejoins && join.stalled;
   ++joined_count_;
   roll_ += join.nonce;
   if (followed_ && followed_->present.contains(join.rank)) followed_.reset();
-  const Duration timeout = std::min<uint64_t>(join.timeout_ms, kMaxJoinTimeout / 1ms) * 1ms;
+  const Duration timeout = limited(join.timeout_ms);
   if (now + timeout < join_deadline_) {
     join_deadline_ = now + timeout;
     join_timeout_ = timeout;
@@ -90,19 +96,27 @@ bool Roster::on_leave(uint32_t rank, uint64_t posted, Actions& actions) {
   return true;
 }
 
-void Roster::on_heartbeat(uint32_t rank, uint64_t completed, Actions& actions) {
-  if (completed <= members_[rank]->completed) return;
-  members_[rank]->completed = completed;
+Roster::Progress Roster::progress() const {
+  Progress least{UINT64_MAX, UINT64_MAX};
+  for (const std::optional<Member>& member : members_) {
+    least.completed = std::min(least.completed, member->completed);
+    least.acknowledged = std::min(least.acknowledged, member->acknowledged);
+  }
+  return least;
+}
+
+void Roster::on_heartbeat(uint32_t rank, const message::Heartbeat& heartbeat, Actions& actions) {
+  Member& member = *members_[rank];
+  member.acknowledged = std::max(member.acknowledged, heartbeat.acknowledged);
+  if (heartbeat.completed <= member.completed) return;
+  member.completed = heartbeat.completed;
   if (is_closing()) release_leavers(actions);
 }
 
 // A rank that has all its own results may go only when the others have them too, for until then it
 // would not know whether the collective it took part in ended well.
 void Roster::release_leavers(Actions& actions) {
-  uint64_t everywhere = UINT64_MAX;
-  for (const std::optional<Member>& member : members_) {
-    everywhere = std::min(everywhere, member->completed);
-  }
+  const uint64_t everywhere = progress().completed;
   // All are told before any goes: should the box die now, the rest could not meet again.
   if (first_to_leave_->posted <= everywhere && !std::exchange(first_to_leave_->settled, true))
     actions.emplace_back(action::Send{connections(), *first_to_leave_});
@@ -114,9 +128,9 @@ void Roster::release_leavers(Actions& actions) {
   }
 }
 
-Message Roster::news_for(uint32_t rank) const {
+std::optional<Message> Roster::news_for(uint32_t rank) const {
   if (members_[rank]->is_released) return message::Closed{};
-  return first_to_leave_ ? Message(*first_to_leave_) : message::Heartbeat{};
+  return first_to_leave_;
 }
 
 bool Roster::on_gone(uint32_t rank) {
@@ -138,7 +152,11 @@ void Roster::follow(FailedJoin attempt, Time now) {
   followed_->at = now;
 }
 
-std::optional<Failure> Roster::check_join_timeout(Time now) const {
+void Roster::extend_join(Duration by) {
+  if (join_deadline_ != kNever) join_deadline_ += by;
+}
+
+std::optional<Failure> Roster::check_join_timeout(Time now, const std::string& obstacle) const {
   if (followed_ && !is_all_ready() && now - followed_->at > kRestartAllowance)
     return followed_->failure;
   if (is_all_ready() || now < join_deadline_) return std::nullopt;
@@ -150,10 +168,17 @@ std::optional<Failure> Roster::check_join_timeout(Time now) const {
     }
   }
   const auto host_of = [this](uint32_t rank) { return members_[rank] ? members_[rank]->host : ""; };
-  return Failure{Status::timeout,
-                 fmt::format("{} of {} did not join within {:g} s: check that each was started, "
-                             "with the same SUMBOX_ADDR, SUMBOX_TENANT and SUMBOX_JOB",
-                             name_ranks(missing, host_of), size(), seconds(join_timeout_))};
+  std::string text = fmt::format("{} of {} did not {} within {:g} s", name_ranks(missing, host_of),
+                                 size(), is_rejoin_ ? "come back" : "join", seconds(join_timeout_));
+  if (!obstacle.empty()) {
+    text += ", while " + obstacle;
+  } else if (!is_rejoin_) {
+    text +=
+        ": check that each was started, by one launcher or with one SUMBOX_LAUNCH, and has the "
+        "same "
+        "SUMBOX_ADDR, SUMBOX_TENANT and SUMBOX_JOB";
+  }
+  return Failure{Status::timeout, std::move(text)};
 }
 
 }  // namespace sumbox

@@ -15,9 +15,11 @@ class Roster {
     std::optional<ConnectionId> connection;  // until it hangs up
     std::string host;
     uint32_t pid = 0;
+    Duration rank_timeout{};
     std::optional<message::Ready> ready;
     bool has_reported = false;  // where it would replay from
     uint64_t completed = 0;
+    uint64_t acknowledged = 0;
     std::optional<uint64_t> posted;  // once it is leaving
     bool is_released = false;
     bool is_on_notes = false;  // it was last heard over its rails, and not its connection
@@ -28,6 +30,14 @@ class Roster {
     Failure failure;
     RankSet present;
     Time at;
+  };
+
+  // How far all of the ranks have got, by their heartbeats.
+  struct Progress {
+    uint64_t completed = 0;
+    uint64_t acknowledged = 0;
+
+    bool operator==(const Progress&) const = default;
   };
 
   explicit Roster(uint32_t size) : members_(size) {}
@@ -43,6 +53,9 @@ class Roster {
   uint64_t roll() const { return roll_; }
   bool is_dealt() const { return is_dealt_; }
   bool is_closing() const { return first_to_leave_.has_value(); }
+  bool is_rejoin() const { return is_rejoin_; }  // the group has started before, here or elsewhere
+  bool is_stalled() const { return is_stalled_; }  // and has no box now
+  Progress progress() const;                       // once all have joined
 
   void add(const message::Join& join, ConnectionId connection, Time now);
   void set_on_notes(uint32_t rank, bool is_on_notes) { members_[rank]->is_on_notes = is_on_notes; }
@@ -51,9 +64,9 @@ class Roster {
   bool on_deal(uint32_t rank, const message::Deal& deal, Actions& actions);
   bool on_replay(uint32_t rank, uint64_t from, Actions& actions);
   bool on_leave(uint32_t rank, uint64_t posted, Actions& actions);
-  void on_heartbeat(uint32_t rank, uint64_t completed, Actions& actions);
-  // What matters most of all that the rank has been sent since the start.
-  Message news_for(uint32_t rank) const;
+  void on_heartbeat(uint32_t rank, const message::Heartbeat& heartbeat, Actions& actions);
+  // What matters most of all that the rank has been sent about the close, if that has begun.
+  std::optional<Message> news_for(uint32_t rank) const;
   // False if the others still needed it.
   bool on_gone(uint32_t rank);
 
@@ -62,8 +75,10 @@ class Roster {
   // back, as in a restart, they get its error, and do not wait in vain for their whole timeout.
   void follow(FailedJoin attempt, Time now);
 
-  // Once some rank has waited as long as it said that it would.
-  std::optional<Failure> check_join_timeout(Time now) const;
+  // Once some rank has waited as long as it said that it would. `obstacle` is what has lately kept
+  // ranks from joining on the box's side, if anything has.
+  std::optional<Failure> check_join_timeout(Time now, const std::string& obstacle) const;
+  void extend_join(Duration by);
 
  private:
   void release_leavers(Actions& actions);
@@ -72,6 +87,8 @@ class Roster {
   uint32_t joined_count_ = 0;
   uint32_t ready_count_ = 0;
   uint64_t roll_ = 0;
+  bool is_rejoin_ = false;
+  bool is_stalled_ = false;
   bool is_dealt_ = false;
   uint32_t reports_ = 0;
   uint64_t replay_from_ = UINT64_MAX;

@@ -32,15 +32,29 @@ void Dataplane::carry_out(const plan::Open& plan) {
 void Dataplane::carry_out(const plan::Start& plan) {
   Group& group = groups_.at(plan.group);
   group.pacer.set(plan.pace, ceilings_[plan.pace.tenant]);
+  SharedWindow& window = group.window.emplace(plan.shape);
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     LaneGroup& part = *group.parts[lane];
-    part.aggregator.emplace(plan, lane, part.paths, pool_);
+    part.aggregator.emplace(plan, lane, part.paths, window, pool_);
   }
   command_all(Lane::Command::Verb::start, group);
 }
 
 void Dataplane::carry_out(const plan::SetPace& plan) {
   groups_.at(plan.group).pacer.set(plan.pace, ceilings_[plan.pace.tenant]);
+}
+
+void Dataplane::carry_out(const plan::SetWindow& plan) {
+  Group& group = groups_.at(plan.group);
+  group.window->size.set(plan.window);
+  group.window->acknowledged.set(plan.acknowledged);
+  group.window->evictions.add(plan.evicts ? 1 : 0);
+  ++group.window_changes;
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    LaneGroup* const part = group.parts[lane].get();
+    if (part->window_to_follow.exchange(group.window_changes) == 0)
+      lanes_[lane]->command({Lane::Command::Verb::set_window, part});
+  }
 }
 
 void Dataplane::carry_out(const plan::Retire& plan) {
@@ -112,7 +126,12 @@ RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
 
 Traffic Dataplane::traffic(GroupId id) const {
   Traffic total;
-  for (const std::unique_ptr<LaneGroup>& part : groups_.at(id).parts) part->traffic.add_to(total);
+  const Group& group = groups_.at(id);
+  for (const std::unique_ptr<LaneGroup>& part : group.parts) {
+    part->traffic.add_to(total);
+    if (part->window_followed != group.window_changes) total.overdraft.reset();
+    if (total.overdraft) *total.overdraft += part->overdraft.get();
+  }
   return total;
 }
 

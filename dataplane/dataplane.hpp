@@ -10,8 +10,8 @@
 
 namespace sumbox {
 
-// The lanes, as the control thread sees them: plans go in, events and counters come out. All
-// memory for a group is allocated and freed here, off the packet path.
+// The lanes, as the control thread sees them: plans go in, events and counters come out. A
+// group is made and freed here, off the packet path.
 class Dataplane {
  public:
   // One lane for each engine.
@@ -33,11 +33,13 @@ class Dataplane {
   struct Group : SharedGroup {
     std::vector<std::unique_ptr<LaneGroup>> parts;  // by lane
     size_t lanes_retired = 0;
+    uint64_t window_changes = 0;
   };
 
   void carry_out(const plan::Open& plan);
   void carry_out(const plan::Start& plan);
   void carry_out(const plan::SetPace& plan);
+  void carry_out(const plan::SetWindow& plan);
   void carry_out(const plan::Retire& plan);
   void carry_out(const Note& note);
   static RankUsage usage_of_rank(const Group& group, uint32_t rank);

@@ -54,7 +54,7 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
   if (count == 0) return 0;
   const std::span slots(released.data(), count);
   for (const Slot* slot : slots) {
-    if (aggregator.shape().is_last(slot->previous->chunk)) group.clock.end(now);
+    if (aggregator.shape().is_last(slot->chunk)) group.clock.end(now);
   }
 
   OutboxScale scale(outboxes);
@@ -64,8 +64,8 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
     if (!listeners) continue;
     ++multicast_ports;
     for (const Slot* slot : slots) {
-      if (slot->previous->chunk.is_for_one_rank()) continue;
-      outboxes[port].push(aggregator.multicast(*slot->previous, *listeners, now));
+      if (slot->chunk.is_for_one_rank()) continue;
+      outboxes[port].push(aggregator.multicast(*slot, *listeners, now));
     }
   }
   const uint64_t multicast_bytes = scale.bytes_added();

@@ -1,7 +1,6 @@
 #include "dataplane/lane.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "dataplane/fan_out.hpp"
 
@@ -21,7 +20,7 @@ size_t Lane::spare_buffers(size_t ports) { return ports * kOutboxRoomForAnswers 
 // An id is reused only after its group has retired, so these rings can never fill.
 Lane::Lane(uint8_t index, size_t ports, Engine& engine, BufferPool& pool)
     : index_(index),
-      commands_(3 * kMaxGroups),
+      commands_(4 * kMaxGroups),
       events_(2 * kMaxGroups),
       groups_(kMaxGroups),
       batcher_(engine, pool),
@@ -48,6 +47,8 @@ void Lane::take_commands() {
       ++group_count_;
     } else if (verb == Command::Verb::start) {
       group->started = true;
+    } else if (verb == Command::Verb::set_window) {
+      follow_window(*group);
     } else {
       groups_[group->id] = nullptr;
       --group_count_;
@@ -57,9 +58,17 @@ void Lane::take_commands() {
   }
 }
 
+void Lane::follow_window(LaneGroup& group) {
+  const uint64_t revision = group.window_to_follow.exchange(0);
+  Aggregator& aggregator = *group.aggregator;
+  group.late_slot = nullptr;
+  aggregator.follow_window();
+  group.count_buffers();
+  group.window_followed = revision;
+}
+
 void Lane::receive(uint8_t port, Incoming datagram, Time now) {
   take_commands();
-  prefetch_for(datagram.bytes.bytes());
   Arrival arrival{.from = datagram.from, .port = port};
   Verdict verdict = classify(datagram.bytes.bytes(), arrival.header);
   if (verdict == Verdict::accepted) {
@@ -71,24 +80,19 @@ void Lane::receive(uint8_t port, Incoming datagram, Time now) {
   if (verdict != Verdict::accepted) count(verdict);
 }
 
-// Among many groups, a packet's tables are seldom in the cache. They load while it is checksummed.
-void Lane::prefetch_for(std::span<const std::byte> datagram) const {
-  if (datagram.size() < kHeaderBytes) return;
-  Header claimed;
-  std::memcpy(static_cast<void*>(&claimed), datagram.data(), kHeaderBytes);
-  LaneGroup* group = claimed.group < kMaxGroups ? groups_[claimed.group] : nullptr;
-  if (group != nullptr && group->started) group->aggregator->prefetch(claimed);
-}
-
-Verdict Lane::classify(std::span<const std::byte> datagram, Header& header) const {
-  if (const Verdict verdict = unseal(datagram, header); verdict != Verdict::accepted)
+Verdict Lane::classify(std::span<std::byte> datagram, Header& header) const {
+  if (const Verdict verdict = read_header(datagram, header); verdict != Verdict::accepted)
     return verdict;
   if (header.lane != index_) return Verdict::bad_lane;
-  const LaneGroup* group = header.group < kMaxGroups ? groups_[header.group] : nullptr;
+  LaneGroup* const group = header.group < kMaxGroups ? groups_[header.group] : nullptr;
   if (group == nullptr) return Verdict::unknown_group;
   if (header.epoch != group->epoch) return Verdict::bad_epoch;
   if (header.rank >= group->cookies.size()) return Verdict::bad_rank;
-  return header.cookie == group->cookies[header.rank] ? Verdict::accepted : Verdict::bad_cookie;
+  if (header.cookie != group->cookies[header.rank]) return Verdict::bad_cookie;
+  // Among many groups, a packet's tables are seldom in the cache. They load while it is checked.
+  if (group->started) group->aggregator->prefetch(header);
+  return group->paths.sealer().open(header, datagram.subspan(kHeaderBytes)) ? Verdict::accepted
+                                                                            : Verdict::bad_checksum;
 }
 
 Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
@@ -127,7 +131,7 @@ Verdict Lane::deliver(LaneGroup& group, Arrival arrival, Time now) {
 
 void Lane::account(LaneGroup& group, uint16_t rank, const Aggregator::Outcome& outcome, Time now) {
   const Aggregator& aggregator = *group.aggregator;
-  group.buffers_held.set(aggregator.slots().buffers_held());
+  group.count_buffers();
   group.lost_contributions.add(outcome.was_lost_before);
   group.resent_results.add(outcome.resent_results);
   if (outcome.waited_for != nullptr) {
@@ -171,7 +175,7 @@ bool Lane::advance(Time now) {
     const size_t released = fan_out(*group, outboxes_, now);
     group->chunks.add(released);
     group->in_flight_limit.set(group->aggregator->limit());
-    group->buffers_held.set(group->aggregator->slots().buffers_held());
+    group->count_buffers();
     worked |= released > 0;
   }
   // Whoever came first in this turn comes last in the next.

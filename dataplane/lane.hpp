@@ -13,7 +13,7 @@ namespace sumbox {
 class Lane {
  public:
   struct Command {
-    enum class Verb : uint8_t { open, start, retire } verb = Verb::open;
+    enum class Verb : uint8_t { open, start, set_window, retire } verb = Verb::open;
     LaneGroup* group = nullptr;
   };
 
@@ -46,8 +46,8 @@ class Lane {
 
  private:
   void take_commands();
-  void prefetch_for(std::span<const std::byte> datagram) const;
-  Verdict classify(std::span<const std::byte> datagram, Header& header) const;
+  static void follow_window(LaneGroup& group);
+  Verdict classify(std::span<std::byte> datagram, Header& header) const;
   Verdict deliver(LaneGroup& group, Arrival arrival, Time now);
   static void account(LaneGroup& group, uint16_t rank, const Aggregator::Outcome& outcome,
                       Time now);

@@ -38,6 +38,7 @@ struct SharedGroup {
   // Waits overlap, within a lane and between lanes, and each moment is blamed on one rank only.
   alignas(64) std::atomic<Time> blamed_until{Time{}};
   CollectiveClock clock;
+  std::optional<SharedWindow> window;  // from the start on
 };
 
 // One lane's part of a group. The control thread makes and frees it; in between it is the lane's.
@@ -58,8 +59,13 @@ struct LaneGroup {
     traffic.charged_bytes.add(bytes);
   }
 
+  void count_buffers() {
+    buffers_held.set(aggregator->slots().buffers_held());
+    overdraft.set(aggregator->slots().overdraft());
+  }
+
   const GroupId id;
-  const uint32_t epoch;
+  const uint16_t epoch;
   const std::vector<uint64_t> cookies;
   PathTable paths;
   Pacer& pacer;
@@ -75,6 +81,11 @@ struct LaneGroup {
 
   NoteAllowance notes;
 
+  // Changes of the window are numbered from 1. While one waits for the lane a later one takes its
+  // place, so a group never has two such commands in the ring.
+  std::atomic<uint64_t> window_to_follow{0};
+  std::atomic<uint64_t> window_followed{0};
+
   // For the control thread to read.
   TrafficCounters traffic;
   Counter chunks;
@@ -83,6 +94,7 @@ struct LaneGroup {
   Counter resent_results;
   Counter in_flight_limit;
   Counter buffers_held;
+  Counter overdraft;
   std::vector<Counter> waited_for_ns;  // by the rank that came last
   std::vector<Counter> late_start_ns;  // the part of that for first chunks
   SharedRankSet multicast_ranks;

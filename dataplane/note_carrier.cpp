@@ -69,14 +69,15 @@ bool NoteCarrier::send(std::span<LaneGroup* const> groups, std::span<Outbox> out
     if (!line) continue;
     line.truncate(envelope.size);
     std::memcpy(line.data(), envelope.line.data(), envelope.size);
-    const Payload payload(std::move(line));
+    const Sealer& sealer = group->paths.sealer();
+    const Payload payload = sealer.authenticate(std::move(line));
 
     Header header = group->paths.header(PacketType::note, envelope.rank);
     for (size_t index = 0; index < kMaxPaths; ++index) {
       const PathTable::Path& path = group->paths.path(envelope.rank, index);
       if (!path.confirmed || outboxes[path.port].size() >= kOutboxRoomForAnswers) continue;
       header.path = index;
-      outboxes[path.port].push(seal(header, path.peer, payload));
+      outboxes[path.port].push(sealer.seal(header, path.peer, payload));
     }
   }
   return sent;

@@ -30,7 +30,7 @@ bool Shape::is_valid() const {
   return ranks >= 1 && ranks <= kMaxRanks && chunk_bytes >= kChunkStep && chunk_bytes <= kMaxMtu &&
          chunk_bytes % kChunkStep == 0 && std::has_single_bit(window) && window >= kMinWindow &&
          window <= kMaxWindow && lanes >= 1 && lanes <= kMaxLanes && std::has_single_bit(run) &&
-         run <= window;
+         run <= std::min(window, kMaxRun);
 }
 
 const char* name_of(Kind kind) {
@@ -43,14 +43,14 @@ std::string describe(const Chunk& chunk) {
   std::string text = name_of(chunk.kind);
   if (chunk.kind == Kind::barrier) return text;
   if (chunk.op == Op::avg) {
-    text += fmt::format(" (avg over {})", chunk.divisor);
+    text += fmt::format(" (avg over {})", uint16_t{chunk.divisor});
   } else if (!copies(chunk.kind)) {
     text += fmt::format(" ({})", name_of(chunk.op));
   }
-  text += fmt::format(" of {} {}", chunk.count,
+  text += fmt::format(" of {} {}", uint64_t{chunk.count},
                       name_of(is_rounded(chunk) ? Type::float32 : chunk.input));
   if (chunk.output != chunk.input) text += fmt::format(" into {}", name_of(chunk.output));
-  if (has_root(chunk.kind)) text += fmt::format(" with root {}", chunk.root);
+  if (has_root(chunk.kind)) text += fmt::format(" with root {}", uint64_t{chunk.root});
   if (is_rounded(chunk)) text += fmt::format(" under SUMBOX_WIRE={}", wire_name(chunk.input));
   return text;
 }

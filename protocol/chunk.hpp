@@ -1,6 +1,7 @@
 // How collectives are cut into chunks, and who gives and gets each one.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -19,16 +20,16 @@ constexpr bool has_blocks(Kind kind) {
 }
 
 // A piece of a collective, laid out as on the wire. Every rank must describe it alike.
-struct Chunk {
-  uint64_t count = 0;   // the collective's elements; per rank where it has a block for each
-  uint64_t offset = 0;  // of this chunk's first element, counted over all blocks
-  uint16_t ordinal = 0;
-  uint16_t root = 0;
-  uint16_t divisor = 1;
+struct [[gnu::packed, gnu::aligned(4)]] Chunk {
+  uint64_t count : 44 = 0;  // the collective's elements; per rank where it has a block for each
+  uint64_t root : 12 = 0;
+  Op op : 8 = Op::sum;
+  uint64_t offset : 52 = 0;  // of this chunk's first element, counted over all blocks
   Kind kind : 4 = Kind::all_reduce;
-  Op op : 4 = Op::sum;
   Type input : 4 = Type::float32;
   Type output : 4 = Type::float32;
+  uint16_t ordinal = 0;
+  uint16_t divisor = 1;
 
   bool operator==(const Chunk&) const = default;
 
@@ -48,18 +49,19 @@ struct Chunk {
 struct Shape {
   uint32_t ranks = 0;
   uint32_t chunk_bytes = 0;  // a multiple of kChunkStep
-  uint32_t window = 0;       // a power of two
+  uint32_t window = 0;       // the widest that it can have: a power of two
   uint32_t lanes = 0;
   uint32_t run = 0;  // how many consecutive chunks share a lane: a power of two
 
   static constexpr uint32_t kChunkStep = 64;
   static constexpr uint32_t kMinWindow = 4;
   static constexpr uint32_t kMaxWindow = 4096;
+  static constexpr uint32_t kMaxRun = 128;
 
-  uint32_t slot_of(uint64_t sequence) const { return sequence & (window - 1); }
-  uint8_t lane_of(uint64_t sequence) const { return slot_of(sequence) / run % lanes; }
+  uint8_t lane_of(uint64_t sequence) const { return (sequence >> std::countr_zero(run)) % lanes; }
   // The window must stay well ahead of what is in flight, or each loss stalls the stream.
-  uint32_t max_in_flight() const { return window / 4; }
+  static constexpr uint32_t max_in_flight(uint32_t window) { return window / 4; }
+  uint32_t max_in_flight() const { return max_in_flight(window); }
 
   // A chunk never spans two blocks.
   uint64_t elements_in(const Chunk& chunk) const;

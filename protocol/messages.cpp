@@ -15,8 +15,9 @@ using Json = nlohmann::json;
 
 // In the order of the Message variant.
 constexpr std::array<std::string_view, std::variant_size_v<Message>> kMessageNames = {
-    "challenge", "join", "welcome", "ready", "start",       "heartbeat", "leave",  "closed",
-    "failure",   "rail", "move",    "why",   "explanation", "deal",      "replay", "drain"};
+    "challenge",   "join",   "welcome", "ready", "start", "heartbeat",
+    "leave",       "closed", "failure", "rail",  "move",  "why",
+    "explanation", "deal",   "replay",  "drain", "window"};
 
 // Marks a field that has a default, as every field that a later version adds must.
 constexpr bool kOptional = true;
@@ -41,6 +42,9 @@ void fields(message::Join& m, auto&& field) {
   field("nonce", m.nonce, kOptional);
   field("stalled", m.stalled, kOptional);
   field("launch", m.launch, kOptional);
+  field("attempt", m.attempt, kOptional);
+  field("rejoins", m.rejoins, kOptional);
+  field("rank_timeout_ms", m.rank_timeout_ms, kOptional);
 }
 void fields(message::PortOffer& m, auto&& field) {
   field("address", m.address);
@@ -56,6 +60,7 @@ void fields(message::Welcome& m, auto&& field) {
   field("cookie", m.cookie);
   field("lanes", m.lanes);
   field("ports", m.ports);
+  field("key", m.key);
 }
 void fields(message::Rail& m, auto&& field) {
   field("index", m.index);
@@ -96,6 +101,12 @@ void fields(message::Drain& m, auto&& field) { field("on", m.on); }
 void fields(message::Heartbeat& m, auto&& field) {
   field("completed", m.completed);
   field("gathered", m.gathered, kOptional);
+  field("acknowledged", m.acknowledged, kOptional);
+  field("busy", m.busy, kOptional);
+}
+void fields(message::Window& m, auto&& field) {
+  field("window", m.window);
+  field("completed", m.completed);
 }
 void fields(message::Leave& m, auto&& field) {
   field("rank", m.rank);
@@ -118,6 +129,7 @@ void fields(Failure& m, auto&& field) {
   field("status", m.status);
   field("text", m.text);
   field("final", m.final, kOptional);
+  field("cause", m.cause, kOptional);
 }
 
 template <class T>
@@ -142,6 +154,9 @@ Json to_json_value(T& value) {
   }
 }
 
+bool is_known(Status status) { return status > Status::ok && status <= Status::system; }
+bool is_known(Failure::Cause /*cause*/) { return true; }  // a later version's acts as `other`
+
 // False for a value of the wrong type or range, which the library's own getters would narrow.
 template <class T>
 bool from_json_value(const Json& json, T& value) {
@@ -149,11 +164,11 @@ bool from_json_value(const Json& json, T& value) {
     const auto address = json.is_string() ? parse_ipv4(json.get<std::string>()) : std::nullopt;
     value = address.value_or(Ipv4{});
     return address.has_value();
-  } else if constexpr (std::same_as<T, Status>) {
+  } else if constexpr (std::is_enum_v<T>) {
     uint8_t number = 0;
     const bool is_number = from_json_value(json, number);
-    value = Status{number};
-    return is_number && value > Status::ok && value <= Status::system;
+    value = T{number};
+    return is_number && is_known(value);
   } else if constexpr (std::same_as<T, bool>) {
     value = json == true;
     return json.is_boolean();

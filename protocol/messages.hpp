@@ -40,9 +40,19 @@ enum class Status : uint8_t {
 
 // Ends the group on one box, or refuses a join. Either side may send it.
 struct Failure {
+  // What the box knows of why, where that changes what a rank does next.
+  enum class Cause : uint8_t {
+    other,
+    rank_silent,  // it may only have paused
+    rank_reset,   // it has probably been killed
+    box_starved,  // whatever a rank has said, the fault is the box's own
+    job_killed,
+  };
+
   Status status = Status::invalid;
   std::string text;
   bool final = true;  // otherwise the ranks may meet again, here or on another box
+  Cause cause = Cause::other;
 
   bool operator==(const Failure&) const = default;
 };
@@ -72,6 +82,9 @@ struct Join {
   uint64_t nonce = 0;    // random, and the same in every join of this rank to this group
   bool stalled = false;  // its group has lost its boxes
   std::string launch;    // ranks meet by tenant, launch and key: the job's name is only a label
+  uint64_t attempt = 0;  // counts this rank's joins, so that no two are alike
+  bool rejoins = false;  // its group has started before
+  uint64_t rank_timeout_ms = 0;
 
   bool operator==(const Join&) const = default;
 };
@@ -89,10 +102,11 @@ struct PortOffer {
 
 struct Welcome {
   uint16_t group = 0;
-  uint32_t epoch = 0;
+  uint16_t epoch = 0;
   uint64_t cookie = 0;
   uint32_t lanes = 0;
   std::vector<PortOffer> ports;
+  std::string key;  // see wrap_key()
 
   bool operator==(const Welcome&) const = default;
 };
@@ -130,7 +144,7 @@ struct Ready {
 // All ranks are ready.
 struct Start {
   uint32_t chunk_bytes = 0;
-  uint32_t window = 0;
+  uint32_t window = 0;  // the widest; the group starts with the least
   uint32_t run = 0;
   uint16_t limit = 0;  // this and the spacing hold until the first result
   uint32_t spacing_ns = 0;
@@ -168,10 +182,20 @@ struct Drain {
 };
 
 struct Heartbeat {
-  uint64_t completed = 0;  // from a rank: how many collectives it has the results of
-  bool gathered = false;   // from the box, once: every rank has joined
+  uint64_t completed = 0;     // from a rank: how many collectives it has the results of
+  bool gathered = false;      // from the box, once: every rank has joined
+  uint64_t acknowledged = 0;  // from a rank: it has this session's results below this one
+  bool busy = false;          // from a rank: since its last, it has had use for a wide window
 
   bool operator==(const Heartbeat&) const = default;
+};
+
+// From the box, when either changes.
+struct Window {
+  uint32_t window = 0;
+  uint64_t completed = 0;  // how many collectives every rank has the results of
+
+  bool operator==(const Window&) const = default;
 };
 
 // A rank will post no more. The box tells the others of the rank that posted fewest.
@@ -209,10 +233,11 @@ struct Explanation {
 
 }  // namespace message
 
-using Message = std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
-                             message::Start, message::Heartbeat, message::Leave, message::Closed,
-                             Failure, message::Rail, message::Move, message::Why,
-                             message::Explanation, message::Deal, message::Replay, message::Drain>;
+using Message =
+    std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
+                 message::Start, message::Heartbeat, message::Leave, message::Closed, Failure,
+                 message::Rail, message::Move, message::Why, message::Explanation, message::Deal,
+                 message::Replay, message::Drain, message::Window>;
 
 // A quarter of it may be in flight: 9 MiB is enough for 100 Gbit/s at a round trip of 160 µs.
 bool is_useful_window(uint32_t window, uint32_t chunk_bytes);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,10 +19,11 @@ namespace sumbox {
 using GroupId = uint16_t;
 inline constexpr size_t kMaxGroups = 4096;
 
-// How many buffers a group can hold at once: for each slot its inputs, the result that is being
-// made, and the one before, which a rank may still ask for.
-constexpr uint64_t buffers_for(uint32_t ranks, uint32_t window) {
-  return uint64_t{ranks + 2} * window;
+// How many buffers a group can hold at once: the inputs and the output of a window of chunks, and a
+// window of results that a rank may still ask for. A lane frees results only as its own chunks
+// come, so each may keep a run of them longer.
+constexpr uint64_t buffers_for(uint32_t ranks, uint32_t window, uint32_t lanes = 1) {
+  return uint64_t{ranks + 2} * window + (lanes > 1 ? lanes * std::min(window, Shape::kMaxRun) : 0);
 }
 
 // How fast a group may go.
@@ -43,8 +45,9 @@ namespace plan {
 // From here on the lanes answer the group's probes.
 struct Open {
   GroupId group = 0;
-  uint32_t epoch = 0;
-  Secret secret{};
+  uint16_t epoch = 0;
+  Secret secret{};  // the box's own, for the paths' tokens
+  SessionKey key;
   std::vector<uint64_t> cookies;    // by rank
   std::vector<Endpoint> multicast;  // by port; address 0 for none
 };
@@ -61,6 +64,13 @@ struct SetPace {
   Pace pace;
 };
 
+struct SetWindow {
+  GroupId group = 0;
+  uint32_t window = 0;
+  uint64_t acknowledged = 0;  // every rank has the results below this one
+  bool evicts = false;        // drop the overdraft's inputs, which ranks will send again
+};
+
 struct Retire {
   GroupId group = 0;
 };
@@ -74,7 +84,8 @@ struct Note {
   std::string line;
 };
 
-using Plan = std::variant<plan::Open, plan::Start, plan::SetPace, plan::Retire, Note>;
+using Plan =
+    std::variant<plan::Open, plan::Start, plan::SetPace, plan::SetWindow, plan::Retire, Note>;
 
 namespace event {
 
@@ -117,6 +128,9 @@ struct Traffic {
   uint64_t out_bytes = 0;        // that left it
   uint64_t delivered_bytes = 0;  // that reached ranks, so multicast counts for each listener
   Duration held{};               // for how long the pacer has held them back
+  // The buffers that the group may still hold from before its window last narrowed. Unknown until
+  // every lane has seen the latest SetWindow.
+  std::optional<uint64_t> overdraft = 0;
 };
 
 // A group's counters, summed over the lanes.

@@ -20,7 +20,7 @@ struct Versions {
   }
 };
 
-inline constexpr Versions kVersions{1, kProtocolVersion};
+inline constexpr Versions kVersions{kProtocolVersion, kProtocolVersion};
 
 // The newest that both speak.
 constexpr std::optional<uint32_t> agree(Versions a, Versions b) {

@@ -13,7 +13,7 @@
 
 namespace sumbox {
 
-inline constexpr uint8_t kProtocolVersion = 1;
+inline constexpr uint8_t kProtocolVersion = 2;
 
 enum class PacketType : uint8_t {
   contribution = 1,  // rank to box
@@ -71,20 +71,23 @@ struct Header {
   uint8_t flags : 3 = 0;
   uint8_t tally : 5 = 0;  // which count `counter` belongs to
   uint8_t lane = 0;
-  uint32_t checksum = 0;
   uint16_t group = 0;
   uint16_t rank = 0;
-  uint32_t epoch = 0;
+  uint64_t check = 0;  // see Sealer
   uint64_t sequence = 0;
   Chunk chunk;
   // Numbers the packets of one lane and tally. Queries and their answers carry the
   // sender's next number, so that a lost tail shows as a gap too.
   uint16_t counter = 0;
   uint16_t limit = 0;  // from the box: how many chunks may be in flight
+  uint16_t epoch = 0;  // tells a stale packet from a damaged one
+  // From the box: the group's window. In a contribution: how far `sequence` is past the lowest
+  // chunk whose result the rank lacks, which tells the box what it may free.
+  uint16_t window = 0;
   // From the box: its clock. From a rank: the latest of those, plus how long the rank held it.
   uint32_t timestamp = 0;
   union {
-    uint64_t cookie = 0;  // from a rank
+    uint64_t cookie = 0;  // from a rank: the box drops a packet without it unread
     Timing timing;        // from the box
   };
 
@@ -93,19 +96,8 @@ struct Header {
 
 static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endian::little);
 
-// A payload with its digest, which is worked out once however many copies are sent.
-struct Payload {
-  Payload() : Payload(Buffer()) {}
-  explicit Payload(Buffer buffer);
-
-  Buffer bytes;
-  uint64_t digest;
-};
-
-Outgoing seal(Header header, const Peer& to, const Payload& payload = {});
-
-// Reads a datagram's header, checking the version and the checksum over all of the datagram.
-Verdict unseal(std::span<const std::byte> datagram, Header& header);
+// Nothing in it is to be trusted until a Sealer has opened the packet.
+Verdict read_header(std::span<const std::byte> datagram, Header& header);
 
 // The lane that a datagram claims, so that a core can pass it on unread.
 inline uint8_t claimed_lane(std::span<const std::byte> datagram) {

@@ -92,6 +92,7 @@ void Group::close(Time until) {
                          join_.rank, counts.sent, counts.resent, counts.rejected));
   }
   if (!drive(lock, until, [this] { return membership_.phase() == Membership::Phase::closed; })) {
+    if (membership_.close_without_box()) return turn();
     const std::string text = "gave up closing while " + membership_.describe_wait();
     // Without a word, the ranks that it waited for would be told that this one had died.
     if (membership_.journal().completed() < membership_.journal().posted())

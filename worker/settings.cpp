@@ -19,6 +19,7 @@ namespace sumbox {
 namespace {
 
 constexpr uint16_t kDefaultPort = 7400;
+constexpr Duration kDefaultTimeout = 60s;
 constexpr Duration kDefaultJoinTimeout = 5min;
 
 std::optional<uint64_t> parse_number(std::string_view text) {
@@ -53,8 +54,10 @@ std::vector<BoxName> read_boxes(const std::string& list) {
   return boxes;
 }
 
-Duration read_timeout(const Variables& variables, const char* name, const char* meaning_of_zero) {
-  const std::string text = variables.get(nullptr, name, "60");
+Duration read_timeout(const Variables& variables, const char* name, const char* meaning_of_zero,
+                      Duration otherwise) {
+  const std::string text = variables.get(nullptr, name);
+  if (text.empty()) return otherwise;
   const double most = seconds(kMaxJoinTimeout);
   double count = -1;
   const char* const end = text.data() + text.size();
@@ -67,8 +70,15 @@ Duration read_timeout(const Variables& variables, const char* name, const char* 
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(count));
 }
 
+Duration read_rank_timeout(const Variables& variables) {
+  return read_timeout(variables, "SUMBOX_RANK_TIMEOUT", "no waiting", kDefaultTimeout);
+}
+
+// A rank whose cable is out sees only the loss of its box, and should wait as long as the others
+// do.
 Duration read_reconnect_timeout(const Variables& variables) {
-  return read_timeout(variables, "SUMBOX_RECONNECT_TIMEOUT", "no failover");
+  return read_timeout(variables, "SUMBOX_RECONNECT_TIMEOUT", "no failover",
+                      std::max(kDefaultTimeout, read_rank_timeout(variables)));
 }
 
 std::pair<uint64_t, uint64_t> rank_and_size(const sumbox_options& options) {
@@ -149,7 +159,7 @@ Settings read_settings(const sumbox_options& options) {
   Settings settings;
   settings.boxes = read_boxes(variables.get(options.address, "SUMBOX_ADDR"));
   settings.reconnect_timeout = read_reconnect_timeout(variables);
-  settings.rank_timeout = read_timeout(variables, "SUMBOX_RANK_TIMEOUT", "no waiting");
+  settings.rank_timeout = read_rank_timeout(variables);
   Token token = variables.token(options.token);
   settings.token = std::move(token.text);
   settings.read_token = std::move(token.read_again);

@@ -28,7 +28,7 @@ std::vector<Command> all_commands() {
       box_command("rate reset", "Gives a tenant the topology's policy again", {tenant}, change),
       {"job kill",
        "Fails every group of a job",
-       {{"job", "JOB", "Its SUMBOX_JOB"},
+       {{"job", "JOB", "Its name, as `jobs` shows it"},
         {"--tenant", "TENANT", "Whose job, where several have one of that name"}},
        kill_job},
       box_command("reload", "Reads the topology's tenants and servers again", {}, change),

@@ -59,7 +59,7 @@ Command top_command() {
 Command why_command() {
   return {"why",
           "What limits a job, with the evidence",
-          {{"job", "JOB", "Its SUMBOX_JOB"},
+          {{"job", "JOB", "Its name, as `jobs` shows it"},
            {"--tenant", "TENANT", "Whose job, where several have one of that name"},
            {"--seconds", "SECONDS", "How long to measure, best a few of its steps: 3"}},
           [](const Invocation& in) { conclude(measure(with_owner_of_job(in), kWhyLength, {})); }};

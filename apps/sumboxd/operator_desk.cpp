@@ -38,7 +38,7 @@ OperatorDesk::OperatorDesk(std::filesystem::path file, Config& config, Controlle
 
 void OperatorDesk::publish() {
   config_.tenants = book_.tenants();
-  controller_.sharing().reconfigure();
+  controller_.reconfigure();
 }
 
 void OperatorDesk::log_warnings() const {

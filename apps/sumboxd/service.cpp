@@ -14,6 +14,7 @@
 #include "control/line_server.hpp"
 #include "observer.hpp"
 #include "operator_desk.hpp"
+#include "starvation.hpp"
 #include "supervisor.hpp"
 #include "watchdog.hpp"
 
@@ -85,6 +86,12 @@ class Service {
                 [this](ConnectionId id, bool was_reset) {
                   controller_.disconnected(id, was_reset);
                   carry_out_actions();
+                },
+            .turn_away =
+                [this] {
+                  const Failure refusal = controller_.note_out_of_descriptors(now());
+                  carry_out_actions();
+                  return encode(refusal);
                 }};
   }
 
@@ -153,6 +160,7 @@ class Service {
   void watch_ports() {
     for (size_t port = 0; port < box_.port_count(); ++port)
       controller_.set_link(port, box_.is_link_up(port));
+    if (starvation_.look(now())) controller_.note_starved(now());
     carry_out_actions();
     // Drops that have a known fix are logged, once each.
     for (const std::string& advice : box_.advice()) {
@@ -200,12 +208,14 @@ class Service {
   Box box_;
   Controller controller_;
   OperatorDesk desk_;
+  Starvation starvation_{box_.cores()};
   Watchdog watchdog_{io_, box_.cores()};
 };
 
 }  // namespace
 
 void serve(const std::filesystem::path& file, Config config) {
+  AesGcm::check_cpu();
   const uint32_t wanted = config.max_connections;
   config.max_connections = std::min<uint64_t>(wanted, affordable_connections());
   Service service(file, config);

@@ -66,9 +66,35 @@ RateReport rate_when_limited(const Evidence& evidence, std::span<const Report* c
   return rate;
 }
 
+// Only the tenant's own, since it may be the one that asks.
+std::set<std::string> jobs_of_tenant(const Report& report, const Question& question) {
+  std::set<std::string> names;
+  for (const JobReport& group : report.jobs) {
+    if (group.tenant == question.tenant && group.state != "ending") names.insert(group.job);
+  }
+  return names;
+}
+
+// An owner who gave its job no name need not know the one that was made up.
+Question with_only_job(const Report& report, Question question) {
+  const std::set<std::string> names = jobs_of_tenant(report, question);
+  if (question.job.empty() && names.size() == 1) question.job = *names.begin();
+  return question;
+}
+
+std::string which_job_to_give(const Report& report, const Question& question) {
+  constexpr size_t kMostListed = 16;
+  const std::set<std::string> names = jobs_of_tenant(report, question);
+  if (names.empty()) return "give the name of one that is running";
+  const auto end = std::next(names.begin(), static_cast<int>(std::min(names.size(), kMostListed)));
+  return fmt::format("give one of: {}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : ", ...");
+}
+
 }  // namespace
 
-std::string find_owner(const Report& report, const Question& question) {
+std::string find_owner(const Report& report, const Question& asked) {
+  const Question question = with_only_job(report, asked);
   std::set<std::string> owners;
   for (const JobReport& group : report.jobs) {
     if (is_meant(group, question)) owners.insert(group.tenant);
@@ -78,13 +104,15 @@ std::string find_owner(const Report& report, const Question& question) {
     throw SetupError(fmt::format("{} tenants have a job \"{}\"; choose one with --tenant",
                                  owners.size(), question.job));
   }
-  throw SetupError(
-      fmt::format("{} no job \"{}\"; give the SUMBOX_JOB of one that is running",
-                  question.tenant ? fmt::format("tenant {} has", *question.tenant) : "the box has",
-                  question.job));
+  const std::string who = question.tenant ? "tenant " + *question.tenant : "the box";
+  const std::string what = !question.job.empty() ? fmt::format("no job \"{}\"", question.job)
+                           : jobs_of_tenant(report, question).empty() ? "no job"
+                                                                      : "several jobs";
+  throw SetupError(fmt::format("{} has {}; {}", who, what, which_job_to_give(report, question)));
 }
 
-Evidence gather_evidence(const Samples& samples, const Question& question) {
+Evidence gather_evidence(const Samples& samples, const Question& asked) {
+  const Question question = with_only_job(*samples.front(), asked);
   const Question owned{question.job, find_owner(*samples.front(), question)};
   const auto is_of_job = [&](const JobReport& group) { return is_meant(group, owned); };
   std::vector<const Report*> reports;

@@ -44,36 +44,33 @@ JobGroups groups_of_job(const Cluster& cluster) {
   return {ranks, ranks / width, width == 1 ? 0 : std::min(width, kMostLocalSlices)};
 }
 
-// Starts the jobs on the box's own Admission. Returns the narrowest window of the groups that carry
-// large all-reduces, or 0 if a group is refused.
-uint32_t narrowest_window(const Cluster& cluster, const JobGroups& job, uint64_t memory) {
+// Admits the jobs by the box's own Admission. Returns the window that the groups which carry large
+// all-reduces can have while all of them are busy, or 0 if a group is refused.
+uint32_t narrowest_window(const Cluster& cluster, const JobGroups& job, uint32_t lanes,
+                          uint64_t memory) {
   const size_t buffer_bytes = cluster.mtu - kIpAndUdpBytes;
-  Admission admission(memory / buffer_bytes, buffer_bytes);
+  Admission admission(memory / buffer_bytes, buffer_bytes, lanes);
   const Tenant anyone{.max_groups = UINT32_MAX, .max_connections = UINT32_MAX};
-  const auto start_together = [&](uint32_t groups, uint32_t ranks) -> uint32_t {
-    std::vector grants(groups, Admission::Grant{&anyone, ranks});
-    for (const Admission::Grant& grant : grants) {
-      if (admission.admit(grant)) return 0;
-    }
-    for (Admission::Grant& grant : grants) admission.widen(grant, chunk_bytes_for(cluster.mtu));
-    return std::ranges::min(grants, {}, &Admission::Grant::window).window;
-  };
-
-  uint32_t narrowest = UINT32_MAX;
-  for (uint32_t i = 0; i < cluster.jobs; ++i) {
-    if (job.slices > 0 && start_together(1, job.ranks) == 0) return 0;
-    narrowest = std::min(narrowest, start_together(job.carriers(), job.blocks));
+  const Admission::Grant carrier{&anyone, job.blocks};
+  const uint32_t carriers = cluster.jobs * job.carriers();
+  for (uint32_t i = 0; i < cluster.jobs && job.slices > 0; ++i) {
+    if (admission.admit({&anyone, job.ranks})) return 0;
   }
-  return narrowest;
+  for (uint32_t i = 0; i < carriers; ++i) {
+    if (admission.admit(carrier)) return 0;
+  }
+  uint32_t window = admission.widest_window(carrier, chunk_bytes_for(cluster.mtu));
+  while (carriers * admission.loan_for(carrier, window) > admission.lendable()) window /= 2;
+  return window;
 }
 
 // A whole number of MiB that gives `window`, where one MiB less does not.
-uint64_t memory_for(const Cluster& cluster, const JobGroups& job, uint32_t window) {
+uint64_t memory_for(const Cluster& cluster, const JobGroups& job, uint32_t lanes, uint32_t window) {
   uint64_t too_few = 0;
   uint64_t enough = kAmpleMemory / kMiB;
   while (enough - too_few > 1) {
     const uint64_t middle = (too_few + enough) / 2;
-    (narrowest_window(cluster, job, middle * kMiB) >= window ? enough : too_few) = middle;
+    (narrowest_window(cluster, job, lanes, middle * kMiB) >= window ? enough : too_few) = middle;
   }
   return enough * kMiB;
 }
@@ -87,14 +84,12 @@ Sizing size_box(const Cluster& cluster) {
   const uint32_t servers_in_job = cluster.servers / cluster.jobs;
   Sizing sizing{.groups = cluster.jobs * (1 + job.slices),
                 .connections = cluster.jobs * (job.ranks + job.slices * job.blocks),
-                .window = narrowest_window(cluster, job, kAmpleMemory),
+                .window = narrowest_window(cluster, job, 1, kAmpleMemory),
                 .copies = job.blocks / servers_in_job};
   if (sizing.window == 0) {
     throw SetupError(fmt::format("the jobs need {} groups, and a box has {}; lower --jobs",
                                  sizing.groups, kMaxGroups));
   }
-  sizing.memory = memory_for(cluster, job, sizing.window);
-  sizing.least_memory = memory_for(cluster, job, Shape::kMinWindow);
 
   // A NIC sends to one port, so ports are shared out in whole NICs.
   const double link = cluster.link.bits_per_second;
@@ -112,6 +107,8 @@ Sizing size_box(const Cluster& cluster) {
   const double core = cluster.core.bits_per_second;
   sizing.cores_needed = rounded_up(cluster.servers * std::min(links, ports) / core);
   sizing.cores = std::min<uint32_t>(sizing.cores_needed, kMaxLanes);
+  sizing.memory = memory_for(cluster, job, sizing.cores, sizing.window);
+  sizing.least_memory = memory_for(cluster, job, sizing.cores, Shape::kMinWindow);
 
   const double in_flight_bits = 8.0 * Shape{.window = sizing.window}.max_in_flight() * chunk_bytes;
   // In the order of Limit: the payload that each lets one server send.

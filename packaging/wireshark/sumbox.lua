@@ -6,7 +6,7 @@ local control = Proto("sumbox_control", "sumbox control")
 local json = Dissector.get("json")
 data.prefs.values = Pref.uint("Values shown", 8, "How many of a chunk's elements to decode")
 
-local VERSION, HEADER, USUAL_PORT, EVERY_RANK, MAX_RANKS, MAX_LANES = 1, 64, 7400, 0xffff, 1024, 64
+local VERSION, HEADER, USUAL_PORT, EVERY_RANK, MAX_RANKS, MAX_LANES = 2, 64, 7400, 0xffff, 1024, 64
 local MAX_LINE = 2 * 1024 * 1024
 local TYPES = {
   "contribution", "result", "query", "resend", "waiting", "gap", "probe", "probe_reply", "note",
@@ -61,23 +61,25 @@ local LAYOUT = {
   {"confirmed", "Path is confirmed", at = 2, bytes = 1, flag = 0x04},
   {"tally", "Tally", at = 2, bytes = 1, mask = 0xf8},
   {"lane", "Lane", at = 3, bytes = 1},
-  {"checksum", "Checksum (not verified)", at = 4, bytes = 4, base = base.HEX},
-  {"group", "Group", at = 8, bytes = 2},
-  {"rank", "Rank", at = 10, bytes = 2},
-  {"epoch", "Epoch", at = 12, bytes = 4, base = base.HEX},
+  {"group", "Group", at = 4, bytes = 2},
+  {"rank", "Rank", at = 6, bytes = 2},
+  {"checksum", "Keyed check (not verified)", at = 8, bytes = 8, base = base.HEX},
   {"sequence", "Sequence", at = 16, bytes = 8},
-  {"count", "Elements in the collective", at = 24, bytes = 8, only = "chunk"},
-  {"offset", "First element", at = 32, bytes = 8, only = "chunk"},
+  {"count", "Elements in the collective", at = 24, bytes = 8, bits = {0, 44}, only = "chunk"},
+  {"root", "Root", at = 24, bytes = 8, bits = {44, 12}, only = "chunk"},
+  {"op", "Op", at = 24, bytes = 8, bits = {56, 8}, names = OPS, only = "chunk"},
+  {"offset", "First element", at = 32, bytes = 8, bits = {0, 52}, only = "chunk"},
+  {"kind", "Kind", at = 32, bytes = 8, bits = {52, 4}, names = KINDS, only = "chunk"},
+  {"input", "Input type", at = 32, bytes = 8, bits = {56, 4}, names = ELEMENT_NAMES, only = "chunk"},
+  {"output", "Output type", at = 32, bytes = 8, bits = {60, 4}, names = ELEMENT_NAMES, only = "chunk"},
   {"ordinal", "Ordinal", at = 40, bytes = 2, mask = 0x7fff, only = "chunk"},
   {"rounded", "Rounded from fp32", at = 40, bytes = 2, flag = 0x8000, only = "chunk"},
-  {"root", "Root", at = 42, bytes = 2, only = "chunk"},
-  {"divisor", "Divisor", at = 44, bytes = 2, only = "chunk"},
-  {"kind", "Kind", at = 46, bytes = 1, mask = 0x0f, names = KINDS, only = "chunk"},
-  {"op", "Op", at = 46, bytes = 1, mask = 0xf0, names = OPS, only = "chunk"},
-  {"input", "Input type", at = 47, bytes = 1, mask = 0x0f, names = ELEMENT_NAMES, only = "chunk"},
-  {"output", "Output type", at = 47, bytes = 1, mask = 0xf0, names = ELEMENT_NAMES, only = "chunk"},
-  {"counter", "Counter", at = 48, bytes = 2},
-  {"limit", "Chunks allowed in flight", at = 50, bytes = 2, only = "box"},
+  {"divisor", "Divisor", at = 42, bytes = 2, only = "chunk"},
+  {"counter", "Counter", at = 44, bytes = 2},
+  {"limit", "Chunks allowed in flight", at = 46, bytes = 2, only = "box"},
+  {"epoch", "Epoch", at = 48, bytes = 2, base = base.HEX},
+  {"window", "Window", at = 50, bytes = 2, only = "box"},
+  {"lead", "Chunks past the lowest missing result", at = 50, bytes = 2, only = "rank"},
   {"timestamp", "Timestamp (steps of 64 ns)", at = 52, bytes = 4},
   {"cookie", "Cookie", at = 56, bytes = 8, base = base.HEX, only = "rank"},
   {"spacing_ns", "Spacing (ns)", at = 56, bytes = 4, only = "box"},
@@ -94,7 +96,8 @@ local fields = {
 }
 for _, field in ipairs(LAYOUT) do
   local name, label, bits = "sumbox." .. field[1], field[2], 8 * field.bytes
-  local unsigned = ProtoField["uint" .. (field.step and 32 or bits)]
+  local is_short = field.step or (field.bits and field.bits[2] <= 32)
+  local unsigned = ProtoField["uint" .. (is_short and 32 or bits)]
   fields[field[1]] = field.flag and ProtoField.bool(name, label, bits, nil, field.flag)
     or unsigned(name, label, field.base or base.DEC, field.names, field.mask)
 end
@@ -112,14 +115,20 @@ data.experts = experts
 
 local function nibbles(range) return range:uint() % 16, math.floor(range:uint() / 16) end
 
+-- So many bits of a 64-bit word, from its low end.
+local function bits_of(range, first, count)
+  local value = range:le_uint64():rshift(first):band(UInt64(1):lshift(count) - 1)
+  return count <= 32 and value:tonumber() or value
+end
+
 -- What the rest is decided by, or nothing if these bytes are no header.
 local function read_header(tvb)
   if tvb:len() < HEADER or tvb(0, 1):uint() ~= VERSION then return end
-  local kind, op = nibbles(tvb(46, 1))
-  local input, output = nibbles(tvb(47, 1))
+  local kind, op = bits_of(tvb(32, 8), 52, 4), tvb(31, 1):uint()
+  local input, output = nibbles(tvb(39, 1))
   local header = {
     type = TYPES[nibbles(tvb(1, 1))], repair = tvb(2, 1):uint() % 2 == 1, lane = tvb(3, 1):uint(),
-    group = tvb(8, 2):le_uint(), rank = tvb(10, 2):le_uint(), sequence = tvb(16, 8):le_uint64(),
+    group = tvb(4, 2):le_uint(), rank = tvb(6, 2):le_uint(), sequence = tvb(16, 8):le_uint64(),
     kind = KINDS[kind], op = OPS[op], input = ELEMENTS[input], output = ELEMENTS[output],
   }
   header.has_chunk = header.type == "contribution" or header.type == "result"
@@ -175,7 +184,7 @@ end
 local function show_payload(range, header, pinfo, tree)
   local item = tree:add(fields.payload, range)
   if header.type == "contribution" then return show_values(range, header.input, item) end
-  if header.type == "result" then return show_values(range, header.output, item) end
+  if header.type == "result" then item:append_text(" (encrypted)") end
   if header.type == "waiting" then return show_late_ranks(range, item) end
   return header.type == "note" and ": " .. show_message(range, pinfo, item) or ""
 end
@@ -199,6 +208,8 @@ local function show_packet(tvb, length, header, pinfo, tree)
       local range = tvb(field.at, field.bytes)
       if field.step then
         item:add(fields[field[1]], range, range:le_uint() * field.step)
+      elseif field.bits then
+        item:add(fields[field[1]], range, bits_of(range, field.bits[1], field.bits[2]))
       else
         item:add_le(fields[field[1]], range)
       end

@@ -14,18 +14,16 @@ Duration since(uint32_t ticks, Time now) { return Ticks(to_ticks(now.time_since_
 
 }  // namespace
 
-Aggregator::Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths, BufferPool& pool)
+Aggregator::Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths,
+                       SharedWindow& window, BufferPool& pool)
     : shape_(plan.shape),
       lane_(lane),
       paths_(paths),
       pool_(pool),
-      slots_(shape_, lane),
-      full_(slots_.size()),
-      ready_(slots_.size()),
+      slots_(shape_, lane, window),
       ledger_(plan.paths),
       congestion_(shape_, plan.pace, ledger_.size()),
-      spacing_ns_(plan.pace.spacing_ns),
-      latest_(std::bit_ceil(slots_.size())) {
+      spacing_ns_(plan.pace.spacing_ns) {
   ensure(plan.paths.size() == shape_.ranks, "a plan gives every rank's paths");
 }
 
@@ -71,9 +69,10 @@ Aggregator::Outcome Aggregator::receive(Arrival arrival, bool may_resend, Time n
 
 void Aggregator::on_contribution(Exchange& exchange, Buffer payload) {
   const Header& header = exchange.header;
-  Slot& slot = slots_.slot_for(header.sequence);
   const Verdict verdict = exchange.outcome.verdict =
       slots_.store(header, std::move(payload), exchange.now);
+  if (verdict != Verdict::accepted && verdict != Verdict::disagreement) return;
+  Slot& slot = *slots_.find(header.sequence);
   if (verdict == Verdict::disagreement && !disagreement_) {
     disagreement_ = {header.group, {slot.first_rank, header.rank}, {slot.chunk, header.chunk}};
   }
@@ -99,37 +98,35 @@ void Aggregator::on_contribution(Exchange& exchange, Buffer payload) {
 
 void Aggregator::on_query(Exchange& exchange) {
   const Header& query = exchange.header;
-  const Slot& slot = slots_.slot_for(query.sequence);
-  const bool is_done = slot.previous && slot.previous->sequence == query.sequence;
-  if (!is_done && query.sequence != slot.sequence) {
-    exchange.outcome.verdict =
-        query.sequence < slot.sequence ? Verdict::duplicate : Verdict::beyond_window;
+  if (slots_.is_freed(query.sequence)) {
+    exchange.outcome.verdict = Verdict::duplicate;
     return;
   }
   ledger_.of(query.rank, query.tally).gaps.sent_below(query.counter, exchange.now);
-  Delivery& delivery = slot.deliveries[query.rank];
+  Slot* const slot = slots_.find(query.sequence);
+  const bool never_came = slot == nullptr || !slot->arrived.contains(query.rank);
+  const bool is_done = !never_came && slot->is_released;
   if (is_done) {
-    resend(exchange, slot);
-  } else {
-    delivery.path = query.path;  // the contribution's own may have died since
+    resend(exchange, *slot);
+  } else if (!never_came) {
+    slot->deliveries[query.rank].path = query.path;  // the contribution's own may have died since
   }
 
   // This follows a re-sent result too, since its counter shows the rank what else it has missed.
-  const bool never_came = !is_done && !slot.arrived.contains(query.rank);
   Header reply =
       stamped(never_came ? PacketType::resend : PacketType::waiting, query.rank, exchange.now);
   reply.sequence = query.sequence;
-  reply.tally = is_done ? delivery.tally : query.path;
+  reply.tally = is_done ? slot->deliveries[query.rank].tally : query.path;
   reply.counter = next_counter(query.rank, reply.tally);
   if (is_done) reply.flags = flag::kRepair;
-  if (is_done || never_came || slots_.is_full(slot)) return answer(exchange, reply);
+  if (never_came || slots_.is_full(*slot)) return answer(exchange, reply);
 
-  exchange.outcome.waited_for = &slot;
+  exchange.outcome.waited_for = slot;
   Buffer bitmap = pool_.allocate();
   if (!bitmap) return;
   bitmap.truncate(RankSet::bytes_for(shape_.ranks));
-  std::memcpy(bitmap.data(), slots_.missing_from(slot).words.data(), bitmap.size());
-  answer(exchange, reply, Payload(std::move(bitmap)));
+  std::memcpy(bitmap.data(), slots_.missing_from(*slot).words.data(), bitmap.size());
+  answer(exchange, reply, paths_.sealer().authenticate(std::move(bitmap)));
 }
 
 // Goes back through the latest results until it has found all that the gap names.
@@ -137,12 +134,13 @@ void Aggregator::on_gap(Exchange& exchange) {
   const Header& gap = exchange.header;
   const uint64_t count = std::min<uint64_t>(gap.sequence, shape_.max_in_flight());
   const auto missing = [&](uint64_t age) -> const Slot* {
-    const Slot& slot = *latest_[(released_ - age) & (latest_.size() - 1)];
-    const Delivery& delivery = slot.deliveries[gap.rank];
+    const Slot* const slot = slots_.find(released_[released_.size() - age]);
+    if (slot == nullptr) return nullptr;
+    const Delivery& delivery = slot->deliveries[gap.rank];
     const uint16_t position = delivery.counter - gap.counter;
-    return delivery.tally == gap.tally && position < count ? &slot : nullptr;
+    return delivery.tally == gap.tally && position < count ? slot : nullptr;
   };
-  const uint64_t oldest = std::min<uint64_t>(released_, latest_.size());
+  const uint64_t oldest = released_.size();
   uint64_t age = 0;
   for (uint64_t found = 0; found < count && age < oldest;) found += missing(++age) != nullptr;
   for (; age > 0; --age) {
@@ -168,7 +166,7 @@ bool Aggregator::resend(Exchange& exchange, const Slot& slot) {
     return false;
   }
   const uint16_t rank = exchange.header.rank;
-  Header header = result_header(*slot.previous, rank, exchange.now);
+  Header header = result_header(slot, rank, exchange.now);
   header.path = exchange.header.path;
   header.flags = flag::kRepair;
   exchange.outbox.push(unicast(slot, header));
@@ -183,64 +181,67 @@ bool Aggregator::resend(Exchange& exchange, const Slot& slot) {
 void Aggregator::answer(Exchange& exchange, Header header, const Payload& payload) const {
   if (!exchange.may_answer || exchange.outbox.size() >= kOutboxRoomForAnswers) return;
   header.path = exchange.header.path;
-  exchange.outbox.push(seal(header, paths_.path(header.rank, header.path).peer, payload));
+  exchange.outbox.push(
+      paths_.sealer().seal(header, paths_.path(header.rank, header.path).peer, payload));
 }
 
 void Aggregator::reduced(Slot& slot, Buffer output) {
-  slots_.set_output(slot, std::move(output));
+  if (is_all_zero(output.bytes())) output = {};
+  slots_.set_result(slot, paths_.sealer().encrypt(std::move(output), slot.sequence, slot.chunk));
   ready_.push(&slot);
 }
 
 Slot& Aggregator::release(Time now) {
   Slot& slot = *ready_.pop();
   congestion_.chunk_completed(now);
-  latest_[released_++ & (latest_.size() - 1)] = &slot;
-  slots_.advance(slot, slot.chunk.is_for_one_rank() ? 0 : next_multicast_counter_++);
+  forget_freed();
+  released_.push(slot.sequence);
+  if (!slot.chunk.is_for_one_rank()) slot.multicast_counter = next_multicast_counter_++;
+  slots_.release(slot);
   return slot;
 }
 
 void Aggregator::deliver(Slot& released, uint16_t rank, std::span<Outbox> outboxes, Time now) {
-  const Result& result = *released.previous;
   Delivery& delivery = released.deliveries[rank];
   PathLedger::Account& account = ledger_.of(rank, delivery.path);
-  if (paths_.is_served_by_multicast(rank) && !result.chunk.is_for_one_rank()) {
+  if (paths_.is_served_by_multicast(rank) && !released.chunk.is_for_one_rank()) {
     delivery.tally = kMulticastTally;
-    delivery.counter = result.multicast_counter;
-    account.sent_bytes.add(bytes_on_link(kHeaderBytes + result.payload.bytes.size()));
+    delivery.counter = released.multicast_counter;
+    account.sent_bytes.add(bytes_on_link(kHeaderBytes + released.result.bytes.size()));
     return;
   }
   delivery.tally = delivery.path;
   delivery.counter = account.next_result++;
   const PathTable::Path& path = paths_.path(rank, delivery.path);
   if (!path.confirmed) return;
-  Header header = result_header(result, rank, now);
+  Header header = result_header(released, rank, now);
   header.path = delivery.path;
   header.timing.held = decltype(Timing::held)::of(since(delivery.arrived, now));
   outboxes[path.port].push(unicast(released, header));
 }
 
-Outgoing Aggregator::multicast(const Result& result, const Peer& listeners, Time now) const {
-  Header header = result_header(result, kEveryRank, now);
+Outgoing Aggregator::multicast(const Slot& released, const Peer& listeners, Time now) const {
+  Header header = result_header(released, kEveryRank, now);
   header.tally = kMulticastTally;
-  header.counter = result.multicast_counter;
-  return seal(header, listeners, result.payload);
+  header.counter = released.multicast_counter;
+  return paths_.sealer().seal(header, listeners, released.result);
 }
 
 Outgoing Aggregator::unicast(const Slot& slot, Header header) {
-  const Result& result = *slot.previous;
   header.tally = slot.deliveries[header.rank].tally;
   header.counter = slot.deliveries[header.rank].counter;
   const Peer& peer = paths_.path(header.rank, header.path).peer;
-  Outgoing datagram = result.chunk.is_wanted_by(header.rank) ? seal(header, peer, result.payload)
-                                                             : seal(header, peer);
+  const Sealer& sealer = paths_.sealer();
+  Outgoing datagram = slot.chunk.is_wanted_by(header.rank) ? sealer.seal(header, peer, slot.result)
+                                                           : sealer.seal(header, peer);
   ledger_.of(header.rank, header.path).sent_bytes.add(bytes_on_link(datagram.size()));
   return datagram;
 }
 
-Header Aggregator::result_header(const Result& result, uint16_t rank, Time now) const {
+Header Aggregator::result_header(const Slot& slot, uint16_t rank, Time now) const {
   Header header = stamped(PacketType::result, rank, now);
-  header.sequence = result.sequence;
-  header.chunk = result.chunk;
+  header.sequence = slot.sequence;
+  header.chunk = slot.chunk;
   return header;
 }
 
@@ -253,9 +254,23 @@ void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight) {
   congestion_.set_most(max_in_flight);
 }
 
+void Aggregator::forget_freed() {
+  while (!released_.empty() && slots_.is_freed(released_.front())) released_.pop();
+}
+
+void Aggregator::follow_window() {
+  slots_.follow_window();
+  if (slots_.window() > Shape::kMinWindow) return;
+  forget_freed();
+  released_.shrink_to_fit();
+  full_.shrink_to_fit();
+  ready_.shrink_to_fit();
+}
+
 Header Aggregator::stamped(PacketType type, uint16_t rank, Time now) const {
   Header header = paths_.header(type, rank);
   header.limit = congestion_.limit();
+  header.window = slots_.window();
   header.timestamp = to_ticks(now.time_since_epoch());
   header.timing = {spacing_ns_, decltype(Timing::round_trip)::of(congestion_.round_trip()), {}};
   return header;

@@ -12,8 +12,8 @@
 
 namespace sumbox {
 
-// A slot goes round: receive() fills it, the caller takes it from full() and folds it, reduced()
-// puts it in ready(), and release() makes its result, which the caller sends.
+// receive() fills a slot, the caller takes it from full() and folds it, reduced() puts it in
+// ready(), and after release() the caller sends its result.
 class Aggregator {
  public:
   struct Outcome {
@@ -24,8 +24,9 @@ class Aggregator {
     const Slot* filled = nullptr;      // this arrival was the last that it lacked
   };
 
-  // `paths` must outlive it.
-  Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths, BufferPool& pool);
+  // `paths` and `window` must outlive it.
+  Aggregator(const plan::Start& plan, uint8_t lane, PathTable& paths, SharedWindow& window,
+             BufferPool& pool);
 
   // Starts to load what receive() will need. The header may be anything.
   void prefetch(const Header& header);
@@ -36,18 +37,21 @@ class Aggregator {
   Fifo<Slot*>& full() { return full_; }
   void reduced(Slot& slot, Buffer output);
   const Fifo<Slot*>& ready() const { return ready_; }
-  // Returns the slot, whose `previous` is the result. Before the next receive(), call deliver() for
-  // it with every rank.
+  // Before the next receive(), call deliver() for the slot with every rank.
   Slot& release(Time now);
   // Sends the rank its copy of the result, unless multicast() serves it.
   void deliver(Slot& released, uint16_t rank, std::span<Outbox> outboxes, Time now);
-  Outgoing multicast(const Result& result, const Peer& listeners, Time now) const;
+  Outgoing multicast(const Slot& released, const Peer& listeners, Time now) const;
 
   void set_pace(uint32_t spacing_ns, uint16_t max_in_flight);
+  // After the control thread has changed the window. It may free any slot that is not full.
+  void follow_window();
   const Shape& shape() const { return shape_; }
   const SlotTable& slots() const { return slots_; }
   const PathLedger& ledger() const { return ledger_; }
-  uint16_t limit() const { return congestion_.limit(); }
+  uint32_t limit() const {
+    return std::min<uint32_t>(congestion_.limit(), Shape::max_in_flight(slots_.window()));
+  }
   // The first that was seen. From then on the group cannot complete that chunk.
   const std::optional<event::Disagreement>& disagreement() const { return disagreement_; }
 
@@ -69,9 +73,10 @@ class Aggregator {
   bool resend(Exchange& exchange, const Slot& slot);
   void answer(Exchange& exchange, Header header, const Payload& payload = {}) const;
   Header stamped(PacketType type, uint16_t rank, Time now) const;
-  Header result_header(const Result& result, uint16_t rank, Time now) const;
-  // The slot's previous result for one rank, with the payload only if that rank wants it.
+  Header result_header(const Slot& slot, uint16_t rank, Time now) const;
+  // The slot's result for one rank, with the payload only if that rank wants it.
   Outgoing unicast(const Slot& slot, Header header);
+  void forget_freed();
   uint16_t next_counter(uint16_t rank, uint8_t tally);
 
   Shape shape_;
@@ -85,8 +90,7 @@ class Aggregator {
   Congestion congestion_;
   uint32_t spacing_ns_;
   uint16_t next_multicast_counter_ = 0;
-  std::vector<const Slot*> latest_;  // a ring of those released last, to repair gaps from
-  uint64_t released_ = 0;
+  Fifo<uint64_t> released_;  // the chunks whose results are kept, in the order that they went
   std::optional<event::Disagreement> disagreement_;
 };
 

@@ -9,7 +9,8 @@ constexpr Duration kMulticastReplyInterval = 2ms;
 }  // namespace
 
 PathTable::PathTable(const plan::Open& plan, uint8_t lane)
-    : identity_{.lane = lane, .group = plan.group, .epoch = plan.epoch},
+    : sealer_(plan.key, Sealer::Side::box),
+      identity_{.lane = lane, .group = plan.group, .epoch = plan.epoch},
       secret_(plan.secret),
       paths_(plan.cookies.size() * kMaxPaths),
       listens_on_(plan.cookies.size()) {
@@ -31,21 +32,22 @@ void PathTable::answer_probe(Arrival probe, Time now, Outbox& outbox) {
   if (!probe.header.has(flag::kMulticast)) {
     reply.counter = probe.header.counter;
     reply.flags = is_confirmed(probe) ? flag::kConfirmed : 0;
-    outbox.push(seal(reply, probe.from, Payload(std::move(probe.payload))));
+    outbox.push(sealer_.seal(reply, probe.from, sealer_.authenticate(std::move(probe.payload))));
     return;
   }
   PortState& port = ports_[probe.port];
   if (is_confirmed(probe) && port.multicast.address.is_multicast() &&
       now >= port.next_multicast_reply) {
     port.next_multicast_reply = now + kMulticastReplyInterval;
-    outbox.push(seal(header(PacketType::probe_reply, kEveryRank), Peer{port.multicast},
-                     Payload(std::move(probe.payload))));
+    outbox.push(sealer_.seal(header(PacketType::probe_reply, kEveryRank), Peer{port.multicast},
+                             sealer_.authenticate(std::move(probe.payload))));
   }
 }
 
 bool PathTable::follow(const Arrival& arrival, Outbox& outbox) {
   if (!is_confirmed(arrival)) {
-    if (outbox.size() < kOutboxRoomForAnswers) outbox.push(seal(reply_to(arrival), arrival.from));
+    if (outbox.size() < kOutboxRoomForAnswers)
+      outbox.push(sealer_.seal(reply_to(arrival), arrival.from));
     return false;
   }
   const Mac& next_hop = path(arrival.header.rank, arrival.header.path).peer.next_hop;

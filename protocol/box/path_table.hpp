@@ -5,11 +5,11 @@
 
 #include "base/outbox.hpp"
 #include "protocol/plan.hpp"
-#include "protocol/wire.hpp"
+#include "protocol/sealer.hpp"
 
 namespace sumbox {
 
-// A packet from a rank whose checksum, epoch and cookie are right.
+// A packet from a rank that has been opened.
 struct Arrival {
   Header header;
   Buffer payload;
@@ -34,6 +34,7 @@ class PathTable {
 
   // The fields that all of this lane's packets for the group share.
   Header header(PacketType type, uint16_t rank) const;
+  const Sealer& sealer() const { return sealer_; }
 
   void answer_probe(Arrival probe, Time now, Outbox& outbox);
 
@@ -64,6 +65,7 @@ class PathTable {
   void listen(uint16_t rank, std::optional<uint8_t> port);
   Header reply_to(const Arrival& arrival) const;
 
+  Sealer sealer_;
   Header identity_;
   Secret secret_;
   std::vector<Path> paths_;

@@ -4,28 +4,30 @@
 
 namespace sumbox {
 
-SlotTable::SlotTable(const Shape& shape, uint8_t lane) : shape_(shape) {
-  for (uint64_t sequence = 0; sequence < shape.window; ++sequence) {
-    if (shape.lane_of(sequence) == lane) slots_.emplace_back().sequence = sequence;
-  }
-  inputs_.resize(slots_.size() * shape.ranks);
-  deliveries_.resize(inputs_.size());
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    slots_[i].inputs = std::span(inputs_).subspan(i * shape.ranks, shape.ranks);
-    slots_[i].deliveries = std::span(deliveries_).subspan(i * shape.ranks, shape.ranks);
-  }
+SlotTable::SlotTable(const Shape& shape, uint8_t lane, SharedWindow& window)
+    : shape_(shape), lane_(lane), window_(window) {}
+
+uint64_t SlotTable::index_of(uint64_t sequence) const {
+  const int shift = std::countr_zero(shape_.run);
+  return (sequence >> shift) / shape_.lanes << shift | (sequence & (shape_.run - 1));
 }
 
-size_t SlotTable::index_of(uint64_t sequence) const {
-  const uint32_t slot = shape_.slot_of(sequence);
-  return slot / (shape_.run * shape_.lanes) * shape_.run + slot % shape_.run;
+uint64_t SlotTable::sequence_at(uint64_t index) const {
+  const int shift = std::countr_zero(shape_.run);
+  return ((index >> shift) * shape_.lanes + lane_) << shift | (index & (shape_.run - 1));
+}
+
+Slot* SlotTable::find(uint64_t sequence) const {
+  const uint64_t index = index_of(sequence);
+  return index >= first_ && index - first_ < slots_.size() ? slots_[index - first_].get() : nullptr;
 }
 
 void SlotTable::prefetch(uint64_t sequence, uint16_t rank) const {
-  const size_t index = index_of(sequence);
-  prefetch_all_of(slots_[index]);
-  prefetch_all_of(inputs_[index * shape_.ranks + rank]);
-  prefetch_all_of(deliveries_[index * shape_.ranks + rank]);
+  const Slot* const slot = find(sequence);
+  if (slot == nullptr) return;
+  prefetch_all_of(*slot);
+  prefetch_all_of(slot->inputs[rank]);
+  prefetch_all_of(slot->deliveries[rank]);
 }
 
 Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
@@ -37,17 +39,19 @@ Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
     return Verdict::bad_length;
   }
 
-  Slot& slot = slot_for(header.sequence);
-  if (header.sequence > slot.sequence) return Verdict::beyond_window;
-  if (header.sequence < slot.sequence || slot.arrived.contains(header.rank))
+  Slot* const found = find(header.sequence);
+  if (found != nullptr ? found->arrived.contains(header.rank) : is_freed(header.sequence))
     return Verdict::duplicate;
-  if (slot.arrivals == 0) {
-    slot.chunk = chunk;
-    slot.first_rank = header.rank;
-    slot.first_arrival = now;
-  } else if (chunk != slot.chunk) {
-    return Verdict::disagreement;
+  // What was sent before the window narrowed may still complete a slot that was open by then.
+  const uint32_t current = this->window();
+  const uint32_t window = std::max(current, found != nullptr ? found->window : 0);
+  if (header.window >= window || header.window > header.sequence ||
+      (found == nullptr && !is_within(window, header.sequence))) {
+    return Verdict::beyond_window;
   }
+  widest_used_ = std::max(widest_used_, current);
+  Slot& slot = found != nullptr ? *found : open(header, window, now);
+  if (chunk != slot.chunk) return Verdict::disagreement;
 
   slot.arrived.insert(header.rank);
   ++slot.arrivals;
@@ -59,7 +63,33 @@ Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
     ++slot.payloads;
     ++buffers_held_;
   }
+  slot.acknowledged = std::min(slot.acknowledged, header.sequence - header.window);
+  if (is_full(slot)) free_results_below(slot.acknowledged);
   return Verdict::accepted;
+}
+
+// The other lanes' cache lines are read only when the start that it knows does not suffice.
+bool SlotTable::is_within(uint32_t window, uint64_t sequence) {
+  if (sequence >= window_start_ + window) window_start_ = window_.start();
+  return sequence < window_start_ + window;
+}
+
+Slot& SlotTable::open(const Header& header, uint32_t window, Time now) {
+  const uint64_t place = index_of(header.sequence) - first_;
+  while (slots_.size() <= place) slots_.push(nullptr);
+  if (spare_.empty()) spare_.push_back(std::make_unique<Slot>());
+  Slot& slot = *(slots_[place] = std::move(spare_.back()));
+  spare_.pop_back();
+  slot = {.sequence = header.sequence,
+          .chunk = header.chunk,
+          .first_rank = header.rank,
+          .first_arrival = now,
+          .window = window,
+          .inputs = std::move(slot.inputs),
+          .deliveries = std::move(slot.deliveries)};
+  slot.inputs.resize(shape_.ranks);
+  slot.deliveries.resize(shape_.ranks);
+  return slot;
 }
 
 RankSet SlotTable::missing_from(const Slot& slot) const {
@@ -71,20 +101,53 @@ RankSet SlotTable::missing_from(const Slot& slot) const {
   return missing;
 }
 
-void SlotTable::set_output(Slot& slot, Buffer output) {
-  slot.output = is_all_zero(output.bytes()) ? Payload() : Payload(std::move(output));
+void SlotTable::set_result(Slot& slot, Payload result) {
+  slot.result = std::move(result);
   for (Buffer& input : slot.inputs) input = {};
-  buffers_held_ += slot.output.bytes ? 1 : 0;
+  buffers_held_ += slot.result.bytes ? 1 : 0;
   buffers_held_ -= std::exchange(slot.payloads, 0);
 }
 
-void SlotTable::advance(Slot& slot, uint16_t multicast_counter) {
-  buffers_held_ -= slot.previous && slot.previous->payload.bytes ? 1 : 0;
-  slot.previous = Result{slot.sequence, slot.chunk, std::move(slot.output), multicast_counter};
-  slot.sequence += shape_.window;
-  slot.arrivals = 0;
-  slot.arrived = {};
-  slot.bytes_on_link = 0;
+void SlotTable::release(Slot& slot) {
+  slot.is_released = true;
+  if (slot.is_overdraft) overdraft_ -= shape_.ranks;
+  for (; unreleased_ - first_ < slots_.size(); ++unreleased_) {
+    const Slot* const next = slots_[unreleased_ - first_].get();
+    if (next == nullptr || !next->is_released) break;
+  }
+  window_.set_unreleased(lane_, sequence_at(unreleased_));
+}
+
+// Only released slots go, whatever a rank claims: a chunk that was folded twice would be encrypted
+// twice with one nonce.
+void SlotTable::free_results_below(uint64_t sequence) {
+  for (; first_ < unreleased_ && slots_.front()->sequence < sequence; ++first_) free(slots_.pop());
+}
+
+void SlotTable::free(std::unique_ptr<Slot> slot) {
+  if (slot->is_overdraft) overdraft_ -= most_buffers(*slot);
+  if (slot->payloads > 0) set_result(*slot, {});
+  buffers_held_ -= std::exchange(slot->result, {}).bytes ? 1 : 0;
+  spare_.push_back(std::move(slot));
+}
+
+void SlotTable::follow_window() {
+  free_results_below(window_.acknowledged.get());
+  const uint32_t size = window();
+  const uint64_t evictions = window_.evictions.get();
+  const bool has_narrowed = size < widest_used_;
+  const bool evicts = std::exchange(evictions_, evictions) != evictions;
+  if (!has_narrowed && !evicts) return;
+
+  widest_used_ = size;
+  for (size_t place = 0; place < slots_.size(); ++place) {
+    std::unique_ptr<Slot>& slot = slots_[place];
+    if (!slot) continue;
+    if (has_narrowed && !std::exchange(slot->is_overdraft, true)) overdraft_ += most_buffers(*slot);
+    if (evicts && slot->is_overdraft && !is_full(*slot)) free(std::move(slot));
+  }
+  spare_.clear();
+  slots_.shrink_to_fit();
 }
 
 }  // namespace sumbox

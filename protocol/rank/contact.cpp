@@ -11,6 +11,11 @@ const message::Deal* Contact::deal() const {
   return session_ && !session_->is_over() ? session_->deal() : nullptr;
 }
 
+bool Contact::change_token(const std::string& current) {
+  token_ = token_ != current ? current : accepted_token_;
+  return std::exchange(newest_token_, current) != current;
+}
+
 void Contact::open(std::unique_ptr<Link> link, Session::Offer offer, Time now) {
   link_ = std::move(link);
   session_ = std::make_unique<Session>(std::move(offer), name_, link_->host(), now);
@@ -46,6 +51,7 @@ void Contact::close(Time now) {
     next_shunning_ = std::min(4 * next_shunning_, kLongestShunning);
   }
   was_welcomed_ = session_->is_welcomed();
+  if (was_welcomed_) accepted_token_ = token_;
   earlier_counts_ = counts();
   session_.reset();
   link_.reset();

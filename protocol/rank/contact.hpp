@@ -11,7 +11,8 @@ namespace sumbox {
 // A rank's dealings with one listed box: a session, and when that has ended, the next.
 class Contact {
  public:
-  explicit Contact(std::string name) : name_(std::move(name)) {}
+  Contact(std::string name, const std::string& token)
+      : name_(std::move(name)), token_(token), accepted_token_(token) {}
 
   const std::string& name() const { return name_; }
   // Null between two attempts.
@@ -24,13 +25,30 @@ class Contact {
 
   // Why the latest attempt came to nothing, until one starts.
   const std::optional<Failure>& fault() const { return fault_; }
-  // The fault was more than the loss of the box, and the present attempt has got no further.
+  // The fault is not one that passes, as the loss of the box or a rank's silence may, and the
+  // present attempt has got no further.
   bool has_turned_down() const {
-    return fault_ && fault_->status != Status::box_lost && (was_welcomed_ || !is_seated());
+    return fault_ && fault_->status != Status::box_lost && !is_absent() &&
+           fault_->cause != Failure::Cause::rank_silent && (was_welcomed_ || !is_seated());
+  }
+  // Nothing has greeted this rank there, as while the box is starting.
+  bool is_absent() const {
+    return fault_ && fault_->status == Status::unreachable && !fault_->final && !was_welcomed_;
+  }
+  // The box is heard, or its last word was that some rank is missing.
+  bool answers(Time now) const {
+    if (is_seated()) return !session_->has_missed_heartbeat(now);
+    return fault_ && was_welcomed_ && fault_->status != Status::box_lost;
   }
   bool has_timed_out() const { return fault_ && fault_->status == Status::timeout; }
   // Nothing speaks for waiting for it.
   bool is_down() const { return fault_ && !is_seated(); }
+
+  const std::string& token() const { return token_; }
+  // After a refusal. Tokens are changed on both sides, in either order, so it tries the one that
+  // the rank has now and the one that this box last took by turns. True for one that it has never
+  // tried.
+  bool change_token(const std::string& current);
 
   void open(std::unique_ptr<Link> link, Session::Offer offer, Time now);
   // In place of that, if this host could not even try.
@@ -52,6 +70,9 @@ class Contact {
 
  private:
   std::string name_;
+  std::string token_;
+  std::string accepted_token_;
+  std::string newest_token_ = token_;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Session> session_;
   std::optional<Failure> fault_;

@@ -8,13 +8,18 @@
 namespace sumbox {
 
 Journal::Journal(const Shape& shape, uint32_t rank, BufferPool& pool)
-    : shape_(shape), pool_(pool), chunker_(shape, rank), entries_(copies_for(shape.window)) {}
+    : shape_(shape), pool_(pool), chunker_(shape, rank), most_entries_(copies_for(shape.window)) {}
 
 void Journal::deal(uint64_t from, std::span<const uint32_t> weights) {
   parts_.clear();
-  for (const uint32_t weight : weights)
-    parts_.push_back({weight, 0, Fifo<uint64_t>(entries_.size())});
+  for (const uint32_t weight : weights) parts_.push_back({weight});
   for (uint64_t number = from; number < next_; ++number) assign(number);
+}
+
+void Journal::forget(Ticket completed_everywhere) {
+  if (completed_everywhere != posted() || completed() != posted() || has_unsent()) return;
+  entries_ = {};
+  for (Part& part : parts_) part.unsent = {};
 }
 
 // Smooth weighted round-robin, in integers, so that every rank deals alike.
@@ -46,7 +51,7 @@ const Journal::Entry* Journal::peek(size_t part) {
 bool Journal::has_room() const {
   return next_ < lowest_missing_ + shape_.window &&
          std::ranges::all_of(parts_, [this](const Part& part) {
-           return part.unsent.empty() || next_ < part.unsent.front() + entries_.size();
+           return part.unsent.empty() || next_ < part.unsent.front() + most_entries_;
          });
 }
 
@@ -56,8 +61,7 @@ bool Journal::cut_next() {
   auto& [chunk, source, destination] = *piece;
   const size_t payload_bytes = is_all_zero(source) ? 0 : bytes_in_payload(chunk, source.size());
 
-  Entry& entry = entry_of(next_);
-  entry.payload.bytes = {};
+  if (entries_.size() == most_entries_) entries_.pop();
   Buffer copy;
   if (payload_bytes > 0) {
     copy = pool_.allocate();
@@ -74,15 +78,15 @@ bool Journal::cut_next() {
     if (destination.data() != source.data()) std::ranges::copy(source, destination.begin());
     destination = {};
   }
-  entry = {chunk, Payload(std::move(copy)), destination, paced_bytes};
+  entries_.push({chunk, std::move(copy), destination, paced_bytes});
   chunker_.pop(next_);
   assign(next_++);
   return true;
 }
 
 bool Journal::deliver(uint64_t number, std::span<const std::byte> result) {
+  if (number < lowest_missing_ || entry_of(number).is_delivered) return true;
   Entry& entry = entry_of(number);
-  if (number < lowest_missing_ || entry.is_delivered) return true;
   if (const std::span<std::byte> destination = entry.destination; !destination.empty()) {
     if (result.empty()) {
       std::memset(destination.data(), 0, destination.size());

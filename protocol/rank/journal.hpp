@@ -18,7 +18,7 @@ class Journal {
  public:
   struct Entry {
     Chunk chunk;
-    Payload payload;  // what is sent, since the caller's memory may be overwritten or freed
+    Buffer payload;  // what is sent, since the caller's memory may be overwritten or freed
     std::span<std::byte> destination;
     uint32_t paced_bytes = 0;  // what it brings the box, for each rank
     bool is_delivered = false;
@@ -35,9 +35,9 @@ class Journal {
   const Shape& shape() const { return shape_; }
 
   uint64_t lowest_missing() const { return lowest_missing_; }
-  bool can_replay(uint64_t from) const {
-    return from <= lowest_missing_ && next_ - from <= entries_.size();
-  }
+  bool can_replay(uint64_t from) const { return from <= lowest_missing_ && from >= first(); }
+  // Every rank has the results of so many collectives. If that is all of them, no copy is needed.
+  void forget(Ticket completed_everywhere);
   // Deals every chunk from that one on, delivered or not, to as many parts as there are weights.
   void deal(uint64_t from, std::span<const uint32_t> weights);
 
@@ -56,7 +56,8 @@ class Journal {
     Fifo<uint64_t> unsent;
   };
 
-  Entry& entry_of(uint64_t number) { return entries_[number & (entries_.size() - 1)]; }
+  uint64_t first() const { return next_ - entries_.size(); }
+  Entry& entry_of(uint64_t number) { return entries_[number - first()]; }
   bool has_room() const;
   bool cut_next();
   void assign(uint64_t number);
@@ -64,7 +65,8 @@ class Journal {
   Shape shape_;
   BufferPool& pool_;
   Chunker chunker_;
-  std::vector<Entry> entries_;
+  size_t most_entries_;
+  Fifo<Entry> entries_;  // the latest that were cut
   std::vector<Part> parts_;
   uint64_t next_ = 0;
   uint64_t lowest_missing_ = 0;

@@ -31,9 +31,10 @@ bool ends_the_group(const Failure& failure) {
 Membership::Membership(Terms terms, Site& site, Time now)
     : terms_(std::move(terms)),
       site_(site),
-      outage_(terms_.reconnect_timeout, terms_.join.size),
+      outage_(terms_.reconnect_timeout, terms_.rank_timeout, terms_.join.size),
       join_deadline_(now + static_cast<int64_t>(terms_.join.timeout_ms) * 1ms) {
-  for (const std::string& box : terms_.boxes) contacts_.emplace_back(box);
+  for (const std::string& box : terms_.boxes) contacts_.emplace_back(box, terms_.token);
+  terms_.join.rank_timeout_ms = terms_.rank_timeout / 1ms;
   if (terms_.join.rank == 0) dealer_.emplace();
 }
 
@@ -63,7 +64,7 @@ Time Membership::send(Time now) {
   if (is_settled()) return phase_ == Phase::leaving && due == kNever ? now : due;
   if (dealer_) due = std::min(due, dealer_->deadline());
   if (!journal_) due = std::min(due, first_join_ends());
-  return std::min({due, outage_.timeout_due(), outage_.verdict_due()});
+  return std::min(due, outage_.deadline());
 }
 
 void Membership::decide(Time now) {
@@ -81,6 +82,7 @@ void Membership::decide(Time now) {
   }
   look_for_deal(now);
   if (!is_streaming_ && !in_use_.empty()) resume(now);
+  if (!is_streaming_) follow_outage(now);
   if (!is_streaming_) check_patience(now);
   if (!has_ended()) dial(now);
 }
@@ -92,7 +94,7 @@ void Membership::follow(Contact& contact, Time now) {
   if (session->phase() == SessionPhase::started && journal_ && session->roll() != roll_) {
     contact.reject(Status::refused,
                    fmt::format("processes of another job with this name have joined the box at "
-                               "{}: give each job its own SUMBOX_JOB",
+                               "{}: give each job that is started by hand its own SUMBOX_JOB",
                                contact.name()),
                    now);
   }
@@ -110,26 +112,51 @@ void Membership::follow(Contact& contact, Time now) {
 void Membership::on_loss(const Session& session, Time now) {
   const Failure& failure = session.failure();
   const message::Deal* const deal = session.deal();
+  // The other ranks may not be at that box yet, so they are told through those that they use.
+  if (failure.cause == Failure::Cause::job_killed) {
+    abort(failure.status, "stops: " + failure.text);
+    failure_ = failure;
+    return;
+  }
   // A session that only waits beside the stream may have met strangers, and has no say.
-  const bool is_killed =
+  const bool is_aborted =
       failure.status == Status::aborted && session.has_started() && session.roll() == roll_;
-  const bool has_say = deal != nullptr || !journal_ || is_killed ||
+  const bool has_say = deal != nullptr || !journal_ || is_aborted ||
                        (!is_streaming_ && failure.status != Status::mismatch);
   if (has_say && ends_the_group(failure)) {
-    const bool knows_better = failure.status == Status::rank_lost && outage_.suspicion();
-    return fail(knows_better ? *outage_.suspicion() : failure, now);
+    // Another rank has come to the verdict first, on the same grounds.
+    const bool knows_better = failure.status == Status::rank_lost && outage_.suspicion() &&
+                              failure.text.find(outage_.suspicion()->text) != std::string::npos;
+    return fail(knows_better ? outage_.verdict() : failure, now);
   }
-  if (!journal_ && failure.status == Status::box_lost) outage_.begin(failure, 0, now);
-  if (deal == nullptr) return;
+  if (!journal_ &&
+      (failure.status == Status::box_lost || failure.cause == Failure::Cause::rank_silent)) {
+    has_lost_box_ = true;
+    outage_.begin(failure, 0, now);
+  }
+  if (deal == nullptr) return weigh_accusation(session, now);
 
   if (std::ranges::count(in_use_, &session, &Contact::session) > 0) regroup(failure, now);
   for (const Contact& other : contacts_) {
     if (other.deal() != nullptr && other.deal()->round == deal->round)
       other.session()->part({Status::box_lost, "regroups: " + failure.text}, now);
   }
+  weigh_accusation(session, now);
+}
+
+void Membership::weigh_accusation(const Session& session, Time now) {
+  const Failure& failure = session.failure();
+  if (failure.cause == Failure::Cause::box_starved) outage_.blame_box(failure);
   // A box that this rank could hardly hear itself is no witness against another.
-  if (failure.status == Status::rank_lost && !is_streaming_ && !session.was_shaky(now))
-    outage_.suspect(failure);
+  if (failure.status != Status::rank_lost || !journal_ || is_streaming_ || session.was_shaky(now))
+    return;
+  if (session.deal() == nullptr && failure.cause != Failure::Cause::rank_silent) return;
+  // Its own word is not enough, until the box has had the chance to say that it is at fault.
+  if (!session.has_ended() || !outage_.suspect(failure)) return;
+  if (const std::optional<std::string> warning = outage_.warning()) {
+    site_.warn(*warning);
+    has_warned_ = true;
+  }
 }
 
 void Membership::on_end(Contact& contact, Time now) {
@@ -137,15 +164,38 @@ void Membership::on_end(Contact& contact, Time now) {
   contact.close(now);
   const std::optional<Failure>& fault = contact.fault();
   if (!fault || has_ended() || is_settled()) return;
+  if (fault->status == Status::refused && try_new_token(contact)) return;
 
   // The first join ends as soon as every box has turned it down.
-  const bool is_first_join = !journal_ && !outage_.is_on();
+  const bool is_first_join = !journal_ && !(has_lost_box_ && outage_.is_on());
   // Other ranks may have started before a box was lost, and their short rejoins end this one's too.
-  const bool was_cut_short = outage_.has_been_on() && now < join_deadline_ &&
+  const bool was_cut_short = has_lost_box_ && now < join_deadline_ &&
                              std::ranges::any_of(contacts_, &Contact::has_timed_out);
   if (is_first_join && !was_cut_short && std::ranges::all_of(contacts_, &Contact::has_turned_down))
     return fail({fault->status, describe_faults()}, now);
-  if (fault->status != Status::box_lost) site_.warn(fault->text + "; trying again");
+  if (!journal_ && !has_lost_box_ && std::ranges::all_of(contacts_, &Contact::is_down))
+    return wait_for_first_box(*fault, now);
+  // A rejoin that ends for want of the suspect is no news.
+  const bool is_known = outage_.suspicion() && contact.answers(now);
+  const bool is_box_at_fault = fault->cause == Failure::Cause::box_starved;
+  if ((fault->status != Status::box_lost || is_box_at_fault) && !is_known)
+    site_.warn(fault->text + "; trying again");
+}
+
+bool Membership::try_new_token(Contact& contact) const {
+  try {
+    return terms_.read_token && contact.change_token(terms_.read_token());
+  } catch (const std::exception& error) {  // perhaps it is being replaced just now
+    site_.warn(error.what());
+    return false;
+  }
+}
+
+void Membership::wait_for_first_box(const Failure& fault, Time now) {
+  outage_.begin(fault, 0, now);
+  if (outage_.timeout() == 0s) return;
+  const Duration most = std::min<Duration>(outage_.timeout(), terms_.join.timeout_ms * 1ms);
+  site_.warn(fmt::format("waiting up to {:g} s for a box: {}", seconds(most), describe_faults()));
 }
 
 void Membership::regroup(const Failure& cause, Time now) {
@@ -210,10 +260,11 @@ void Membership::resume(Time now) {
   }
   is_streaming_ = true;
   ++resumptions_;
+  if (std::exchange(has_warned_, false)) site_.warn("all ranks are back, and the job has resumed");
   outage_.end(now);
 }
 
-void Membership::check_patience(Time now) {
+void Membership::follow_outage(Time now) {
   const auto any_is = [this](SessionPhase phase) {
     return std::ranges::any_of(contacts_, [&](const Contact& each) { return each.is(phase); });
   };
@@ -227,33 +278,54 @@ void Membership::check_patience(Time now) {
   };
   const bool hears_no_box = std::ranges::any_of(contacts_, &Contact::is_seated) &&
                             std::ranges::none_of(contacts_, is_heard);
-  if (any_is(SessionPhase::started) || hears_no_box) {
-    outage_.renew_patience();
-  } else {
-    // Joining takes no probes, so this rank's own need not be through to see who is missing.
-    outage_.set_kept_waiting(outage_.has_seen_suspect()
-                                 ? any_is(SessionPhase::gathering)
-                                 : std::ranges::any_of(contacts_, &Contact::is_seated),
-                             now);
-  }
+  // Joining takes no probes, so this rank's own need not be through to see who is missing.
+  const bool is_kept_waiting = outage_.has_seen_suspect()
+                                   ? any_is(SessionPhase::gathering)
+                                   : std::ranges::any_of(contacts_, &Contact::is_seated);
+  const auto answers = [now](const Contact& each) { return each.answers(now); };
+  outage_.advance({std::ranges::any_of(contacts_, answers), is_kept_waiting}, now);
+  if (any_is(SessionPhase::started) || hears_no_box) outage_.renew_patience();
   // In the first join it is the caller's timeout that says how long other ranks may take.
   if (!journal_ && std::ranges::any_of(contacts_, &Contact::is_seated)) outage_.end(now);
+}
 
-  if (now >= outage_.verdict_due()) {
-    const Failure verdict = *outage_.suspicion();
+void Membership::check_patience(Time now) {
+  const bool is_out_of_time = outage_.has_timed_out() || (!journal_ && now >= first_join_ends());
+  if (outage_.has_verdict()) {
+    const Failure verdict = outage_.verdict();
     abort(verdict.status, "gives up: " + verdict.text);
     failure_ = verdict;
-  } else if (now >= outage_.timeout_due() && outage_.timeout() == 0s) {
+  } else if (!is_out_of_time || close_without_box()) {
+    return;
+  } else if (!journal_ && !has_lost_box_ && outage_.is_on()) {
+    fail({Status::unreachable, describe_faults()}, now);
+  } else if (!outage_.has_timed_out()) {
+    abort(Status::timeout, "found no box that started the group in time: " + describe_faults());
+  } else if (outage_.timeout() == 0s) {
     abort(outage_.cause().status, "does not reconnect: " + outage_.cause().text);
     failure_ = outage_.cause();
-  } else if (now >= outage_.timeout_due()) {
+  } else {
     abort(Status::box_lost,
           fmt::format("found no box to go on with in {:g} s (SUMBOX_RECONNECT_TIMEOUT). First: {}. "
                       "Last: {}",
                       seconds(outage_.timeout()), outage_.cause().text, describe_faults()));
-  } else if (!journal_ && now >= first_join_ends()) {
-    abort(Status::timeout, "found no box that started the group in time: " + describe_faults());
   }
+}
+
+// The box may have died between telling one rank and another that the close was settled. No further
+// message could rule that out, and a rank that does lack a result gets an error of its own.
+bool Membership::close_without_box() {
+  if (phase_ != Phase::leaving || !outage_.is_on() || outage_.suspicion() ||
+      journal_->completed() < journal_->posted()) {
+    return false;
+  }
+  site_.warn("closed with all of its results, but without word that the other ranks have theirs: " +
+             outage_.cause().text);
+  for (const Contact& contact : contacts_) {
+    if (Session* session = contact.session()) session->part({Status::box_lost, "has finished"}, {});
+  }
+  phase_ = Phase::closed;
+  return true;
 }
 
 Time Membership::first_join_ends() const {
@@ -299,10 +371,12 @@ void Membership::dial(Time now) {
       wait = is_streaming_ ? kLongestJoinWhileStreaming
                            : std::min(kLongestRejoin, outage_.timeout() / 2);
     }
-    Session::Offer offer{terms_.join, terms_.token, dealer_ ? dealer_->chunk_bytes() : 0,
+    Session::Offer offer{terms_.join, contact.token(), dealer_ ? dealer_->chunk_bytes() : 0,
                          journal_ || outage_.is_on() ? kLaterGreeting : kFirstGreeting};
     offer.join.timeout_ms = std::chrono::ceil<std::chrono::milliseconds>(wait).count();
-    offer.join.stalled = outage_.is_on();
+    offer.join.stalled = outage_.is_on() && (journal_ || has_lost_box_);
+    offer.join.rejoins = journal_.has_value();
+    offer.join.attempt = attempts_++;
     std::unique_ptr<Link> link;
     try {
       link = site_.dial(box);

@@ -39,6 +39,8 @@ class Membership {
   // These two are for after the start.
   Ticket post(const Request& request) { return journal_->post(request); }
   void leave();
+  // For a close that can wait no longer. True if that makes it a success, as at the timeout.
+  bool close_without_box();
   // Fails the group for every rank. The text follows this rank's name: "rank 2 (gpu03) TEXT".
   void abort(Status status, const std::string& text);
 
@@ -63,10 +65,14 @@ class Membership {
   void decide(Time now);
   void follow(Contact& contact, Time now);
   void on_loss(const Session& session, Time now);
+  void weigh_accusation(const Session& session, Time now);
   void on_end(Contact& contact, Time now);
+  bool try_new_token(Contact& contact) const;
+  void wait_for_first_box(const Failure& fault, Time now);
   void regroup(const Failure& cause, Time now);
   void look_for_deal(Time now);
   void resume(Time now);
+  void follow_outage(Time now);
   void check_patience(Time now);
   Time first_join_ends() const;
   void check_leavers();
@@ -95,7 +101,10 @@ class Membership {
   std::vector<Contact*> in_use_;  // by part, once a whole deal has come
   bool is_streaming_ = false;     // over those
   uint64_t resumptions_ = 0;
+  uint64_t attempts_ = 0;
   Outage outage_;
+  bool has_lost_box_ = false;  // in the first join, after it had reached one
+  bool has_warned_ = false;    // of a suspect, in this outage
   Time join_deadline_;
   std::optional<message::Leave> first_to_leave_;
 };

@@ -1,90 +1,84 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
+#include <string>
 
 #include "protocol/messages.hpp"
 
 namespace sumbox {
 
-// Says for how long a rank goes on looking for a box.
+// Says for how long a rank goes on looking for a box, or waiting for another rank.
 //
-// A box that cannot hear a rank does not know whether the rank is dead, or only cut off from that
-// box. So the rank is a suspect, and is found guilty if it keeps the others waiting at a box that
-// they can reach.
+// A box that cannot hear a rank does not know whether the rank is dead, has paused, or is only cut
+// off from that box. So the rank is a suspect, and is given up if it keeps the others waiting at a
+// box that they can reach. That time counts against the rank timeout, and the rest of an outage
+// against the reconnect timeout.
 class Outage {
  public:
-  Outage(Duration timeout, uint32_t ranks)
-      : timeout_(timeout), patience_with_suspect_(1500ms + ranks * 300us) {}
+  // What this rank sees of its boxes.
+  struct View {
+    bool box_answers = false;      // and says, or has just said, that other ranks are missing
+    bool is_kept_waiting = false;  // it is at a box now, and others are behind it
+  };
 
-  bool is_on() const { return since_ != kNever; }
-  bool has_been_on() const { return is_on() || ended_ != Time{}; }
-  Duration timeout() const { return timeout_; }
+  Outage(Duration reconnect_timeout, Duration rank_timeout, uint32_t ranks);
+
+  bool is_on() const { return is_on_; }
+  Duration timeout() const { return reconnect_timeout_; }
   const Failure& cause() const { return cause_; }
   const std::optional<Failure>& suspicion() const { return suspicion_; }
 
   // `position` is the lowest missing chunk. Outages with nothing gained between them count as one,
   // or a box that crashed on every replay would be tried for ever.
-  void begin(Failure cause, uint64_t position, Time now) {
-    if (is_on()) return;
-    const bool has_gained = std::exchange(position_, position) != position;
-    if (has_gained || now - ended_ > kLongCalm) {
-      spent_ = {};
-      was_suspected_ = false;
-    }
-    cause_ = std::move(cause);
-    since_ = now;
-  }
-  void end(Time now) {
-    if (!is_on()) return;
-    spent_ += now - std::exchange(since_, kNever);
-    was_suspected_ |= std::exchange(suspicion_, {}).has_value();
-    renew_patience();
-    ended_ = now;
-  }
+  void begin(Failure cause, uint64_t position, Time now);
+  void end(Time now);
+  // Counts the time since the last call by the view that held until now.
+  void advance(View view, Time now);
 
-  void suspect(const Failure& accusation) {
-    if (!suspicion_) suspicion_ = accusation;
-  }
-  // Whether this rank is at some box and others are behind it. Only such time counts against one.
-  void set_kept_waiting(bool is_waiting, Time now) {
-    if (waiting_since_ != kNever) waited_ += now - waiting_since_;
-    waiting_since_ = is_waiting && suspicion_ ? now : kNever;
+  // True if that is news.
+  bool suspect(const Failure& accusation);
+  // The box has said that it is itself the cause.
+  void blame_box(const Failure& admission) {
+    suspicion_.reset();
+    cause_ = admission;
   }
   // The suspect is alive, so what remains to be seen is whether its probes get through.
   void saw_suspect() { has_seen_suspect_ = suspicion_.has_value(); }
   bool has_seen_suspect() const { return has_seen_suspect_; }
-  void renew_patience() {
-    has_seen_suspect_ = false;
-    waiting_since_ = kNever;
-    waited_ = {};
-  }
+  void renew_patience();
 
-  Time verdict_due() const {
-    if (suspicion_ && was_suspected_) return since_;  // a new start has not helped
-    const Duration patience = has_seen_suspect_ ? kLongestProbing : patience_with_suspect_;
-    return waiting_since_ == kNever ? kNever : waiting_since_ + patience - waited_;
-  }
-  Time timeout_due() const { return is_on() ? since_ + timeout_ - spent_ : kNever; }
+  bool has_timed_out() const { return is_on_ && without_box_ >= reconnect_timeout_; }
+  bool has_verdict() const { return suspicion_ && time_to_verdict() <= 0s; }
+  // These two are for while there is a suspect.
+  Failure verdict() const;
+  std::optional<std::string> warning() const;
+  // When to call advance() at the latest.
+  Time deadline() const;
 
  private:
-  static constexpr Duration kLongCalm = 15s;  // more than any failure takes to show
+  // After a reset the suspect has probably been killed, so it must show itself at once.
+  bool is_urgent() const {
+    return suspicion_->cause == Failure::Cause::rank_reset && !has_seen_suspect_;
+  }
+  Duration time_to_verdict() const;
 
-  static constexpr Duration kLongestProbing = 6s;
+  Duration reconnect_timeout_;
+  Duration rank_timeout_;
+  Duration time_to_rejoin_;
 
-  Duration timeout_;
-  Duration patience_with_suspect_;
+  bool is_on_ = false;
   Failure cause_;
-  Time since_ = kNever;
+  View view_;
+  Time advanced_{};
   Time ended_{};
-  Duration spent_{};
   uint64_t position_ = 0;
+  Duration without_box_{};
+  Duration without_rank_{};
 
   std::optional<Failure> suspicion_;
-  bool was_suspected_ = false;
+  bool was_suspected_ = false;  // and a new start has not helped
   bool has_seen_suspect_ = false;
-  Time waiting_since_ = kNever;
-  Duration waited_{};
+  Duration kept_waiting_{};  // since the last renew_patience()
 };
 
 }  // namespace sumbox

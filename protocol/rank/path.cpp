@@ -15,30 +15,29 @@ constexpr Duration kProbeIntervalWhileDown = 100ms;
 
 Endpoint endpoint_of(const message::PortOffer& port) { return {port.address, port.udp_port}; }
 
-Outgoing seal_for(Endpoint box, const Header& header, const Payload& payload) {
+}  // namespace
+
+Path::Path(const Header& identity, const Sealer& sealer, uint32_t lanes, BufferPool& pool)
+    : identity_(identity), sealer_(sealer), pool_(pool), lanes_(lanes) {}
+
+Outgoing Path::seal_for(Endpoint box, const Header& header, const Payload& payload) const {
   box.port += header.lane;
-  Outgoing datagram = seal(header, Peer{box}, payload);
+  Outgoing datagram = sealer_.seal(header, Peer{box}, payload);
   datagram.lane = header.path;
   return datagram;
 }
 
-void send_padded(Endpoint box, Header header, const Path::Probe& probe, BufferPool& pool,
-                 Outbox& outbox) {
+void Path::send_padded(Endpoint box, Header header, const Probe& probe, Outbox& outbox) const {
   header.type = PacketType::probe;
   header.lane = probe.lane;
   header.flags = probe.flags;
   header.counter = probe.label;
-  Buffer zeros = probe.padding > 0 ? pool.allocate() : Buffer();
+  Buffer zeros = probe.padding > 0 ? pool_.allocate() : Buffer();
   if (outbox.full() || (probe.padding > 0 && !zeros)) return;
   zeros.truncate(probe.padding);
   std::ranges::fill(zeros.bytes(), std::byte{0});
-  outbox.push(seal_for(box, header, Payload(std::move(zeros))));
+  outbox.push(seal_for(box, header, sealer_.authenticate(std::move(zeros))));
 }
-
-}  // namespace
-
-Path::Path(const Header& identity, uint32_t lanes, BufferPool& pool)
-    : identity_(identity), pool_(pool), lanes_(lanes) {}
 
 void Path::aim_at(const message::PortOffer& port) {
   to_ = endpoint_of(port);
@@ -67,11 +66,11 @@ Outgoing Path::seal(const Header& header, const Payload& payload) const {
 void Path::send_probe(const Probe& probe, Outbox& outbox) const {
   Header header = identity_;
   header.sequence = lanes_[probe.lane].token;
-  send_padded(to_, header, probe, pool_, outbox);
+  send_padded(to_, header, probe, outbox);
 }
 
 void Path::send_scout(const message::PortOffer& port, const Probe& probe, Outbox& outbox) const {
-  send_padded(endpoint_of(port), identity_, probe, pool_, outbox);
+  send_padded(endpoint_of(port), identity_, probe, outbox);
 }
 
 void Path::send_note(std::string_view line, Outbox& outbox) const {
@@ -81,7 +80,7 @@ void Path::send_note(std::string_view line, Outbox& outbox) const {
   std::memcpy(bytes.data(), line.data(), line.size());
   Header header = identity_;
   header.type = PacketType::note;
-  outbox.push(seal(header, Payload(std::move(bytes))));
+  outbox.push(seal(header, sealer_.authenticate(std::move(bytes))));
 }
 
 void Path::confirm_lanes(Outbox& outbox) const {

@@ -4,7 +4,7 @@
 
 #include "base/outbox.hpp"
 #include "protocol/messages.hpp"
-#include "protocol/wire.hpp"
+#include "protocol/sealer.hpp"
 
 namespace sumbox {
 
@@ -26,8 +26,8 @@ class Path {
     uint16_t label = label::kPlain;
   };
 
-  // `identity` holds the group, epoch, rank, cookie and path.
-  Path(const Header& identity, uint32_t lanes, BufferPool& pool);
+  // `identity` holds the group, epoch, rank, cookie and path. `sealer` must outlive it.
+  Path(const Header& identity, const Sealer& sealer, uint32_t lanes, BufferPool& pool);
 
   // The box takes the new address over lane by lane, as it does after a NAT has changed it.
   void aim_at(const message::PortOffer& port);
@@ -66,7 +66,11 @@ class Path {
     bool token_is_due = false;
   };
 
+  Outgoing seal_for(Endpoint box, const Header& header, const Payload& payload) const;
+  void send_padded(Endpoint box, Header header, const Probe& probe, Outbox& outbox) const;
+
   Header identity_;
+  const Sealer& sealer_;
   Endpoint to_;  // lane 0
   BufferPool& pool_;
   std::vector<LaneState> lanes_;

@@ -16,6 +16,8 @@ class Prober {
   // After the rails have seen the packet.
   void receive(const Header& header, size_t payload_bytes, Time now);
   void poll(Time now, Outbox& outbox);
+  // The silence so far has another cause than the path, such as a pause of this process.
+  void excuse_silence(Time now) { step_started_ = now; }
   Time deadline() const { return next_round_; }
 
   // When either has a value, probing is over.

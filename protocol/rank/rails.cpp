@@ -23,9 +23,13 @@ double hinted_rate(const Rail& rail) {
 
 }  // namespace
 
-Rails::Rails(const Header& identity, const message::Welcome& welcome, std::vector<HostNic> nics,
-             Host& host)
-    : host_(host), ports_(welcome.ports), multicast_(identity.rank), reported_(nics.size()) {
+Rails::Rails(const Header& identity, const SessionKey& key, const message::Welcome& welcome,
+             std::vector<HostNic> nics, Host& host)
+    : sealer_(key, Sealer::Side::rank),
+      host_(host),
+      ports_(welcome.ports),
+      multicast_(identity.rank),
+      reported_(nics.size()) {
   for (size_t rail = 0; rail < nics.size(); ++rail) {
     rail_of_path_.insert(rail_of_path_.end(), paths_for(nics[rail], nics.size()), rail);
   }
@@ -35,7 +39,7 @@ Rails::Rails(const Header& identity, const message::Welcome& welcome, std::vecto
   Header header = identity;
   for (size_t path = 0; path < rail_of_path_.size(); ++path) {
     header.path = path;
-    paths_.emplace_back(header, welcome.lanes, *pool_);
+    paths_.emplace_back(header, sealer_, welcome.lanes, *pool_);
   }
   std::span<Path> rest = paths_;
   for (size_t rail = 0; rail < nics.size(); ++rail) {
@@ -46,7 +50,6 @@ Rails::Rails(const Header& identity, const message::Welcome& welcome, std::vecto
 }
 
 Verdict Rails::check(const Header& header, Ipv4 from) const {
-  // Whoever else hears the multicast knows the epoch, and must not be able to answer for the box.
   if (std::ranges::find(ports_, from, &message::PortOffer::address) == ports_.end())
     return Verdict::unknown_group;
   const bool is_tally = header.tally < paths_.size() || header.tally == kMulticastTally;

@@ -14,11 +14,12 @@ namespace sumbox {
 class Rails {
  public:
   // `identity` holds the group, epoch, rank and cookie. Every NIC has a route.
-  Rails(const Header& identity, const message::Welcome& welcome, std::vector<HostNic> nics,
-        Host& host);
+  Rails(const Header& identity, const SessionKey& key, const message::Welcome& welcome,
+        std::vector<HostNic> nics, Host& host);
   Rails(const Rails&) = delete;
   Rails& operator=(const Rails&) = delete;
 
+  const Sealer& sealer() const { return sealer_; }
   BufferPool& pool() { return *pool_; }
   std::span<Rail> all() { return rails_; }
   Path& path(uint8_t index) { return paths_[index]; }
@@ -61,6 +62,7 @@ class Rails {
 
   void count_buffers();
 
+  Sealer sealer_;
   Host& host_;
   std::vector<message::PortOffer> ports_;
   std::vector<uint8_t> rail_of_path_;

@@ -3,50 +3,53 @@
 namespace sumbox {
 
 SendWindow::SendWindow(const Shape& shape, size_t paths)
-    : shape_(shape),
-      entries_(shape.window),
-      next_counters_(paths * shape.lanes),
-      resends_(shape.window) {}
+    : shape_(shape), next_counters_(paths * shape.lanes) {}
 
-uint64_t SendWindow::add(const Chunk& chunk, const Payload& payload, uint64_t number,
-                         uint8_t path) {
-  Entry& entry = entries_[shape_.slot_of(next_)];
-  entry.chunk = chunk;
-  entry.payload.bytes = payload.bytes.share();
-  entry.payload.digest = payload.digest;
-  entry.number = number;
-  entry.path = entry.tally = path;
-  entry.counter = next_counters_[path * shape_.lanes + shape_.lane_of(next_)]++;
-  entry.was_resent = false;
-  entry.in_flight = true;
+uint64_t SendWindow::add(const Chunk& chunk, Payload payload, uint64_t number, uint8_t path) {
+  const uint64_t sequence = next();
+  entries_.push({.chunk = chunk,
+                 .payload = std::move(payload),
+                 .number = number,
+                 .path = path,
+                 .tally = path,
+                 .counter = next_counters_[path * shape_.lanes + shape_.lane_of(sequence)]++,
+                 .in_flight = true});
   ++in_flight_;
-  return next_++;
+  return sequence;
 }
 
 SendWindow::Entry* SendWindow::find(uint64_t sequence) {
-  Entry& entry = entries_[shape_.slot_of(sequence)];
-  return sequence >= lowest_missing_ && sequence < next_ && entry.in_flight ? &entry : nullptr;
+  if (sequence < lowest_missing_ || sequence >= next()) return nullptr;
+  Entry& entry = entries_[sequence - lowest_missing_];
+  return entry.in_flight ? &entry : nullptr;
 }
 
 void SendWindow::remove(uint64_t sequence) {
-  Entry& entry = entries_[shape_.slot_of(sequence)];
-  entry.payload.bytes = {};
+  Entry& entry = entries_[sequence - lowest_missing_];
+  entry.payload = {};
   entry.in_flight = false;
   --in_flight_;
-  while (lowest_missing_ < next_ && find(lowest_missing_) == nullptr) ++lowest_missing_;
+  for (; !entries_.empty() && !entries_.front().in_flight; ++lowest_missing_) entries_.pop();
+}
+
+void SendWindow::release_payloads() {
+  for (size_t index = 0; index < entries_.size(); ++index) entries_[index].payload = {};
+}
+
+void SendWindow::shrink_to_fit() {
+  entries_.shrink_to_fit();
+  resends_.shrink_to_fit();
 }
 
 void SendWindow::queue_resend(uint64_t sequence) {
-  const uint32_t slot = shape_.slot_of(sequence);
-  if (find(sequence) != nullptr && !std::exchange(entries_[slot].resend_queued, true)) {
-    resends_.push(slot);
-  }
+  Entry* const entry = find(sequence);
+  if (entry != nullptr && !std::exchange(entry->resend_queued, true)) resends_.push(sequence);
 }
 
 void SendWindow::queue_resends(uint8_t lane, uint8_t tally, uint16_t first_counter,
                                uint64_t count) {
-  for (uint64_t sequence = lowest_missing_; sequence < next_; ++sequence) {
-    const Entry& entry = entries_[shape_.slot_of(sequence)];
+  for (uint64_t sequence = lowest_missing_; sequence < next(); ++sequence) {
+    const Entry& entry = entries_[sequence - lowest_missing_];
     const uint16_t position = entry.counter - first_counter;
     if (position < count && entry.tally == tally && shape_.lane_of(sequence) == lane)
       queue_resend(sequence);
@@ -55,9 +58,11 @@ void SendWindow::queue_resends(uint8_t lane, uint8_t tally, uint16_t first_count
 
 std::optional<uint64_t> SendWindow::next_resend() {
   while (!resends_.empty()) {
-    const uint32_t slot = resends_.pop();
-    entries_[slot].resend_queued = false;
-    if (entries_[slot].in_flight) return sequence_in(slot);
+    const uint64_t sequence = resends_.pop();
+    if (Entry* const entry = find(sequence)) {
+      entry->resend_queued = false;
+      return sequence;
+    }
   }
   return std::nullopt;
 }

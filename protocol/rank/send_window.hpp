@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fifo.hpp"
-#include "protocol/wire.hpp"
+#include "protocol/sealer.hpp"
 
 namespace sumbox {
 
@@ -27,9 +27,7 @@ class SendWindow {
 
   SendWindow(const Shape& shape, size_t paths);
 
-  // The box keeps a result only until its slot has gone round once more.
-  bool has_room() const { return next_ < lowest_missing_ + shape_.window; }
-  uint64_t next() const { return next_; }
+  uint64_t next() const { return lowest_missing_ + entries_.size(); }
   uint64_t lowest_missing() const { return lowest_missing_; }
   uint32_t in_flight() const { return in_flight_; }
   uint16_t next_counter(uint8_t lane, uint8_t path) const {
@@ -37,30 +35,23 @@ class SendWindow {
   }
 
   // Returns the chunk's sequence number.
-  uint64_t add(const Chunk& chunk, const Payload& payload, uint64_t number, uint8_t path);
+  uint64_t add(const Chunk& chunk, Payload payload, uint64_t number, uint8_t path);
   // Null unless that chunk is in flight.
   Entry* find(uint64_t sequence);
   void remove(uint64_t sequence);
-  void release_payloads() {
-    for (Entry& entry : entries_) entry.payload.bytes = {};
-  }
+  void release_payloads();
+  void shrink_to_fit();
 
   void queue_resend(uint64_t sequence);
   void queue_resends(uint8_t lane, uint8_t tally, uint16_t first_counter, uint64_t count);
-  bool has_resends() const { return !resends_.empty(); }
   // The sequence number of a chunk to send again.
   std::optional<uint64_t> next_resend();
 
  private:
-  uint64_t sequence_in(uint32_t slot) const {
-    return lowest_missing_ + shape_.slot_of(slot - lowest_missing_);
-  }
-
   Shape shape_;
-  std::vector<Entry> entries_;  // by slot
+  Fifo<Entry> entries_;  // from the lowest missing on
   std::vector<uint16_t> next_counters_;
-  Fifo<uint32_t> resends_;  // slots
-  uint64_t next_ = 0;
+  Fifo<uint64_t> resends_;
   uint64_t lowest_missing_ = 0;
   uint32_t in_flight_ = 0;
 };

@@ -20,7 +20,8 @@ Session::Session(Offer offer, std::string box, Host& host, Time now)
       box_(std::move(box)),
       host_(host),
       phase_ends_(now + offer_.patience),
-      lifeline_(now) {}
+      lifeline_(now),
+      polled_(now) {}
 
 void Session::receive(const Message& message, Time now) {
   if (has_ended()) return;
@@ -44,7 +45,8 @@ void Session::disconnected(const std::string& error) {
                                     box_)
                       : fmt::format("cannot reach the box at {}: {}: check that sumboxd is "
                                     "running, and that SUMBOX_ADDR is its control.listen",
-                                    box_, error)});
+                                    box_, error),
+        false});
 }
 
 void Session::receive(const Datagram& datagram, Time now) {
@@ -55,7 +57,7 @@ void Session::receive(const Datagram& datagram, Time now) {
 
 Verdict Session::accept(const Datagram& datagram, Time now) {
   Header header;
-  if (const Verdict verdict = unseal(datagram.bytes, header); verdict != Verdict::accepted)
+  if (const Verdict verdict = read_header(datagram.bytes, header); verdict != Verdict::accepted)
     return verdict;
   if (header.group != identity_->group) return Verdict::unknown_group;
   if (header.epoch != identity_->epoch) return Verdict::bad_epoch;
@@ -66,6 +68,7 @@ Verdict Session::accept(const Datagram& datagram, Time now) {
     return verdict;
 
   const auto payload = datagram.bytes.subspan(kHeaderBytes);
+  if (!rails_->sealer().open(header, payload)) return Verdict::bad_checksum;
   rails_->observe(header, payload.size(), datagram.arrived);
   if (prober_) {
     prober_->receive(header, payload.size(), now);
@@ -92,7 +95,7 @@ void Session::on_note(std::span<const std::byte> line, Time now) {
 
 // Notes get lost, so each round says again all that the box needs to know.
 void Session::send_notes(Time now, Outbox& outbox) {
-  rails_->send_note(message::Heartbeat{stream_->journal().completed()}, now, outbox);
+  rails_->send_note(heartbeat(), now, outbox);
   const std::span<Rail> rails = rails_->all();
   rails_->send_note(rails[note_rounds_++ % rails.size()].state(), now, outbox);
   if (phase_ == Phase::leaving)
@@ -101,6 +104,7 @@ void Session::send_notes(Time now, Outbox& outbox) {
 }
 
 void Session::poll(Time now, Outbox& outbox) {
+  excuse_own_pause(now);
   if (!has_ended()) poll_timers(now);
   if (phase_ == Phase::probing) poll_prober(now, outbox);
   if (is_streaming()) poll_stream(now, outbox);
@@ -109,13 +113,21 @@ void Session::poll(Time now, Outbox& outbox) {
   farewell_.reset();
 }
 
+// Heartbeats bring a poll every second, so a longer gap is this process's own doing.
+void Session::excuse_own_pause(Time now) {
+  if (now - std::exchange(polled_, now) < 2 * kHeartbeatInterval) return;
+  if (prober_) prober_->excuse_silence(now);
+  if (stream_) stream_->excuse_silence(now);
+}
+
 void Session::poll_timers(Time now) {
   if (noted_failure_ && now >= noted_failure_->second) return on(noted_failure_->first, now);
   if (now >= phase_ends_) {
     return fail({Status::unreachable,
                  fmt::format("cannot reach the box at {}: nothing came for {:g} s: check that its "
                              "host is up, and that SUMBOX_ADDR is its control.listen",
-                             box_, seconds(offer_.patience))});
+                             box_, seconds(offer_.patience)),
+                 false});
   }
   if (phase_ends_ != kNever) return;
   if (now - lifeline_.heard() >= kSilenceLimit) {
@@ -129,6 +141,8 @@ void Session::poll_timers(Time now) {
 }
 
 void Session::poll_prober(Time now, Outbox& outbox) {
+  // While the control connection is silent too, it is the box or the whole link that has gone.
+  if (lifeline_.has_missed_heartbeat(now)) prober_->excuse_silence(now);
   prober_->poll(now, outbox);
   if (const std::optional<Failure>& failure = prober_->failure()) {
     part(*failure, now);
@@ -159,6 +173,7 @@ void Session::poll_stream(Time now, Outbox& outbox) {
   }
   if (now >= lifeline_.next_notes()) send_notes(now, outbox);
   stream_->poll(now, outbox);
+  if (stream_->is_busy() && !has_said_busy_) send_heartbeat(now);  // for a wider window, at once
   rails_->report_changes(messages_);
 }
 
@@ -173,9 +188,18 @@ Time Session::deadline() const {
   return deadline;
 }
 
+message::Heartbeat Session::heartbeat() const {
+  if (!stream_) return {};
+  return {.completed = stream_->journal().completed(),
+          .acknowledged = stream_->lowest_missing(),
+          .busy = has_said_busy_};
+}
+
 void Session::send_heartbeat(Time now) {
-  reported_ = stream_ ? stream_->journal().completed() : 0;
-  messages_.emplace_back(message::Heartbeat{reported_});
+  has_said_busy_ = stream_ && stream_->take_busy();
+  const message::Heartbeat beat = heartbeat();
+  reported_ = beat.completed;
+  messages_.emplace_back(beat);
   next_heartbeat_ = now + kHeartbeatInterval;
 }
 
@@ -192,7 +216,7 @@ void Session::stream(Journal& journal) {
 void Session::leave() {
   if (phase_ != Phase::streaming) return;
   reported_ = stream_->journal().completed();
-  messages_.emplace_back(message::Heartbeat{reported_});
+  messages_.emplace_back(heartbeat());
   messages_.emplace_back(message::Leave{offer_.join.rank, stream_->journal().posted()});
   phase_ = Phase::leaving;
 }

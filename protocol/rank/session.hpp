@@ -37,7 +37,7 @@ class Session {
   };
 
   struct Datagram {
-    std::span<const std::byte> bytes;
+    std::span<std::byte> bytes;  // a result is decrypted in place
     Ipv4 from;
     Time arrived;  // at the host, which may take long to schedule this rank
   };
@@ -116,13 +116,15 @@ class Session {
   void on(const message::Deal& deal, Time now);
   void on(const message::Replay& replay, Time now);
   void on(const message::Heartbeat& beat, Time /*now*/) { is_gathered_ |= beat.gathered; }
+  void on(const message::Window& news, Time now);
   void on(const message::Drain& drain, Time /*now*/) { is_draining_ = drain.on; }
   void on(const message::Leave& leave, Time now);
   void on(const message::Closed& closed, Time now);
   void on(const message::Move& move, Time now);
   void on(const Failure& failure, Time now);
   void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
-  void open_rails(const message::Welcome& welcome, Time now);
+  std::optional<SessionKey> key_in(const message::Welcome& welcome) const;
+  void open_rails(const message::Welcome& welcome, const SessionKey& key, Time now);
   void dispatch(const Message& message, Time now);
   void violation();
 
@@ -132,6 +134,8 @@ class Session {
   void poll_timers(Time now);
   void poll_prober(Time now, Outbox& outbox);
   void poll_stream(Time now, Outbox& outbox);
+  void excuse_own_pause(Time now);
+  message::Heartbeat heartbeat() const;
   void send_heartbeat(Time now);
   void say_farewell(Failure reason);
   void fail(Failure failure);
@@ -149,10 +153,13 @@ class Session {
   std::optional<std::pair<Failure, Time>> noted_failure_;
   size_t note_rounds_ = 0;
   Time next_heartbeat_ = kNever;
+  Time polled_;
+  bool has_said_busy_ = false;  // in its latest heartbeat
   bool is_gathered_ = false;
   bool is_draining_ = false;
   bool was_cut_off_ = false;
 
+  std::string challenge_;
   std::optional<Header> identity_;
   Shape shape_;  // until the start, the chunk size is what this rank can do
   std::optional<Rails> rails_;

@@ -29,7 +29,8 @@ void Session::on(const message::Challenge& challenge, Time now) {
     return fail({Status::refused, "the box at " + box_ + " " + advise_upgrade(box, kVersions)});
   message::Join& join = offer_.join;
   join.version = *version;
-  if (!offer_.token.empty()) join.proof = prove_token(offer_.token, challenge.nonce, join.tenant);
+  challenge_ = challenge.nonce;
+  if (!offer_.token.empty()) join.proof = prove_join(offer_.token, challenge_, join);
   messages_.emplace_back(join);
   phase_ = Phase::joining;
   phase_ends_ = kNever;
@@ -44,6 +45,15 @@ void Session::on(const message::Welcome& welcome, Time now) {
   for (const message::PortOffer& port : welcome.ports) {
     if (port.mtu < kMinMtu || port.mtu > kMaxMtu) return violation();
   }
+  const std::optional<SessionKey> key = key_in(welcome);
+  if (!key) {
+    return say_farewell(
+        {Status::refused,
+         fmt::format("has a token that the box at {} does not show that it knows: give the box's "
+                     "tenant that token, or unset SUMBOX_TOKEN and SUMBOX_TOKEN_FILE",
+                     box_),
+         false});
+  }
   Header& identity = identity_.emplace();
   identity.group = welcome.group;
   identity.rank = offer_.join.rank;
@@ -51,13 +61,23 @@ void Session::on(const message::Welcome& welcome, Time now) {
   identity.cookie = welcome.cookie;
   shape_.lanes = welcome.lanes;
   try {
-    open_rails(welcome, now);
+    open_rails(welcome, *key, now);
   } catch (const std::exception& error) {  // the group may be doing well on other boxes
     part({Status::system, fmt::format("failed: {}", error.what())}, now);
   }
 }
 
-void Session::open_rails(const message::Welcome& welcome, Time now) {
+// Any host could claim to be a box that needs no token. Only one on loopback is believed.
+std::optional<SessionKey> Session::key_in(const message::Welcome& welcome) const {
+  if (auto key = unwrap_key(welcome.key, offer_.token, challenge_, offer_.join)) return key;
+  const auto is_loopback = [](const message::PortOffer& port) {
+    return port.address.value >> 24 == 127;
+  };
+  if (!std::ranges::all_of(welcome.ports, is_loopback)) return std::nullopt;
+  return unwrap_key(welcome.key, "", challenge_, offer_.join);
+}
+
+void Session::open_rails(const message::Welcome& welcome, const SessionKey& key, Time now) {
   std::vector<HostNic> nics = host_.nics(welcome.ports);
   if (nics.empty()) {
     return part({Status::unreachable,
@@ -66,7 +86,7 @@ void Session::open_rails(const message::Welcome& welcome, Time now) {
                              to_string(welcome.ports.front().address))},
                 now);
   }
-  rails_.emplace(*identity_, welcome, std::move(nics), host_);
+  rails_.emplace(*identity_, key, welcome, std::move(nics), host_);
   prober_.emplace(offer_.join.rank, *rails_, host_, now);
   phase_ = Phase::probing;
 }
@@ -94,6 +114,11 @@ void Session::on(const message::Replay& replay, Time /*now*/) {
   replay_from_ = replay.from;
 }
 
+void Session::on(const message::Window& news, Time /*now*/) {
+  // Before its stream begins it can miss nothing that the first result will not tell it.
+  if (is_streaming()) stream_->on_window(news);
+}
+
 void Session::on(const message::Leave& leave, Time /*now*/) {
   if (!replay_from_ || leave.rank >= shape_.ranks) return violation();
   if (first_to_leave_ && (first_to_leave_->settled || leave.posted > first_to_leave_->posted))
@@ -116,9 +141,10 @@ void Session::on(const message::Closed& /*closed*/, Time /*now*/) {
 void Session::on(const Failure& failure, Time /*now*/) {
   // The box repeats a farewell to all, but another rank's may have come first, and say more.
   const bool says_more =
-      failure.final || (failure.status == Status::rank_lost && failure_.status == Status::box_lost);
+      failure.final || failure.cause == Failure::Cause::box_starved ||
+      (failure.status == Status::rank_lost && failure_.status == Status::box_lost);
   if (phase_ != Phase::parting || says_more)
-    failure_ = {failure.status, printable(failure.text), failure.final};
+    failure_ = {failure.status, printable(failure.text), failure.final, failure.cause};
   phase_ = Phase::failed;
 }
 
@@ -127,7 +153,7 @@ void Session::violation() {
         fmt::format("the box at {} broke the protocol: check that it and libsumbox are of the same "
                     "release",
                     box_),
-        false});
+        !is_welcomed()});
 }
 
 }  // namespace sumbox

@@ -14,7 +14,7 @@ Stream::Stream(const Shape& shape, uint32_t rank, const message::Start& start, R
       window_(shape, rails.path_count()),
       spacer_(shape, rank, Duration(start.spacing_ns)),
       timer_(rank),
-      limits_(std::min(shape.lanes, shape.window / shape.run), start.limit),
+      limits_(shape.lanes, start.limit),
       gaps_(limits_.size() * (rails.path_count() + 1)) {
   timer_.expect(Duration(start.spacing_ns));
 }
@@ -98,13 +98,26 @@ void Stream::on_answer(const Header& header, std::span<const std::byte> payload,
 void Stream::adopt_pace(const Header& header) {
   const Duration spacing(header.timing.spacing_ns);
   limits_[header.lane] = header.limit;
+  set_window(header.window);
   round_trip_ = header.timing.round_trip.get();
   spacer_.set_spacing(spacing);
   timer_.expect(round_trip_ + spacing);
 }
 
+void Stream::set_window(uint32_t size) {
+  window_size_ = std::clamp(size, Shape::kMinWindow, shape_.window);
+}
+
+void Stream::on_window(const message::Window& news) {
+  set_window(news.window);
+  // Not while the group is busy, which would only have to grow these again.
+  if (window_size_ > Shape::kMinWindow) return;
+  window_.shrink_to_fit();
+  journal_.forget(news.completed);
+}
+
 uint32_t Stream::limit() const {
-  uint32_t limit = shape_.max_in_flight();
+  uint32_t limit = Shape::max_in_flight(window_size_);
   limit = std::min(limit, rails_.max_in_flight());
   for (const uint16_t of_lane : limits_) limit = std::min<uint32_t>(limit, of_lane);
   // Whatever the box says, a group that may send nothing would never hear that it may again.
@@ -131,6 +144,10 @@ void Stream::poll(Time now, Outbox& outbox) {
   for (bool is_first = true; !outbox.full() && send_next_chunk(is_first, now, outbox);
        is_first = false) {
     ++counts_.sent;
+  }
+  if (busy_at_ != window_.next() && window_.in_flight() + (journal_.has_unsent() ? 1 : 0) > 1) {
+    busy_at_ = window_.next();
+    is_busy_ = true;
   }
 }
 
@@ -196,7 +213,8 @@ void Stream::query(uint64_t sequence, Time now, Outbox& outbox) {
 }
 
 bool Stream::send_next_chunk(bool starts_burst, Time now, Outbox& outbox) {
-  const bool may_send = window_.has_room() && window_.in_flight() < limit();
+  const bool may_send =
+      window_.next() < window_.lowest_missing() + window_size_ && window_.in_flight() < limit();
   const Journal::Entry* const next = may_send ? journal_.peek(part_) : nullptr;
   if (next == nullptr) {
     spacer_.pause();
@@ -208,7 +226,8 @@ bool Stream::send_next_chunk(bool starts_burst, Time now, Outbox& outbox) {
   // if this copy were lost, only this rank's asking would show that.
   if (window_.in_flight() == 0) timer_.restart(now);
   const uint64_t sequence =
-      window_.add(next->chunk, next->payload, journal_.pop(part_), pick_path(starts_burst));
+      window_.add(next->chunk, rails_.sealer().authenticate(next->payload.share()),
+                  journal_.pop(part_), pick_path(starts_burst));
   spacer_.sent(next->paced_bytes, now);
   send(sequence, 0, now, outbox);
   return true;
@@ -230,6 +249,7 @@ void Stream::send(uint64_t sequence, uint8_t flags, Time now, Outbox& outbox) {
       rails_.header(PacketType::contribution, entry.path, shape_.lane_of(sequence), now);
   header.flags |= flags;
   header.sequence = sequence;
+  header.window = sequence - window_.lowest_missing();
   header.chunk = entry.chunk;
   header.tally = entry.tally;
   header.counter = entry.counter;

@@ -32,6 +32,16 @@ class Stream {
   // Its last call: the journal needs its buffers for the boxes that go on.
   void stop() { window_.release_payloads(); }
 
+  // The box also says this over the control connection, since an idle group gets no packets.
+  void on_window(const message::Window& news);
+  // The silence so far has another cause than the path, such as a pause of this process.
+  void excuse_silence(Time now) { timer_.excuse(now); }
+
+  uint64_t lowest_missing() const { return window_.lowest_missing(); }
+  // Whether it has had more than one chunk to send at a time, since the last take_busy().
+  bool is_busy() const { return is_busy_; }
+  bool take_busy() { return std::exchange(is_busy_, false); }
+
   const Journal& journal() const { return journal_; }
   // The box has not been heard to make progress, nor to wait for anyone else.
   bool is_cut_off(Time now) const { return window_.in_flight() > 0 && timer_.has_given_up(now); }
@@ -48,6 +58,7 @@ class Stream {
                          Time now);
   void on_answer(const Header& header, std::span<const std::byte> payload, Time now);
   void adopt_pace(const Header& header);
+  void set_window(uint32_t size);
   GapTracker& gaps_for(const Header& header);
 
   void send_repairs(Time now, Outbox& outbox);
@@ -63,6 +74,9 @@ class Stream {
   Journal& journal_;
   size_t part_;
   SendWindow window_;
+  uint32_t window_size_ = Shape::kMinWindow;  // as the box last gave it
+  bool is_busy_ = false;
+  uint64_t busy_at_ = 0;  // the next chunk then: waiting for a late rank is not being busy
   Spacer spacer_;
   QueryTimer timer_;
   std::vector<uint16_t> limits_;  // by lane

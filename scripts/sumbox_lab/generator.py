@@ -68,7 +68,7 @@ class Feed:
         command += [program("benchmark_generator"), _socket(host), box_port, load.groups]
         command += [load.ranks, load.chunk_bytes, load.sweep, int(load.rewrites)]
         self._generator = host.start([*command, int(load.multicast)], piped=True)
-        self._slots: int = self._answer()["slots"]
+        self._answer()
         self._order(str(WARM_UP_MILLISECONDS))
 
     def sample(self, seconds: float) -> Speed:
@@ -128,7 +128,7 @@ class BoxFeed(Feed):
     def finish(self) -> Memory:
         """Fills every window and ends. Raises if the box has dropped or kept anything."""
         assert self._generator.stdin
-        self._order("fill")
+        slots = self._order("fill")["slots"]
         full = self.box.report("status")
         grown = memory_bytes(self.receiver.pid, "VmHWM") - self._idle_bytes
         self._order("1")  # which sends the last rank's part, and checks those results too
@@ -141,7 +141,7 @@ class BoxFeed(Feed):
         self.box.wait_until_idle()
         self.box.stop()
         return Memory(
-            predicted=(self.load.ranks + 2) * self._slots * self._buffer_bytes,
+            predicted=(self.load.ranks + 2) * slots * self._buffer_bytes,
             reserved=full["memory_reserved_bytes"],
             held=full["buffers_held"] * self._buffer_bytes,
             grown=grown,

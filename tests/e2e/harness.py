@@ -62,7 +62,7 @@ class Lab:
     def configure(self, site=None, port=None, tenants=None, **sections):
         """A box that has not started. `port` and `sections` add keys to its topology."""
         box = Box(site or self.site())
-        box.topology["dataplane"]["memory"] = "64MiB"
+        box.topology["dataplane"]["memory"] = "16MiB"  # for windows that a test soon goes round
         box.topology["reduce"]["engine"] = "cpu"
         box.topology["tenants"] = tenants or box.topology["tenants"]
         for entry in box.topology["ports"]:

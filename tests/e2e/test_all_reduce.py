@@ -18,7 +18,7 @@ def every_type_and_op(info):
 
 
 @pytest.mark.parametrize("loss", [0, 0.01])
-@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
+@pytest.mark.parametrize("ranks", [2, 3, 8])
 @pytest.mark.parametrize("driver", ["af_packet", "socket"])
 def test_every_type_op_and_size(lab, driver, ranks, loss):
     network = lab.network(driver, ranks)

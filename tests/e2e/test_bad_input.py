@@ -126,16 +126,24 @@ def test_sumboxctl_without_a_box(lab, tmp_path):
 
 
 def test_an_unreachable_box(lab):
-    box = lab.configure(lab.site(workers=1))
-    [member] = lab.team(box)
+    box = lab.configure(lab.site(workers=2))
+    member = lab.team(box)[0]
     member.send("join", timeout_ms=500)
     failure = member.failure()
     assert failure.status == "unreachable"
     assert box.site.listen in failure.message
     assert "SUMBOX_ADDR" in failure.message or "sumboxd" in failure.message
 
-    [bench] = box.start_bench("job", "--timeout 1")
-    assert box.site.listen in complaint(bench)
+    for bench in box.start_bench("job", "--timeout 1"):
+        assert bench.wait(20) == 1
+        waiting, error = bench.error_output().splitlines()
+        assert "waiting up to 1 s for a box" in waiting
+        assert box.site.listen in error
+
+
+def test_the_bench_refuses_one_rank(lab):
+    [bench] = lab.configure(lab.site(workers=1)).start_bench("job", "")
+    assert "two ranks" in complaint(bench)
 
 
 @pytest.mark.parametrize(
@@ -145,12 +153,12 @@ def test_an_unreachable_box(lab):
         ({"SUMBOX_TENANT": "nobody"}, "refused", "tenant"),
         ({"SUMBOX_ADDR": "127.0.0.1:99999"}, "invalid", "127.0.0.1:99999"),
         ({"SUMBOX_IFNAME": "absent0"}, "invalid", "absent0"),
-        ({"RANK": "1"}, "invalid", "rank"),
+        ({"RANK": "2"}, "invalid", "rank"),
         ({"WORLD_SIZE": "many"}, "invalid", "WORLD_SIZE"),
     ],
 )
 def test_a_wrong_worker_setting(lab, env, status, word):
-    [member] = lab.team(lab.box(lab.site(workers=1)), **env)
+    member = lab.team(lab.box(), **env | {"WORLD_SIZE": env.get("WORLD_SIZE", "2")})[0]
     member.send("join", timeout_ms=5000)
     failure = member.failure()
     assert failure.status == status

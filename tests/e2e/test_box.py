@@ -106,25 +106,26 @@ def test_sumboxctl_reports_a_job_in_json(lab):
     team, info = lab.joined(box, "resnet")
     team.check([Case(100 * per_chunk(info))])
 
-    job = job_report(box, "resnet", lambda job: job["chunks"] == 100)
+    job = job_report(box, "resnet", lambda job: (job["chunks"], job["window"]) == (100, 4))
     assert (job["tenant"], job["state"], job["size"], job["late_ranks"]) == (
         "lab",
         "running",
         3,
         [],
     )
-    assert (job["chunk_bytes"], job["window"]) == (info["chunk_bytes"], info["window"])
+    assert job["chunk_bytes"] == info["chunk_bytes"]
     assert [(rank["rank"], rank["host"], rank["pid"], rank["port"]) for rank in job["ranks"]] == [
         (member.rank, member.host.name, member.process.pid, "p0") for member in team
     ]
 
+    job = job_report(box, "resnet", lambda job: job["memory_bytes"] < 200_000)  # it is idle
     status = json.loads(box.control("status", "--json"))
     assert status["version"] == 1
     status = status["status"]
     assert (status["groups"], status["connections"], status["engine"][:3]) == (1, 3, "cpu")
     assert status["listen"] == box.site.listen
-    assert 0 <= (64 << 20) - status["memory_bytes"] < 10_000  # it is a whole number of buffers
-    assert 0 < status["memory_reserved_bytes"] == job["memory_bytes"] <= 64 << 20
+    assert 0 <= (16 << 20) - status["memory_bytes"] < 10_000  # it is a whole number of buffers
+    assert 0 < status["memory_reserved_bytes"] == job["memory_bytes"] <= 16 << 20
 
     [port] = box.report("ports")
     assert (port["name"], port["driver"], port["link_up"], port["ranks"]) == (

@@ -11,7 +11,7 @@ from sumbox_lab.library import KINDS
 from team import Batch, Team
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 5])
+@pytest.mark.parametrize("ranks", [2, 5])
 @pytest.mark.parametrize("driver", ["af_packet", "socket"])
 def test_every_kind_under_loss(lab, driver, ranks):
     network = lab.network(driver, ranks)

@@ -78,7 +78,7 @@ def test_a_box_comes_back_with_less_memory_and_another_lane(lab):
     team, _ = lab.joined(box)
     with mid_collective(team):
         box.kill()
-        box.topology["dataplane"] |= {"memory": "8MiB", "cores": [0, 1]}
+        box.topology["dataplane"] |= {"memory": "2MiB", "cores": [0, 1]}
         box.start()
     close_cleanly(team, box)
 

@@ -85,11 +85,11 @@ def test_a_killed_rank_is_named_within_2_seconds(lab, where):
             assert failure.time - killed < 2
 
 
-def test_a_cut_off_rank_is_named_within_10_seconds(lab):
+def test_with_no_rank_timeout_a_cut_off_rank_is_named_within_10_seconds(lab):
     network = lab.network(rate=200_000_000)
     box = roomy_box(lab, network.site)
     with bystander(lab, box, box.site.workers[:2]):
-        team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="3")
+        team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="3", SUMBOX_RANK_TIMEOUT="0")
         team.send("stream", 0)
         wait_for_progress(box, "job")
         cut = time.monotonic()
@@ -104,7 +104,7 @@ def test_a_cut_off_rank_is_named_within_10_seconds(lab):
 def test_a_rank_whose_data_alone_is_blocked_does_not_hang_the_group(lab):
     network = lab.network(rate=200_000_000)
     box = lab.box(network.site)
-    team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="2")
+    team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="2", SUMBOX_RANK_TIMEOUT="0")
     team.send("stream", 0)
     wait_for_progress(box, "job")
     faults.Rule(network, "ip saddr 198.18.0.3 meta l4proto udp", "drop")

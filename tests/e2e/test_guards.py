@@ -97,10 +97,11 @@ def test_max_memory_bounds_what_a_tenant_reserves(lab):
     team, info = lab.joined(box)
     team.check(assortment(info, chunks=500))
     assert 0 < box.report("status")["memory_reserved_bytes"] <= 4 << 20
+    assert info["window"] == 64
 
 
 def test_a_full_box_refuses_a_group_and_keeps_the_others(lab):
-    box = lab.box(lab.site(workers=1), dataplane={"memory": "2MiB"})
+    box = lab.box(lab.site(workers=2), dataplane={"memory": "2MiB"})
     team, info = lab.joined(box)
     team[0].send("join", key="huge", rank=0, size=1024)
     failure = team[0].failure()

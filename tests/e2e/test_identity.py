@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import HERE, sanitizer_environment
-from sumbox_lab.box import finish_ranks, rank_environment
+from sumbox_lab.box import finish_ranks, new_tenant, rank_environment
 from sumbox_lab.build import program
 from sumbox_lab.contenders import mpirun
 from sumbox_lab.host import wait_until
@@ -216,6 +216,28 @@ def test_an_unnamed_job_is_named_for_its_owner_and_killed_alone(lab, env, title)
     box.control("job", "kill", name)
     assert [rank.wait(20) for rank in ours] == [1, 1]
     assert [start(box, 1, 100, other).finish(), theirs.finish()] == ["200\n"] * 2
+
+
+def test_an_owner_can_ask_why_about_a_job_that_it_did_not_name(lab):
+    def ask(*job):
+        command = [program("sumbox-why"), "--seconds", "0.2", *job]
+        asker = box.site.workers[0].start(command, box.environment(""))
+        return asker.wait(30), asker.log()
+
+    box = lab.box(tenants=[new_tenant("lab"), new_tenant("rival")])
+    ranks = [start(box, 0, 1, box.environment("secret", tenant=1)), start(box, 0, 1, MASTER)]
+    wait_until(lambda: joins(box) == 2, "a job of each tenant")
+    status, answer = ask()
+    assert (status, "rank 1" in answer) == (0, True), answer
+
+    ranks.append(start(box, 0, 1, STEP))
+    wait_until(lambda: joins(box) == 3, "a second job")
+    status, answer = ask()
+    names = answer.strip().partition("has several jobs; give one of: ")[2].split(", ")
+    assert (status, len(names), "secret" in answer) == (1, 2, False), answer
+    assert [ask(name)[0] for name in names] == [0, 0]
+    for rank in ranks:
+        rank.destroy()
 
 
 def test_the_sites_file_names_a_job_as_people_write_it(lab, tmp_path):

@@ -1,7 +1,6 @@
 """libsumbox_mpi.so carries an unchanged program's MPI_Allreduce. The program checks the results."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -17,8 +16,8 @@ LIBRARY = build.BUILD / "lib/libsumbox_mpi.so"
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    if not LIBRARY.exists() or not shutil.which("mpirun"):
-        pytest.skip("this build has no MPI")
+    if build.option("SUMBOX_MPI") == "OFF":
+        pytest.skip("this build leaves MPI out")
     if build.option("SUMBOX_SANITIZE") == "thread":
         pytest.skip("MPI is not built with the thread sanitizer")
     path = tmp_path_factory.mktemp("mpi") / "program"
@@ -147,3 +146,15 @@ def test_each_run_has_one_name_of_its_own_or_the_sites(lab, program, tmp_path):
     (file := tmp_path / "worker.conf").write_text("SUMBOX_JOB=nightly\n")
     launch(box, program, "sum", 1, SUMBOX_JOB="", SUMBOX_CONFIG=str(file)).finish()
     assert set(jobs_in_log(box)) - names == {"nightly"}
+
+
+def test_a_program_waits_for_a_box_that_is_starting(lab, program):
+    box = start_box(lab)
+    box.stop()
+    impatient = launch(box, program, "sum", 1, SUMBOX_RECONNECT_TIMEOUT="3")
+    patient = launch(box, program, "sum", 1)
+    patient.wait_for_log("waiting up to")
+    assert impatient.wait(60) != 0
+    assert "cannot join the box" in impatient.error_output()
+    box.start()
+    patient.finish()

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from sumbox_lab.build import program
+from sumbox_lab.host import wait_until
 
 
 def run_plan(flags):
@@ -66,8 +67,16 @@ def test_a_bad_cluster_gets_one_line(flags, status, hint):
 
 @pytest.mark.parametrize("mebibytes_short", [0, 1])
 def test_the_memory_is_just_what_a_real_box_needs_for_that_window(lab, mebibytes_short):
-    found = plan("--servers 4 --jobs 2 --link 10gbit --mtu 1500")
+    found = plan("--servers 4 --jobs 2 --link 1gbit --mtu 1500")
     memory = found["memory_bytes"] - (mebibytes_short << 20)
     box = lab.box(lab.site(workers=2), port={"mtu": 1500}, dataplane={"memory": memory})
-    narrowest = min(lab.joined(box, job)[1]["window"] for job in "ab")
-    assert narrowest == found["window"] >> mebibytes_short
+    assert found["cores"] == 1  # as this box has
+    teams = [lab.joined(box, job)[0] for job in "ab"]
+    for team in teams:
+        team.send("stream", 0.05)
+
+    def have_their_shares():
+        windows = {job["window"] for job in box.report("jobs")}
+        return len(windows) == 1 and windows.pop() == found["window"] * (8 - mebibytes_short) // 8
+
+    wait_until(have_their_shares, "both jobs to have the window that the memory allows")

@@ -57,6 +57,21 @@ def test_100_idle_groups_take_little_more_than_their_sockets(lab, local_first):
     wait_for_growth_below(rank, bytes_before, 100 * MOST_BYTES_WHEN_IDLE)
 
 
+@without_sanitizer
+def test_groups_that_go_idle_give_back_the_memory_of_a_large_sum(lab):
+    team, keys = pair(lab), "abcde"
+    team.join()
+    team.check([Case(1)])
+    before = resident_bytes(team[0])
+    for key in keys:
+        team.join(key=key)
+    for _ in range(2):
+        for key in keys:
+            team.check([LARGE], key)
+        team.call("nothing")  # so that the ranks let go of the last order's tensor
+        wait_for_growth_below(team[0], before, len(keys) * 512 * KIB)
+
+
 def test_an_idle_local_first_group_gives_back_its_shared_memory(lab):
     team = pair(lab)
     team.join(local_first=1)

@@ -2,12 +2,10 @@
 
 import json
 import re
-import shutil
 import subprocess
 from itertools import pairwise
 
 import numpy as np
-import pytest
 
 import oracle
 from cases import ELEMENTS, Case, per_chunk
@@ -15,8 +13,6 @@ from sumbox_lab import faults
 from sumbox_lab.build import ROOT
 from sumbox_lab.host import wait_until
 from sumbox_lab.library import KINDS, OPS, TYPES
-
-pytestmark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 
 PROTOCOL = (ROOT / "docs/protocol.md").read_text()
 DISSECTOR = ROOT / "packaging/wireshark/sumbox.lua"
@@ -99,21 +95,22 @@ def test_a_job_s_packets_read_as_what_it_sent_and_got(lab):
     assert all(p["sender"] == ("rank" if p["source"] == "198.18.0.2" else "box") for p in packets)
 
     for sequence, case in enumerate(cases):
-        (request, before), after = case.prepare(2)[1]
-        sides = [(CONTRIBUTION, case.type, before, request["input"])]
-        sides += [(RESULT, case.output_type or case.type, after, request["output"])]
-        for number, element, memory, at in sides:
-            packet = of_type(packets, number, sequence=sequence)[0]
+        (request, memory), _ = case.prepare(2)[1]
+        sent, result = (of_type(packets, n, sequence=sequence)[0] for n in (CONTRIBUTION, RESULT))
+        for packet in (sent, result):
             assert (KINDS[packet["kind"]], OPS[packet["op"]]) == (case.kind, case.op)
-            assert TYPES[packet["input" if number == CONTRIBUTION else "output"]] == element
+            assert TYPES[packet["input"]] == case.type
+            assert TYPES[packet["output"]] == (case.output_type or case.type)
             assert (packet["count"], packet["root"]) == (case.count, case.root)
             assert case.divisor in (None, packet["divisor"])
-            sent = np.frombuffer(memory, oracle.storage(element), min(case.count, 8), at)
-            if element in oracle.FLOATS:
-                shown = oracle.narrow(np.array([float(text) for text in packet["value"]]), element)
-                np.testing.assert_equal(oracle.widen(shown, element), oracle.widen(sent, element))
-            else:
-                assert [int(text) for text in packet["value"]] == sent.tolist()
+        assert result["value"] == []  # it is encrypted
+        element = case.type
+        given = np.frombuffer(memory, oracle.storage(element), min(case.count, 8), request["input"])
+        if element in oracle.FLOATS:
+            shown = oracle.narrow(np.array([float(text) for text in sent["value"]]), element)
+            np.testing.assert_equal(oracle.widen(shown, element), oracle.widen(given, element))
+        else:
+            assert [int(text) for text in sent["value"]] == given.tolist()
 
     # The long one left in batches, which are one frame each.
     pieces = of_type(packets, CONTRIBUTION, count=cases[-1].count, rank=1)

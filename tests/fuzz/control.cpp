@@ -10,17 +10,20 @@
 namespace sumbox {
 namespace {
 
+constexpr SessionKey kFuzzKey{{1, 2}, {3, 4}, {5, 6}};
+
 // Confirms every probe, so that the session gets as far as a start.
 void confirm_probes(Session& session, Time now) {
+  static const Sealer box(kFuzzKey, Sealer::Side::box);
   for (int round = 0; round < 6; ++round) {
     Outbox outbox(64);
     session.poll(now, outbox);
     for (Outgoing& probe : outbox.pending()) {
       Header header;
-      unseal(sim::flatten(probe), header);
+      read_header(sim::flatten(probe), header);
       header.type = PacketType::probe_reply;
       header.flags = flag::kConfirmed;
-      const auto reply = sim::flatten(seal(header, {}, Payload(std::move(probe.payload))));
+      auto reply = sim::flatten(box.seal(header, {}, box.authenticate(std::move(probe.payload))));
       session.receive({reply, probe.to.endpoint.address, now}, now);
     }
   }
@@ -45,25 +48,33 @@ void fuzz_lines(std::string_view text) {
   Session session({.join = {.size = 2}, .token = "token", .patience = 1h}, "box", host, now);
   std::array<ConnectionId, 4> connections{};
   ConnectionId last_id = 0;
+  std::string nonce;
 
   while (!text.empty()) {
     const auto step = static_cast<uint8_t>(text[0]);
     const std::string_view line = text.substr(1, text.find('\n', 1) - 1);
     text.remove_prefix(std::min(line.size() + 2, text.size()));
-    const std::optional<Message> message = decode(line);
+    std::optional<Message> message = decode(line);
     ensure(!message || decode(encode(*message)) == message, "a message survives a round trip");
 
     ConnectionId& id = connections[step % 4];
-    if ((step & 4) != 0) controller.disconnected(std::exchange(id, 0));
+    if ((step & 4) != 0) controller.disconnected(std::exchange(id, 0), (step & 8) != 0);
     if (id == 0) controller.connected(id = ++last_id, {}, now);
     if ((step & 8) != 0) {
       controller.receive(Note{1, 0, std::string(line)});
     } else {
       controller.receive(id, message, now);
     }
-    controller.tick(now += (step >> 6) * 2s, [](GroupId) { return Traffic(); });
+    // The highest step is long enough to look like a pause of the box.
+    controller.tick(now += (step >> 6) * 900ms, [](GroupId) { return Traffic(); });
     retire_ended_groups(controller);
     answer_admin_request(line, [&] { return controller.report(now, no_usage); });
+    // No fuzzer would hit on a key that unwraps.
+    if (const auto* challenge = std::get_if<message::Challenge>(message ? &*message : nullptr))
+      nonce = challenge->nonce;
+    if (auto* welcome = std::get_if<message::Welcome>(message ? &*message : nullptr);
+        welcome && welcome->key.empty())
+      welcome->key = wrap_key(kFuzzKey, "token", nonce, {.size = 2});
     if (message) session.receive(*message, now);
     confirm_probes(session, now);
   }

@@ -1,5 +1,6 @@
-// Feeds packets to a lane and to a rank's stream. Most are well-formed ones with a few bytes
-// changed and the checksum made right again, since random bytes would never get past it.
+// Feeds packets to a lane, to a rank's stream and to a sealer. For the first two, most are
+// well-formed ones with a few bytes changed and then sealed, since random bytes would never get
+// past the check.
 #include "protocol/rank/stream.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/fuzz/plain_host.hpp"
@@ -12,6 +13,7 @@ Header tampered_header(FuzzInput& input) {
   const uint8_t choice = input.byte();
   Header header =
       bare_header(static_cast<PacketType>(choice & 15), choice >> 4 & 1, input.byte() % 32);
+  header.window = input.byte() % 8;
   for (int changes = choice >> 5; changes > 0; --changes) {
     const size_t place = input.byte() % kHeaderBytes;
     reinterpret_cast<uint8_t*>(&header)[place] = input.byte();
@@ -26,18 +28,28 @@ std::vector<std::byte> some_payload(FuzzInput& input) {
 
 void fuzz_lane(FuzzInput& input) {
   BareLane lane(input.byte() % 2 == 0 ? Rate::unlimited() : Rate{10'000'000});
+  uint32_t current = kBareShape.window;
+  uint64_t promised = buffers_for(2, kBareShape.window);
   while (!input.empty()) {
     const uint8_t step = input.byte();
     lane.now += (step >> 3) * 100us;
     if (step % 8 == 0) {
       lane.send({peer_of(0), lane.pool.copy_of(input.bytes(input.byte()))});
+    } else if (step % 8 == 2) {
+      const uint8_t choice = input.byte();
+      const uint32_t window = Shape::kMinWindow + choice % 5;
+      lane.dataplane.apply(plan::SetWindow{3, window, input.byte() % 32U, choice >= 128});
+      lane.advance();
+      // As Lending works it out, for a narrower window and for a wider one.
+      const uint64_t needed = buffers_for(2, window) + lane.dataplane.traffic(3).overdraft.value();
+      promised = window > std::exchange(current, window) ? needed : std::min(promised, needed);
     } else {
       const Header header = tampered_header(input);
       lane.send(
           forge(lane.pool, header, peer_of(step % 8 == 1 ? 9 : header.rank), some_payload(input)));
     }
     ensure(lane.pool.in_use() == lane.dataplane.buffers_held(), "every buffer is accounted for");
-    ensure(lane.pool.in_use() <= buffers_for(2, 8), "a group keeps within its reservation");
+    ensure(lane.pool.in_use() <= promised, "a group keeps within its reservation and its loan");
   }
 }
 
@@ -46,7 +58,7 @@ void fuzz_stream(FuzzInput& input) {
   Outbox outbox(16);
   const message::PortOffer port{.mtu = 1500, .multicast = {0xefc00001}};
   const message::Welcome welcome{.lanes = 1, .ports = {port, port}};
-  Rails rails(Header(), welcome, host.nics(welcome.ports), host);
+  Rails rails(Header(), kBareKey, welcome, host.nics(welcome.ports), host);
   rails.start(kBareShape.chunk_bytes);
   sim::CheckedPool copies(Journal::copies_for(kBareShape.window), kBareShape.chunk_bytes);
   Journal journal(kBareShape, 0, copies);
@@ -69,15 +81,46 @@ void fuzz_stream(FuzzInput& input) {
   }
 }
 
+// Whatever an outsider does to a sealed packet, it opens only if it ends up as it was.
+void fuzz_sealer(FuzzInput& input) {
+  static const Sealer box(kBareKey, Sealer::Side::box);
+  const Header header = tampered_header(input);
+  const std::vector<std::byte> plain = some_payload(input);
+  const bool is_from_box = input.byte() % 2 == 0;
+  const Sealer& sender = is_from_box ? box : ranks_sealer();
+  sim::CheckedPool pool(1, 2048);
+  const std::vector<std::byte> sent = sim::flatten(
+      sender.seal(header, {},
+                  is_from_box && header.type == PacketType::result
+                      ? sender.encrypt(pool.copy_of(plain), header.sequence, header.chunk)
+                      : sender.authenticate(pool.copy_of(plain))));
+
+  std::vector<std::byte> seen = sent;
+  while (!input.empty()) {
+    const uint8_t step = input.byte();
+    const size_t place = (step % 8 * 256 + input.byte()) % (sent.size() + 32);
+    if (step >= 192 || place >= seen.size()) {
+      seen.resize(place);
+    } else {
+      seen[place] ^= std::byte{input.byte()};
+    }
+  }
+  const bool is_intact = seen == sent && header.version == kProtocolVersion;
+  Header claimed;
+  const bool opens =
+      read_header(seen, claimed) == Verdict::accepted &&
+      (is_from_box ? ranks_sealer() : box).open(claimed, std::span(seen).subspan(kHeaderBytes));
+  ensure(opens == is_intact, "a packet opens if and only if it is the one that was sealed");
+  ensure(!opens || std::ranges::equal(std::span(seen).subspan(kHeaderBytes), plain),
+         "it opens to what was sealed");
+}
+
 }  // namespace
 }  // namespace sumbox
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   sumbox::FuzzInput input(data, size);
-  if (input.byte() % 2 == 0) {
-    sumbox::fuzz_lane(input);
-  } else {
-    sumbox::fuzz_stream(input);
-  }
+  constexpr std::array kTargets = {sumbox::fuzz_lane, sumbox::fuzz_stream, sumbox::fuzz_sealer};
+  kTargets[input.byte() % kTargets.size()](input);
   return 0;
 }

@@ -31,4 +31,35 @@ inline bool mentions(const RankOutcome& rank, std::initializer_list<const char*>
          });
 }
 
+// Four ranks on 1 Gbit/s links that take a step every 100 ms.
+inline Scenario steps(int count, uint32_t boxes) {
+  Collective step = bulk_all_reduce(64 * kKiB);
+  step.compute_before = 100ms;
+  return {.jobs = {{.ranks = 4, .program = std::vector(count, step)}},
+          .boxes = boxes,
+          .rank_rate = gigabits(1)};
+}
+
+// With every result right, on every rank.
+inline Outcome survives(const Scenario& scenario) {
+  Outcome outcome = run_cleanly(scenario);
+  for (const RankOutcome& rank : outcome.jobs[0])
+    REQUIRE_MESSAGE(!rank.failure.has_value(), rank.failure.value_or(Failure()).text);
+  REQUIRE(outcome.struck.size() == scenario.strikes.size());
+  return outcome;
+}
+
+inline Duration longest_step(const Outcome& outcome) {
+  const std::vector<Duration>& ends = outcome.jobs[0][0].completed;
+  Duration longest{};
+  for (size_t i = 1; i < ends.size(); ++i) longest = std::max(longest, ends[i] - ends[i - 1]);
+  return longest;
+}
+
+// How many of the lines have those words.
+inline size_t lines_with(const std::vector<std::string>& lines, std::string_view words) {
+  return std::ranges::count_if(
+      lines, [&](const std::string& line) { return line.find(words) != std::string::npos; });
+}
+
 }  // namespace sumbox::sim

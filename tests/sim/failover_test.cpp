@@ -6,36 +6,11 @@ namespace {
 
 using Blow = Strike::Kind;
 
-// Four ranks on 1 Gbit/s links that take a step every 100 ms.
-Scenario steps(int count, uint32_t boxes) {
-  Collective step = bulk_all_reduce(64 * kKiB);
-  step.compute_before = 100ms;
-  return {.jobs = {{.ranks = 4, .program = std::vector(count, step)}},
-          .boxes = boxes,
-          .rank_rate = gigabits(1)};
-}
-
-// With every result right, on every rank.
-Outcome survives(const Scenario& scenario) {
-  Outcome outcome = run_cleanly(scenario);
-  for (const RankOutcome& rank : outcome.jobs[0])
-    REQUIRE_MESSAGE(!rank.failure.has_value(), rank.failure.value_or(Failure()).text);
-  REQUIRE(outcome.struck.size() == scenario.strikes.size());
-  return outcome;
-}
-
-Duration longest_step(const Outcome& outcome) {
-  const std::vector<Duration>& ends = outcome.jobs[0][0].completed;
-  Duration longest{};
-  for (size_t i = 1; i < ends.size(); ++i) longest = std::max(longest, ends[i] - ends[i - 1]);
-  return longest;
-}
-
 // Rank 1 lacks result 0 and stops a window on. The others stop a window past that, long after they
 // have had result 0 and have overwritten its input. Then the box dies.
 Scenario far_apart() {
   Scenario scenario = bulk(3, kMiB);
-  scenario.buffers = 2 * buffers_for(3, 16);
+  scenario.buffers = buffers_to_lend(3, 16);
   scenario.strikes = {{.after = 100ms, .lasts = 10ms}};
   scenario.drops = [](const Sighting& seen) {
     return seen.header.type == PacketType::result && seen.header.sequence == 0 &&
@@ -145,7 +120,7 @@ TEST_CASE("a rank that dies while the box is down is named") {
   scenario.reconnect_timeout = 5s;
   scenario.strikes = {{.after = 350ms, .lasts = 1s}};
   scenario.jobs[0].quirks[2].killed_at = 400ms;
-  CHECK(mentions(run_cleanly(scenario).jobs[0][0], {"rank 2 of 4 did not join"}));
+  CHECK(mentions(run_cleanly(scenario).jobs[0][0], {"rank 2 of 4 did not come back"}));
 }
 
 TEST_CASE("a box that crashes on every replay is not tried for ever") {
@@ -207,7 +182,7 @@ TEST_CASE("a bulk job goes on while it is still parting from a silent box") {
   Scenario scenario = bulk(2, 8 * kMiB);
   scenario.boxes = 2;
   scenario.rank_rate = gigabits(1);
-  scenario.buffers = 8 * buffers_for(2, 32);
+  scenario.buffers = buffers_to_lend(2, 32);
   scenario.strikes = {{.kind = Blow::cut, .count = 100}};
   CHECK(survives(scenario).time_of() < 7700ms);
 }

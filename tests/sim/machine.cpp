@@ -70,7 +70,7 @@ void Machine::count(size_t what) {
 
 void Machine::strike() {
   is_armed_ = false;
-  struck_.push_back(scheduler_.elapsed());
+  struck_.push_back({strikes_.front(), scheduler_.elapsed()});
   const Strike& now = strikes_.front();
   switch (now.kind) {
     case Strike::Kind::kill:
@@ -104,6 +104,12 @@ void Machine::set_cut(uint64_t ranks) {
   cut_from_ = ranks;
   for (uint32_t port = 0; port < scenario_.ports; ++port)
     network_.cut_from(address_of_port(port, index_), ranks);
+}
+
+WindowCounts Machine::windows() const {
+  WindowCounts counts;
+  for (const SimulatedBox& box : boxes_) counts += box.windows();
+  return counts;
 }
 
 std::vector<std::string> Machine::faults() const {

@@ -6,6 +6,12 @@
 
 namespace sumbox::sim {
 
+// A strike that has come.
+struct Hit {
+  Strike strike;
+  Duration at{};
+};
+
 // The machine that a box runs on, and the scenario's strikes against it, one after another.
 class Machine {
  public:
@@ -19,7 +25,8 @@ class Machine {
   // The one that runs now, or ran last.
   const SimulatedBox& box() const { return boxes_.back(); }
   std::vector<std::string> faults() const;
-  const std::vector<Duration>& struck() const { return struck_; }
+  WindowCounts windows() const;
+  const std::vector<Hit>& struck() const { return struck_; }
 
  private:
   void start_box();
@@ -40,7 +47,7 @@ class Machine {
 
   std::deque<Strike> strikes_;  // the first is next, or under way
   bool is_armed_ = false;
-  std::vector<Duration> struck_;
+  std::vector<Hit> struck_;
 };
 
 }  // namespace sumbox::sim

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "tests/sim/checked_pool.hpp"
+#include "tests/sim/forger.hpp"
 
 namespace sumbox::sim {
 namespace {
@@ -72,11 +73,21 @@ void Network::forward(Packet packet, Attachment& host) {
   const auto deliver = [&](Duration delay) {
     scheduler_.at(arrival + delay, [&host, packet] { host.receiver(packet); });
   };
+  if (random_.chance(scenario_.forgery)) send_forgery(packet, host, arrival);
   // Some copies come much later, when their slot has long been reused.
   if (random_.chance(scenario_.duplication))
     deliver(random_.up_to(random_.pick<Duration>({10us, 50ms})));
   if (random_.chance(scenario_.corruption)) packet = corrupted(packet);
   deliver(random_.chance(scenario_.reordering) ? random_.up_to(scenario_.reorder_delay) : 0ns);
+}
+
+// It always wins the race with the real one.
+void Network::send_forgery(const Packet& seen, Attachment& host, Time arrival) {
+  const Packet earlier = std::exchange(overheard_, seen);
+  const Packet forged = forge(seen, earlier.bytes ? earlier : seen, random_);
+  Attachment& target = forged.to == seen.to ? host : hosts_.at(forged.to.address);
+  ++counts_.forged;
+  scheduler_.at(arrival - 1ns, [&target, forged] { target.receiver(forged); });
 }
 
 Packet Network::corrupted(Packet packet) {

@@ -24,6 +24,7 @@ class Network {
   struct Counts {
     std::map<PacketType, uint64_t> sent;
     uint64_t overflows = 0;
+    uint64_t forged = 0;
     std::map<Ipv4, uint64_t> bytes_to;  // that each address has been brought
   };
 
@@ -73,6 +74,7 @@ class Network {
 
   void route(const Packet& packet);
   void forward(Packet packet, Attachment& host);
+  void send_forgery(const Packet& seen, Attachment& host, Time arrival);
   Packet corrupted(Packet packet);
 
   const Scenario& scenario_;
@@ -81,6 +83,7 @@ class Network {
   std::map<Ipv4, Attachment> hosts_;
   std::map<Ipv4, std::vector<Ipv4>> subscribers_;
   Recording recording_;
+  Packet overheard_;
   Counts counts_;
 };
 

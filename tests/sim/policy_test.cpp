@@ -84,13 +84,14 @@ TEST_CASE("a job that returns from computing has its share within milliseconds")
   constexpr uint64_t kGradient = 512 * kKiB;
   Job training{.program = std::vector(12, bulk_all_reduce(kGradient))};
   for (Collective& step : training.program) step.compute_before = 13ms;
-  const Trial trial(on_a_full_port({{3}, {1}}, {training, stream(1, 3, 330ms)}));
-  const Duration at_its_share = gigabits(0.735).time_for(2 * kGradient);
-  MESSAGE("µs beyond its share's time: ", (trial.slowest_collective(0, 13ms) - at_its_share) / 1us);
-  CHECK(trial.slowest_collective(0, 13ms) < at_its_share + 3ms);
-  const double fill = trial.part_of_port(0, 20ms, 270ms) + trial.part_of_port(1, 20ms, 270ms);
-  MESSAGE("port's fill: ", fill);
-  CHECK(fill > 0.9);
+  Scenario scenario = on_a_full_port({{3}, {1}}, {training, stream(1, 3, 330ms)});
+  // The slowest step depends on where in the allocator's tick it starts, so one seed says little.
+  for (scenario.seed = 1; scenario.seed <= 6; ++scenario.seed) {
+    const Trial trial(scenario);
+    const Duration at_its_share = gigabits(0.735).time_for(2 * kGradient);
+    CHECK(trial.slowest_collective(0, 13ms) < at_its_share + 4ms);
+    CHECK(trial.part_of_port(0, 20ms, 270ms) + trial.part_of_port(1, 20ms, 270ms) > 0.9);
+  }
 }
 
 TEST_CASE("what a job with a slow link cannot use goes to the other") {

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+SLOTS, LENDING = "protocol/box/slot_table.cpp", "control/lending.cpp"
 SCENARIOS, LANE = "test_scenarios", "test_dataplane"
 ALLOCATE = "control/sharing/allocate.cpp"
 JOURNAL, MEMBERSHIP = "protocol/rank/journal.cpp", "protocol/rank/membership.cpp"
@@ -28,33 +29,20 @@ REMOVALS = [
     (
         SCENARIOS,
         "a result is kept",
-        [
-            (
-                "protocol/box/slot_table.cpp",
-                "slot.chunk = chunk;",
-                "slot.chunk = chunk; slot.previous.reset();",
-            )
-        ],
+        [(SLOTS, "free_results_below(slot.acknowledged)", "free_results_below(slot.sequence)")],
     ),
     (
         SCENARIOS,
         "a result is kept",
         [
-            (
-                STREAM,
-                "window_.has_room() && ",
-                "window_.next() <= window_.lowest_missing() + shape_.window && ",
-            ),
+            (STREAM, "window_.next() < window_.lowest", "window_.next() <= window_.lowest"),
             (JOURNAL, "next_ < lowest_missing_ + shape", "next_ <= lowest_missing_ + shape"),
         ],
     ),
     (
         SCENARIOS,
         "at most a quarter",
-        [
-            (STREAM, "limit = shape_.max_in_flight();", "limit = shape_.window;"),
-            (ALLOCATE, "shape.max_in_flight()", "shape.window"),
-        ],
+        [("protocol/chunk.hpp", "return window / 4;", "return window;")],
     ),
     (
         SCENARIOS,
@@ -209,12 +197,18 @@ REMOVALS = [
     (
         SCENARIOS,
         "a rank keeps copies",
-        [(JOURNAL, "entries_(copies_for(shape.window))", "entries_(shape.window)")],
+        [(JOURNAL, "most_entries_(copies_for(shape.window))", "most_entries_(shape.window)")],
     ),
     (
         SCENARIOS,
         "a replayed result",
-        [(JOURNAL, "if (number < lowest_missing_ || entry.is_delivered) return true;", "")],
+        [
+            (
+                JOURNAL,
+                "if (number < lowest_missing_ || entry_of(number).is_delivered) return true;",
+                "",
+            )
+        ],
     ),
     (
         SCENARIOS,
@@ -251,6 +245,33 @@ REMOVALS = [
     ),
     (SCENARIOS, "time at a silent box", [(MEMBERSHIP, " || hears_no_box)", ")")]),
     (SCENARIOS, "a rank that has not started", [(MEMBERSHIP, "!was_cut_short &&", "")]),
+    (
+        SCENARIOS,
+        "a rank that is silent",
+        [("protocol/rank/outage.cpp", "is_urgent() ? to_show :", "true ? to_show :")],
+    ),
+    (SCENARIOS, "a first join waits", [("protocol/rank/contact.hpp", "!is_absent() &&", "")]),
+    (SCENARIOS, "a job with all its results", [(MEMBERSHIP, " || close_without_box()", "")]),
+    (
+        SCENARIOS,
+        "nothing that an outsider",
+        [("protocol/sealer.cpp", "std::ranges::copy(tag,", "std::ranges::copy(AesGcm::Tag{},")],
+    ),
+    (SCENARIOS, "an idle group", [(LENDING, "kIdleAfter = 2 *", "kIdleAfter = 200 *")]),
+    (
+        SCENARIOS,
+        "an idle group",
+        [("protocol/rank/session.cpp", "stream_->is_busy() && !has_said_busy_", "false")],
+    ),
+    (SCENARIOS, "busy groups borrow", [(LENDING, "push_back({tenant.weight})", "push_back({})")]),
+    (SCENARIOS, "busy groups borrow", [(LENDING, "is_idle || is_stuck", "true")]),
+    (SCENARIOS, "a group that waits", [(LENDING, "kEvictAfter = 200ms", "kEvictAfter = 1h")]),
+    (LANE, "a rank that acknowledges", [(SLOTS, "header.window >= window || ", "")]),
+    (
+        LANE,
+        "no chunk is folded twice",
+        [(SLOTS, "slot->is_overdraft && !is_full(*slot)", "slot->is_overdraft")],
+    ),
 ]
 
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "protocol/plan.hpp"
 #include "tests/oracle/oracle.hpp"
 #include "tests/sim/scheduler.hpp"
 
@@ -20,6 +19,7 @@ Collective random_collective(Random& random, uint32_t ranks, uint32_t chunk_byte
   Collective collective{.in_place = random.chance(0.5), .is_sparse = random.chance(0.2)};
   if (random.chance(0.1))
     collective.compute_before = random.up_to(random.pick<Duration>({100us, 200ms}));
+  if (ranks <= 8 && random.chance(0.02)) collective.compute_before = 2s + random.up_to(2s);  // idle
   Chunk& what = collective.what;
   what.kind = random.chance(0.3) ? Kind::all_reduce : static_cast<Kind>(random.between(0, 5));
   if (what.kind == Kind::barrier) return collective;
@@ -46,10 +46,10 @@ std::vector<Rate> random_nics(Random& random, size_t fewest) {
   return nics;
 }
 
-Quirks random_quirks(Random& random, const Job& job) {
+Quirks random_quirks(Random& random, const Job& job, Duration rank_timeout) {
   Quirks quirks;
   const Duration moment = random.up_to(random.pick<Duration>({50us, 2ms, 100ms}));
-  switch (random.between(0, 10)) {
+  switch (random.between(0, 12)) {
     case 0:
       quirks.killed_at = moment;
       break;
@@ -84,13 +84,22 @@ Quirks random_quirks(Random& random, const Job& job) {
     case 8:
       quirks.loses_connection_at = moment;
       break;
+    case 9:
+    case 10: {  // for less than the others wait, with the time that it takes to come back
+      const Duration from = random.pick({moment, random.up_to(100ms), random.up_to(1s)});
+      const Duration longest = job.ranks > 64 ? 1s : std::max<Duration>(rank_timeout - 5s, 4s);
+      const Duration lasts = random.up_to(random.pick({std::min<Duration>(longest, 10s), longest}));
+      (random.chance(0.5) ? quirks.pause : quirks.cable_out) = Outage{0, from, from + lasts};
+      break;
+    }
     default:
-      quirks.late_by = random.chance(0.02) && job.ranks <= 8 ? 9s : moment;
+      quirks.late_by =
+          random.chance(0.1) && job.ranks <= 8 ? random.pick<Duration>({1s, 4s, 9s}) : moment;
   }
   return quirks;
 }
 
-Job random_job(Random& random, uint32_t chunk_bytes) {
+Job random_job(Random& random, uint32_t chunk_bytes, Duration rank_timeout) {
   Job job{.ranks = random_ranks(random),
           .most_pending = random.pick<size_t>({1, 2, 100}),
           .start = random.up_to(random.pick<Duration>({100us, 30ms}))};
@@ -105,7 +114,7 @@ Job random_job(Random& random, uint32_t chunk_bytes) {
   if (job.ranks <= 64 && random.chance(0.3)) job.nics = random_nics(random, 1);
   if (job.ranks > 1 && random.chance(0.5)) {
     const uint32_t rank = random.between(0, job.ranks - 1);
-    job.quirks[rank] = random_quirks(random, job);
+    job.quirks[rank] = random_quirks(random, job, rank_timeout);
   }
   return job;
 }
@@ -117,6 +126,7 @@ void add_faults(Scenario& scenario, Random& random) {
   scenario.loss = random.pick({0.0, 0.01, 0.3, random.fraction() * 0.3});
   scenario.duplication = sometimes(0.2);
   scenario.corruption = sometimes(0.05);
+  scenario.forgery = sometimes(0.1);
   scenario.reordering = sometimes(1);
   scenario.reorder_delay = random.pick<Duration>({20us, 500us, 10ms});
   scenario.has_stale_packets = random.chance(0.15);
@@ -187,17 +197,17 @@ Scenario random_scenario(uint64_t seed) {
   }
   scenario.is_cabled_straight = !scenario.port_outage && random.chance(0.1);
 
-  // From just enough memory for the smallest windows, which then wrap all the time.
+  scenario.rank_timeout = random.pick<Duration>({0s, 20s, 20s, 60s});
+
+  // From just enough memory for the least windows. With a little more, jobs take it from each
+  // other.
   scenario.buffers = 0;
   for (uint64_t jobs = random.pick({1, 1, 2, 3}); jobs > 0; --jobs) {
-    scenario.jobs.push_back(random_job(random, chunk_bytes_for(scenario.mtu)));
-    scenario.buffers += buffers_for(scenario.jobs.back().ranks, Shape::kMinWindow);
+    scenario.jobs.push_back(
+        random_job(random, chunk_bytes_for(scenario.mtu), scenario.rank_timeout));
+    scenario.buffers += buffers_for(scenario.jobs.back().ranks, Shape::kMinWindow, scenario.lanes);
   }
-  if (scenario.jobs.size() == 1) {
-    scenario.buffers *= random.pick({1, 4, 8, 64, 512});
-  } else {
-    scenario.buffers *= random.pick({8, 64, 512});  // an early job's window must leave room
-  }
+  scenario.buffers *= random.pick({1, 2, 4, 4, 8, 8, 64, 512});
   if (random.chance(0.3)) add_policy(scenario, random);
   return scenario;
 }
@@ -212,6 +222,15 @@ Scenario random_failover_scenario(uint64_t seed) {
   for (Job& job : scenario.jobs) {
     if (random.chance(0.7))
       std::erase_if(job.quirks, [](const auto& each) { return each.second.breaks_job(); });
+  }
+  scenario.rank_timeout = 60s;  // the default, which must outlast any cut
+  for (Job& job : scenario.jobs) {
+    for (auto& [rank, quirks] : job.quirks) {
+      for (auto* absence : {&quirks.pause, &quirks.cable_out}) {
+        if (*absence)
+          (*absence)->until = std::min<Duration>((*absence)->until, 15s);  // cuts add to it
+      }
+    }
   }
   scenario.boxes = random.pick({1, 1, 2, 2, 3, 4});
   scenario.is_cabled_straight &= scenario.boxes == 1;
@@ -236,16 +255,21 @@ std::string describe(const Scenario& s) {
   std::string text = fmt::format(
       "seed {}: {} ports at {}, {} lanes, MTU {} (switch {}), {} buffers; ranks at {}, latency {} "
       "us\n"
-      "  loss {:.3f}, duplication {:.3f}, corruption {:.3f}, reordering {:.3f}, stale packets {}, "
+      "  loss {:.3f}, duplication {:.3f}, corruption {:.3f}, forgery {:.3f}, reordering {:.3f}, "
+      "stale packets {}, "
       "switch buffer {}, engine failure {:.3f}\n",
       s.seed, s.ports, to_string(s.port_rate), s.lanes, s.mtu, s.switch_mtu, s.buffers,
-      to_string(s.rank_rate), s.latency / 1us, s.loss, s.duplication, s.corruption, s.reordering,
-      s.has_stale_packets, size_to_string(s.switch_buffer), s.engine_failure);
+      to_string(s.rank_rate), s.latency / 1us, s.loss, s.duplication, s.corruption, s.forgery,
+      s.reordering, s.has_stale_packets, size_to_string(s.switch_buffer), s.engine_failure);
   for (const Job& job : s.jobs) {
     text += fmt::format("  job of {} ranks with {} NICs", job.ranks,
                         std::max<size_t>(job.nics.size(), 1));
     for (const auto& [rank, quirks] : job.quirks) {
       text += fmt::format(", rank {} {}", rank, quirks.breaks_job() ? "breaks it" : "is odd");
+      if (const auto& absence = quirks.pause ? quirks.pause : quirks.cable_out) {
+        text += fmt::format(" ({} from {:g} to {:g} s)", quirks.pause ? "paused" : "cable out",
+                            seconds(absence->from), seconds(absence->until));
+      }
     }
     for (const Collective& collective : job.program) text += "; " + describe(collective.what);
     text += '\n';

@@ -9,6 +9,7 @@
 
 #include "control/sharing/allocate.hpp"
 #include "protocol/messages.hpp"
+#include "protocol/plan.hpp"
 #include "protocol/wire.hpp"
 
 namespace sumbox::sim {
@@ -50,6 +51,8 @@ struct Quirks {
   Duration late_by{};  // for each collective
   std::optional<Duration> killed_at;
   std::optional<Duration> cut_off_at;
+  std::optional<Outage> pause;  // these two count from when its job starts, so they also hit a join
+  std::optional<Outage> cable_out;             // of all its NICs
   std::optional<Duration> changes_address_at;  // as behind a NAT
   Duration closes_late_by{};                   // after its last result
   std::optional<Duration> gives_up_closing_after;
@@ -136,16 +139,18 @@ struct Scenario {
   uint32_t switch_mtu = kMaxMtu;
   bool is_cabled_straight = false;  // each NIC reaches one port only
   Duration multicast_lasts = Duration::max();
-  double loss = 0;  // these four are chances for each datagram
+  double loss = 0;  // these five are chances for each datagram
   double duplication = 0;
   double corruption = 0;
   double reordering = 0;
+  double forgery = 0;  // by an outsider who sees every packet, and can send from any address
   Duration reorder_delay = 200us;
   bool has_stale_packets = false;  // from the same jobs, on the box before its restart
   std::function<bool(const Sighting&)> drops;
 
   // The ranks
   Duration reconnect_timeout = 60s;
+  Duration rank_timeout = 60s;
   uint32_t socket_packets = 1024;
   Duration pause{};        // each is descheduled for up to this,
   int runs_per_pause = 9;  // and then runs for up to so many times as long
@@ -157,6 +162,11 @@ struct Scenario {
   }
   uint32_t mtu_of(uint32_t box) const { return mtus.contains(box) ? mtus.at(box) : mtu; }
 };
+
+// The memory with which a box lends that window to one group, and no wider.
+constexpr uint64_t buffers_to_lend(uint32_t ranks, uint32_t window) {
+  return buffers_for(ranks, window) * 3 / 2;
+}
 
 // Every choice follows from the seed.
 Scenario random_scenario(uint64_t seed);

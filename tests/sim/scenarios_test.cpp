@@ -28,7 +28,7 @@ TEST_CASE("rule: an empty collective still has a chunk") {
 
 TEST_CASE("rule: a result is kept until every rank is a window past it") {
   Scenario scenario = bulk(3, 2 * kMiB);
-  scenario.buffers = 2 * buffers_for(3, 16);
+  scenario.buffers = buffers_to_lend(3, 16);
   scenario.drops = [](const Sighting& seen) {
     return is_result(seen, 0, 1) && seen.elapsed < 50ms;
   };
@@ -40,7 +40,7 @@ TEST_CASE("rule: a result is kept until every rank is a window past it") {
 
 TEST_CASE("rule: at most a quarter of the window is in flight") {
   Scenario scenario = bulk(8, 16 * kMiB);
-  scenario.buffers = 8 * buffers_for(8, 64);
+  scenario.buffers = buffers_to_lend(8, 64);
   scenario.latency = 100us;  // so long that it is the limit, and not the links, that binds
   CHECK(speed_kept_at_loss(scenario, 0.01) > 0.75);
 }
@@ -82,7 +82,7 @@ TEST_CASE("rule: ranks space their sends") {
 TEST_CASE("rule: gaps are repaired at once, and random loss is not congestion") {
   Scenario scenario = bulk(4, 32 * kMiB);
   scenario.latency = 25us;
-  scenario.buffers = 8 * buffers_for(4, 128);
+  scenario.buffers = buffers_to_lend(4, 128);
   const double kept = speed_kept_at_loss(scenario, 0.01);
   MESSAGE("speed kept at 1% loss: ", kept);
   CHECK(kept > 0.93);
@@ -231,6 +231,7 @@ TEST_CASE("a smaller MTU in the switch gives a smaller chunk and a warning") {
 TEST_CASE("a data path that dies under a live control connection is an error") {
   Scenario scenario = bulk(3, kMiB);
   scenario.port_rate = gigabits(0.05);  // so slow that re-sends use up their credit
+  scenario.rank_timeout = 0s;
   SUBCASE("to the box") {
     scenario.drops = [](const Sighting& seen) {
       return seen.header.type == PacketType::contribution && seen.header.rank == 2;

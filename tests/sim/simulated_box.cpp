@@ -61,7 +61,7 @@ SimulatedBox::SimulatedBox(const Scenario& scenario, uint32_t index, Scheduler& 
   for (const auto& change : scenario.policy_changes) {
     scheduler.at(Scheduler::kStart + change.first, [this, &change] {
       config_.tenants = tenants_with(change.second);
-      controller_.sharing().reconfigure();
+      controller_.reconfigure();
       carry_out_actions();
     });
   }
@@ -122,6 +122,7 @@ void SimulatedBox::run_lane(size_t index) {
   Lane& lane = dataplane_.lane(index);
   Time next = kNever;
   for (bool worked = true; worked;) {
+    ran_out_of_buffers_ |= dataplane_.buffers_held() > controller_.buffers_promised();
     worked = lane.advance(now);
     next = static_cast<UnreliableEngine&>(*engines_[index]).next_due();
     for (uint32_t port = 0; port < scenario_.ports; ++port) {
@@ -158,17 +159,30 @@ void SimulatedBox::carry_out_actions() {
     } else if (const auto* hang_up = std::get_if<action::HangUp>(&action)) {
       pipes_[hang_up->connection]->write(nullptr);
     } else if (const auto* plan = std::get_if<Plan>(&action)) {
+      count_windows(*plan);
       dataplane_.apply(*plan);
       for (Alarm& alarm : lane_alarms_) alarm.by(scheduler_.now());
+    } else if (const auto* line = std::get_if<action::Log>(&action)) {
+      log_.push_back(line->text);
     }
   }
   tick_alarm_.by(controller_.deadline());
+}
+
+void SimulatedBox::count_windows(const Plan& plan) {
+  if (const auto* start = std::get_if<plan::Start>(&plan))
+    windows_[start->group] = Shape::kMinWindow;
+  if (const auto* set = std::get_if<plan::SetWindow>(&plan)) {
+    const uint32_t before = std::exchange(windows_[set->group], set->window);
+    window_counts_ += {set->window > before, set->window < before, set->evicts};
+  }
 }
 
 Report SimulatedBox::report() const {
   const Time now = scheduler_.now();
   Report report = controller_.report(now, [&](GroupId id) { return dataplane_.usage(id, now); });
   report.status.uptime_seconds = seconds(scheduler_.elapsed());
+  report.status.buffers_held = dataplane_.buffers_held();
   return report;
 }
 

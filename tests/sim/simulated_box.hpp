@@ -16,6 +16,18 @@ inline Ipv4 address_of_port(uint32_t port, uint32_t box = 0) {
   return {0xc612ff00 - 256 * box + port};
 }
 
+struct WindowCounts {
+  uint64_t widened = 0;
+  uint64_t narrowed = 0;
+  uint64_t evictions = 0;
+
+  void operator+=(const WindowCounts& more) {
+    widened += more.widened;
+    narrowed += more.narrowed;
+    evictions += more.evictions;
+  }
+};
+
 // The production controller and lanes, with the simulator's network in place of ports and threads.
 class SimulatedBox {
  public:
@@ -36,11 +48,14 @@ class SimulatedBox {
   // What it still holds at the end, and whatever else it has done wrong.
   std::vector<std::string> faults() const;
   std::map<std::string, uint64_t> drops() const { return dataplane_.drops(); }
+  const WindowCounts& windows() const { return window_counts_; }
+  const std::vector<std::string>& log() const { return log_; }
 
  private:
   void run_lane(size_t index);
   void tick();
   void carry_out_actions();
+  void count_windows(const Plan& plan);
 
   const Scenario& scenario_;
   Scheduler& scheduler_;
@@ -54,6 +69,9 @@ class SimulatedBox {
   std::vector<std::shared_ptr<Pipe>> pipes_;  // by connection
   std::deque<Alarm> lane_alarms_;
   Alarm tick_alarm_;
+  std::map<GroupId, uint32_t> windows_;
+  WindowCounts window_counts_;
+  std::vector<std::string> log_;
   bool is_alive_ = true;
   bool ran_out_of_buffers_ = false;
 };

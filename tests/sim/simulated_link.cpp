@@ -36,7 +36,6 @@ BufferPool& SimulatedLink::open(std::span<const uint8_t> rail_of_path, uint32_t 
 }
 
 void SimulatedLink::reset() {
-  if (!has_streamed_) return;
   connection_->was_reset = true;
   for (Pipe* pipe : {connection_->to_box.get(), connection_->to_rank.get()}) {
     pipe->forget();
@@ -71,8 +70,10 @@ bool SimulatedLink::take(const Packet& packet, Time now) {
 }
 
 void SimulatedLink::receive(Session& session, Time now) {
-  for (const auto& [packet, arrived] : socket_)
-    session.receive({*packet.bytes, packet.from.address, arrived}, now);
+  for (const auto& [packet, arrived] : socket_) {
+    std::vector<std::byte> own = *packet.bytes;
+    session.receive({own, packet.from.address, arrived}, now);
+  }
   socket_.clear();
   for (const Line& message : std::exchange(*inbox_, {})) {
     if (message) {

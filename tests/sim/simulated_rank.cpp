@@ -6,6 +6,7 @@ namespace sumbox::sim {
 namespace {
 
 constexpr uint64_t kJoinTimeoutMs = 20'000;
+constexpr uint64_t kPatientJoinTimeoutMs = 100'000;
 
 }  // namespace
 
@@ -35,10 +36,39 @@ SimulatedRank::SimulatedRank(const Surroundings& surroundings, size_t job, uint3
   } else {
     world_.scheduler.after(job_.start + world_.random.up_to(200us), [this] { join(); });
   }
+  if (const std::optional<Outage>& pause = quirks_.pause) {
+    world_.scheduler.after(job_.start + pause->from, [this, lasts = pause->until - pause->from] {
+      paused_until_ = next_pause_ = world_.scheduler.now() + lasts;
+    });
+  }
+  if (const std::optional<Outage>& outage = quirks_.cable_out) {
+    world_.scheduler.after(job_.start + outage->from, [this] { set_cable(true); });
+    world_.scheduler.after(job_.start + outage->until, [this] { set_cable(false); });
+  }
+}
+
+void SimulatedRank::set_cable(bool is_out) {
+  is_cut_off_ = is_out;
+  for (const Ipv4 nic : server_.nics) world_.network.cut(nic, is_out);
+  for (const std::shared_ptr<Connection>& connection : connections_) {
+    connection->is_severed = is_out;
+    if (is_out) continue;
+    connection->to_box->retry_after(world_.random.up_to(400ms));  // whenever TCP next tries
+    connection->to_rank->retry_after(world_.random.up_to(400ms));
+  }
+}
+
+void SimulatedRank::warn(const std::string& text) {
+  server_.warnings.push_back(text);
+  if (!outcome_.first_warned) outcome_.first_warned = world_.scheduler.elapsed();
 }
 
 void SimulatedRank::join() {
   const Scenario& scenario = world_.scenario;
+  const bool may_be_held_up =
+      !scenario.strikes.empty() || std::ranges::any_of(job_.quirks, [](const auto& each) {
+        return each.second.pause || each.second.cable_out;
+      });
   Membership::Terms terms{
       .join = {.tenant = tenant_name(job_.tenant),
                .job = job_name_,
@@ -46,11 +76,12 @@ void SimulatedRank::join() {
                .rank = rank_,
                .size = job_.ranks,
                .host = fmt::format("gpu{}", rank_),
-               .timeout_ms = scenario.strikes.empty() ? kJoinTimeoutMs : 5 * kJoinTimeoutMs,
+               .timeout_ms = may_be_held_up ? kPatientJoinTimeoutMs : kJoinTimeoutMs,
                .nonce = world_.random(),
                .launch = job_name_},
       .token = kSimulatedToken,
-      .reconnect_timeout = scenario.reconnect_timeout};
+      .reconnect_timeout = scenario.reconnect_timeout,
+      .rank_timeout = scenario.rank_timeout};
   for (size_t box = 0; box < scenario.boxes; ++box)
     terms.boxes.push_back(fmt::format("box{}:7400", (rank_ + box) % scenario.boxes));
   membership_.emplace(std::move(terms), static_cast<Site&>(*this), world_.scheduler.now());
@@ -67,6 +98,7 @@ std::unique_ptr<Link> SimulatedRank::dial(size_t box) {
         turn();
       });
   connection->is_severed = is_cut_off_;
+  connections_.push_back(connection);
   return std::make_unique<SimulatedLink>(server_, std::move(connection), inbox);
 }
 
@@ -105,13 +137,13 @@ void SimulatedRank::on_start() {
   };
   arrange(quirks_.killed_at, [this] {
     outcome_.struck = world_.scheduler.elapsed();
+    // A stopped process has input unread, so its kernel resets its connections.
+    for (const auto& connection : connections_) connection->was_reset |= quirks_.pause.has_value();
     exit();
   });
   arrange(quirks_.cut_off_at, [this] {
     outcome_.struck = world_.scheduler.elapsed();
-    is_cut_off_ = true;
-    for (SimulatedLink* link : server_.links) link->sever();
-    for (const Ipv4 nic : server_.nics) world_.network.cut(nic);
+    set_cable(true);
   });
   arrange(quirks_.changes_address_at, [this] {
     for (SimulatedLink* link : server_.links) link->change_ports();
@@ -122,7 +154,9 @@ void SimulatedRank::on_start() {
     }
   });
   arrange(quirks_.connection_reset_at, [this] {
-    if (!server_.links.empty()) server_.links.front()->reset();
+    if (server_.links.empty() || !server_.links.front()->has_streamed()) return;
+    outcome_.was_reset = world_.scheduler.elapsed();
+    server_.links.front()->reset();
   });
   arrange(quirks_.lacks_sockets_at, [this] { server_.doubtful_sockets = 6; });
   if (const std::optional<Outage>& outage = quirks_.nic_outage) {

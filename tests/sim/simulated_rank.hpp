@@ -20,6 +20,8 @@ struct RankOutcome {
   std::vector<Duration> completed;  // by collective
   std::optional<Duration> ended;
   std::optional<Duration> struck;  // when it was killed or cut off
+  std::optional<Duration> was_reset;
+  std::optional<Duration> first_warned;
   std::optional<Failure> failure;
   uint32_t wrong_results = 0;
   uint32_t chunk_bytes = 0;
@@ -54,9 +56,10 @@ class SimulatedRank final : private Site {
   BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes) override {
     return pool_.emplace(buffers, buffer_bytes);
   }
-  void warn(const std::string& text) override { server_.warnings.push_back(text); }
+  void warn(const std::string& text) override;
 
   void join();
+  void set_cable(bool is_out);
   void on_packet(const Packet& packet);
   void turn();
   void on_start();
@@ -79,6 +82,7 @@ class SimulatedRank final : private Site {
   Time paused_until_{};
   Time next_pause_{};
   bool is_cut_off_ = false;
+  std::vector<std::shared_ptr<Connection>> connections_;
 
   std::deque<Workload::Tensors> pending_;
   std::optional<Time> next_post_;

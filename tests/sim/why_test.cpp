@@ -79,7 +79,7 @@ TEST_CASE("why: results lost on their way to one rank") {
 
 TEST_CASE("why: too little memory for the distance") {
   Scenario scenario = training(1, 8 * kMiB);
-  scenario.buffers = 2 * buffers_for(4, 16);
+  scenario.buffers = buffers_to_lend(4, 16);
   scenario.latency = 500us;
   check_names(why(scenario), Cause::window, 1);
 }

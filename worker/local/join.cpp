@@ -8,6 +8,7 @@
 #include "worker/error.hpp"
 #include "worker/local/local_group.hpp"
 #include "worker/local/mailbox.hpp"
+#include "worker/log.hpp"
 
 namespace sumbox {
 namespace {
@@ -111,10 +112,9 @@ std::unique_ptr<Collectives> join_group(const Settings& settings) {
                                           error.what())});
     throw WorkerError(flat->progress().failure.value());  // the first cause, if it had one
   }
-  if (settings.debug) {
-    fmt::print(stderr, "sumbox: rank {} combines locally in blocks of {}\n", settings.join.rank,
-               blocks.width);
-  }
+  if (settings.debug)
+    log_line(
+        fmt::format("rank {} combines locally in blocks of {}", settings.join.rank, blocks.width));
   if (!ring) {
     flat->restart_tickets();
     return flat;

@@ -2,21 +2,22 @@
 
 #include <cstring>
 
-#include "base/setup_error.hpp"
 #include "net/ethernet/build.hpp"
-#include "protocol/digest.hpp"
 
 namespace sumbox::generator {
 
 Cable::Cable(const std::string& socket_path, uint32_t chunk_bytes, bool rewrites)
-    : memif_(socket_path),
-      chunk_bytes_(chunk_bytes),
-      rewrites_(rewrites),
-      digests_(MemifClient::kFrames) {
+    : memif_(socket_path), chunk_bytes_(chunk_bytes), rewrites_(rewrites) {
   for (uint16_t frame = 0; frame < MemifClient::kFrames; ++frame) {
     Ramp::numbered(frame).write_to(payload_of(frame));
-    digests_[frame].digest = digest_of(payload_of(frame));
   }
+}
+
+std::vector<AesGcm::Tag> Cable::tags_of_frames(const Sealer& sealer) {
+  std::vector<AesGcm::Tag> tags(MemifClient::kFrames);
+  for (uint16_t frame = 0; frame < MemifClient::kFrames; ++frame)
+    tags[frame] = sealer.tag_of(payload_of(frame));
+  return tags;
 }
 
 Ipv4 Cable::address_of(uint16_t rank) { return {0xc6120100U + rank}; }  // from 198.18.1.0 on
@@ -34,36 +35,28 @@ Cable::Envelope Cable::envelope(uint16_t rank, Endpoint port, size_t payload_byt
   return envelope;
 }
 
-Ramp Cable::contribute(const Envelope& envelope, const Header& header) {
+Ramp Cable::contribute(const Envelope& envelope, const Header& header, const Sealer& sealer,
+                       std::span<const AesGcm::Tag> tags) {
   const uint16_t frame = memif_.next_frame();
   const Ramp ramp = Ramp::numbered(frame);
   if (rewrites_) ramp.write_to(payload_of(frame));
-  queue(envelope, header, digests_[frame], chunk_bytes_);
+  queue(envelope, sealer.seal(header, {}, {{}, tags[frame]}), chunk_bytes_);
   return ramp;
 }
 
-void Cable::send_alone(Endpoint port, const Header& header) {
-  queue(envelope(header.rank, port, 0), header, {}, 0);
+void Cable::send_alone(Endpoint port, const Header& header, const Sealer& sealer) {
+  queue(envelope(header.rank, port, 0), sealer.seal(header, {}), 0);
 }
 
 std::span<std::byte> Cable::payload_of(uint16_t frame) {
   return memif_.frame(frame).subspan(kPayloadOffset, chunk_bytes_);
 }
 
-void Cable::queue(const Envelope& envelope, const Header& header, const Payload& payload,
-                  size_t bytes) {
+void Cable::queue(const Envelope& envelope, const Outgoing& sealed, size_t bytes) {
   std::byte* frame = memif_.frame(memif_.next_frame()).data();
   std::memcpy(frame, envelope.data(), envelope.size());
-  std::memcpy(frame + envelope.size(), seal(header, {}, payload).header.data(), kHeaderBytes);
+  std::memcpy(frame + envelope.size(), sealed.header.data(), kHeaderBytes);
   memif_.queue(kPayloadOffset + bytes);
-}
-
-bool Cable::open(std::span<const std::byte> frame, Header& header) {
-  if (frame.size() < kPayloadOffset) return false;
-  if (unseal(frame.subspan(sizeof(Envelope)), header) != Verdict::accepted) {
-    throw SetupError("the box sent a packet with a wrong checksum");
-  }
-  return true;
 }
 
 }  // namespace sumbox::generator

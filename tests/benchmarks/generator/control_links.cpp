@@ -27,7 +27,7 @@ void ControlConnection::send(const Message& message) const {
 }
 
 void ControlConnection::keep_alive() {
-  send(message::Heartbeat{});
+  send(message::Heartbeat{.busy = true});
   while (next(MSG_DONTWAIT)) continue;
 }
 

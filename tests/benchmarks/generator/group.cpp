@@ -17,10 +17,12 @@ Header Group::Terms::header(PacketType type, uint16_t rank, uint64_t sequence) c
   return header;
 }
 
-Group::Group(Terms terms, bool hears_multicast)
-    : terms_(std::move(terms)),
+Group::Group(Terms terms, Cable& cable, bool hears_multicast)
+    : sealer_(terms.key, Sealer::Side::rank),
+      tags_(cable.tags_of_frames(sealer_)),
+      terms_(std::move(terms)),
       hears_multicast_(hears_multicast),
-      expected_(window()),
+      expected_(terms_.start.window),
       limit_(terms_.start.limit) {
   for (size_t rank = 0; rank < terms_.cookies.size(); ++rank) {
     envelopes_.push_back(Cable::envelope(rank, terms_.port, terms_.start.chunk_bytes));
@@ -45,13 +47,15 @@ Chunk Group::chunk_at(uint64_t sequence) const {
 void Group::contribute(Cable& cable, uint64_t sequence, uint16_t rank, Time now) {
   Header header = terms_.header(PacketType::contribution, rank, sequence);
   header.chunk = chunk_at(sequence);
+  header.window = sequence - std::min(completed_, sequence);
   header.counter = sequence;  // with one lane and one path
   if (hears_multicast_) header.flags = flag::kMulticast;
   if (box_clock_ahead_) header.timestamp = to_ticks(now.time_since_epoch()) + *box_clock_ahead_;
-  expected(sequence).sum += cable.contribute(envelopes_[rank], header);
+  expected(sequence).sum += cable.contribute(envelopes_[rank], header, sealer_, tags_);
 }
 
-void Group::check(const Header& header, std::span<const std::byte> payload, Time now) {
+void Group::check(const Header& header, std::span<std::byte> payload, Time now) {
+  if (!sealer_.open(header, payload)) throw SetupError("the box sent a packet with a wrong check");
   Expected& result = expected(header.sequence);
   if (header.type != PacketType::result || header.sequence - completed_ >= in_flight() ||
       result.copies == 0 || header.chunk != chunk_at(header.sequence)) {
@@ -64,6 +68,7 @@ void Group::check(const Header& header, std::span<const std::byte> payload, Time
   --result.copies;
   while (in_flight() > 0 && expected(completed_).copies == 0) ++completed_;
   limit_ = header.limit;
+  window_ = header.window;
   box_clock_ahead_ = header.timestamp - to_ticks(now.time_since_epoch());
 }
 

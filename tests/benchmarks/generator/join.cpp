@@ -10,8 +10,9 @@ namespace {
 // Each rank probes, and then returns the token in the answer.
 void confirm_paths(const Group::Terms& terms, Cable& cable) {
   constexpr size_t kRanksAtOnce = 64;  // the box answers only while its outbox is shallow
+  const Sealer sealer(terms.key, Sealer::Side::rank);
   const auto probe = [&](uint16_t rank, uint64_t token) {
-    cable.send_alone(terms.port, terms.header(PacketType::probe, rank, token));
+    cable.send_alone(terms.port, terms.header(PacketType::probe, rank, token), sealer);
   };
   const size_t ranks = terms.cookies.size();
   const Time deadline = std::chrono::steady_clock::now() + kSilenceLimit;
@@ -38,20 +39,22 @@ Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Ca
                         Heartbeats& heartbeats) {
   std::vector<ControlConnection> connections;
   while (connections.size() < ranks) connections.emplace_back(box);
-  for (uint32_t rank = 0; rank < ranks; ++rank) {
-    connections[rank].await<message::Challenge>();
-    connections[rank].send(message::Join{.version = kProtocolVersion,
-                                         .job = job,
-                                         .rank = rank,
-                                         .size = ranks,
-                                         .host = "generator",
-                                         .timeout_ms = 30'000,
-                                         .launch = job});
+  message::Join join{.version = kProtocolVersion,
+                     .job = job,
+                     .size = ranks,
+                     .host = "generator",
+                     .timeout_ms = 30'000,
+                     .launch = job};
+  std::vector<std::string> nonces;
+  for (join.rank = 0; join.rank < ranks; ++join.rank) {
+    nonces.push_back(connections[join.rank].await<message::Challenge>().nonce);
+    connections[join.rank].send(join);
   }
 
   Group::Terms terms;
-  for (ControlConnection& connection : connections) {
-    const auto welcome = connection.await<message::Welcome>();
+  for (join.rank = 0; join.rank < ranks; ++join.rank) {
+    const auto welcome = connections[join.rank].await<message::Welcome>();
+    terms.key = unwrap_key(welcome.key, "", nonces[join.rank], join).value();
     if (welcome.lanes != 1) throw SetupError("the generator feeds one lane: give the box one core");
     terms.id = welcome.group;
     terms.epoch = welcome.epoch;
@@ -67,6 +70,7 @@ Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Ca
   }
   for (ControlConnection& connection : connections) {
     terms.start = connection.await<message::Start>();
+    connection.keep_alive();
     heartbeats.add(std::move(connection));
   }
   if (terms.start.chunk_bytes != cable.chunk_bytes()) {

@@ -23,7 +23,7 @@ void Load::run_until(Condition is_done, bool opens_chunks) {
   constexpr size_t kStepsAtOnce = 32;
   Time last_worked = now_ = std::chrono::steady_clock::now();
   while (!is_done()) {
-    bool worked = cable_.receive([this](const Header& header, std::span<const std::byte> payload) {
+    bool worked = cable_.receive([this](const Header& header, std::span<std::byte> payload) {
       Group* group = by_id_.at(header.group);
       if (group == nullptr) throw SetupError("the box sent a packet of another group");
       const uint64_t before = group->in_flight();
@@ -54,7 +54,7 @@ Load::Tally Load::run_for(Duration duration) {
   return tally_;
 }
 
-void Load::fill_windows() {
+size_t Load::fill_windows() {
   finish();
   for (Group& group : groups_) {
     for (uint32_t slot = 0; slot < group.window(); ++slot) {
@@ -65,6 +65,7 @@ void Load::fill_windows() {
   sending_ranks_ = ranks_ - 1;
   run_until([this] { return rank_ == sending_ranks_ && cable_.is_drained(); }, false);
   sending_ranks_ = ranks_;
+  return sweep_.size();
 }
 
 void Load::finish() {

@@ -26,7 +26,8 @@ class Load {
   // Ends with nothing in flight.
   Tally run_for(Duration duration);
   // Makes the box hold all that it ever can: every rank but the last sends a whole window.
-  void fill_windows();
+  // Returns how many chunks that is.
+  size_t fill_windows();
   // Sends the rest of the sweep, and waits for every result.
   void finish();
 

@@ -41,8 +41,7 @@ std::string next_order(Heartbeats& heartbeats) {
 
 void obey(const std::string& order, Load& load) {
   if (order == "fill") {
-    load.fill_windows();
-    std::puts("{}");
+    fmt::print("{{\"slots\": {}}}\n", load.fill_windows());
     return;
   }
   const Load::Tally tally = load.run_for(std::chrono::milliseconds(number_in(order, 1, 60'000)));
@@ -65,19 +64,17 @@ void run(std::span<char*> words) {
   Cable cable(words[0], chunk_bytes, rewrites);
   Heartbeats heartbeats;
   std::vector<Group> groups;
-  uint64_t slots = 0;
   for (uint32_t i = 0; i < group_count; ++i) {
     groups.emplace_back(is_box ? join_group(box, fmt::format("load{}", i), ranks, cable, heartbeats)
                                : Group::Terms{.id = static_cast<uint16_t>(i),
                                               .cookies = std::vector<uint64_t>(ranks),
                                               .start = {chunk_bytes, Shape::kMinWindow, 1, 1}},
-                        hears_multicast);
-    slots += groups.back().window();
+                        cable, hears_multicast);
     heartbeats.tend(std::chrono::steady_clock::now());
   }
 
   Load load(cable, groups, ranks, sweep_chunks, is_box ? &heartbeats : nullptr);
-  fmt::print("{{\"slots\": {}}}\n", slots);
+  std::puts("{}");
   for (std::string order; !(order = next_order(heartbeats)).empty();) obey(order, load);
   load.finish();
 }

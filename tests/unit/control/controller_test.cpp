@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "protocol/wire.hpp"
+
 namespace sumbox {
 namespace {
 
@@ -35,16 +37,27 @@ struct Desk {
   }
   message::Join join_for(ConnectionId id, uint32_t rank, uint32_t size,
                          const char* token = "secret") {
-    return {1,
-            "vision",
-            "job",
-            "",
-            rank,
-            size,
-            "gpu" + std::to_string(id),
-            7,
-            60000,
-            prove_token(token, std::get<message::Challenge>(said.at(id)).nonce, "vision")};
+    message::Join join{kProtocolVersion,           "vision", "job", "", rank, size,
+                       "gpu" + std::to_string(id), 7,        60000};
+    join.proof = prove_join(token, nonce_of(id), join);
+    return join;
+  }
+  const std::string& nonce_of(ConnectionId id) {
+    return std::get<message::Challenge>(said.at(id)).nonce;
+  }
+  std::array<ConnectionId, 2> start() {
+    const std::array ranks = {join(0, 2), join(1, 2)};
+    for (const ConnectionId id : ranks) {
+      send(id, message::Rail{.address = {static_cast<uint32_t>(id)}, .paths = 2, .up = true});
+      send(id, message::Ready{1408, 64});
+    }
+    return ranks;
+  }
+  // In steps, as a box that is running takes them.
+  void wait(Duration time) {
+    for (const Time end = now + time; now < end;)
+      controller.tick(now += 500ms, [](GroupId) { return Traffic(); });
+    listen();
   }
   ConnectionId join(uint32_t rank, uint32_t size, const char* token = "secret") {
     const ConnectionId id = connect();
@@ -68,11 +81,71 @@ TEST_CASE_FIXTURE(Desk, "a proof is good for one challenge, one token and one li
 
   message::Join unlisted = join_for(overheard, 0, 2);
   unlisted.tenant = "default";
-  unlisted.proof =
-      prove_token("", std::get<message::Challenge>(said.at(overheard)).nonce, "default");
+  unlisted.proof = prove_join("", nonce_of(overheard), unlisted);
   send(overheard, unlisted);
   CHECK(was_told(overheard, "no such tenant"));
   CHECK(is_welcome(join(0, 2)));
+}
+
+TEST_CASE_FIXTURE(Desk, "a proof is good for one seat in one group") {
+  for (const auto& change : std::initializer_list<std::function<void(message::Join&)>>{
+           [](auto& join) { join.rank = 1; }, [](auto& join) { join.size = 3; },
+           [](auto& join) { join.launch = "x"; }, [](auto& join) { join.key = "x"; }}) {
+    const ConnectionId id = connect();
+    message::Join changed = join_for(id, 0, 2);
+    change(changed);
+    send(id, changed);
+    CHECK(was_told(id, "wrong token"));
+  }
+}
+
+TEST_CASE_FIXTURE(Desk, "a note that comes while the box shuts down is ignored") {
+  const ConnectionId rank = start()[0];
+  controller.shut_down();
+  controller.receive(Note{1, 0, encode(message::Heartbeat{})});
+  listen();
+  CHECK(was_told(rank, "shutting down"));
+}
+
+TEST_CASE_FIXTURE(Desk, "a box that has stood still blames no rank for the silence") {
+  const ConnectionId rank = start()[0];
+  now += 1min;
+  wait(2s);
+  CHECK(std::holds_alternative<message::Heartbeat>(said.at(rank)));
+  send(rank, Failure{Status::rank_lost, "cannot exchange data", false});
+  CHECK(was_told(rank, "is starved of CPU"));
+}
+
+TEST_CASE_FIXTURE(Desk, "a join that times out while the box is full says so") {
+  config.max_connections = 1;
+  const ConnectionId first = connect();
+  message::Join join = join_for(first, 0, 2);
+  join.timeout_ms = 1000;
+  send(first, join);
+  connect();
+  wait(2s);
+  CHECK(
+      was_told(first, "did not join within 1 s, while the box is at its control.max_connections"));
+}
+
+TEST_CASE_FIXTURE(Desk, "running groups take their links' rates from the latest servers") {
+  const auto rate_of_rank_0 = [&] {
+    return controller.report(now, [](GroupId) { return GroupUsage(); })
+        .jobs[0]
+        .ranks[0]
+        .rails[0]
+        .rate;
+  };
+  config.servers = {{"gpu", {{{1}, {1'000'000'000}}}}};
+  controller.reconfigure();
+  start();
+  CHECK(rate_of_rank_0().bits_per_second == 1'000'000'000);
+  config.servers[0].links[0].rate = {5'000'000'000};
+  controller.reconfigure();
+  CHECK(rate_of_rank_0().bits_per_second == 5'000'000'000);
+  config.servers.clear();
+  controller.reconfigure();
+  CHECK(rate_of_rank_0().is_unlimited());
 }
 
 TEST_CASE_FIXTURE(Desk, "strangers make room for a rank, and ranks for nobody") {
@@ -92,8 +165,7 @@ TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart i
     controller.disconnected(join(0, 3));
     std::vector<ConnectionId> ids;
     for (const uint32_t rank : ranks) ids.push_back(join(rank, 3));
-    controller.tick(now += 6s, {});
-    listen();
+    wait(6s);
     return ids.front();
   };
   SUBCASE("straggler") { CHECK(was_told(join_after_a_death({2}), "rank 0 (gpu1) died")); }
@@ -103,12 +175,7 @@ TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart i
 }
 
 TEST_CASE_FIXTURE(Desk, "a name is free again once its group has begun to close") {
-  const std::array ranks = {join(0, 2), join(1, 2)};
-  for (const ConnectionId id : ranks) {
-    send(id, message::Rail{.paths = 2, .up = true});
-    send(id, message::Ready{1408, 64});
-  }
-  send(ranks[0], message::Leave{0, 0});
+  send(start()[0], message::Leave{0, 0});
   CHECK(is_welcome(join(0, 2)));
 }
 

@@ -10,10 +10,18 @@ namespace sumbox {
 inline constexpr Shape kBareShape{
     .ranks = 2, .chunk_bytes = 1024, .window = 8, .lanes = 1, .run = 1};
 
+inline constexpr SessionKey kBareKey{{3, 4}, {5, 6}, {7, 8}};
+
+inline const Sealer& ranks_sealer() {
+  static const Sealer sealer(kBareKey, Sealer::Side::rank);
+  return sealer;
+}
+
 inline plan::Open bare_group() {
   return {.group = 3,
           .epoch = 77,
           .secret = {1, 2},
+          .key = kBareKey,
           .cookies = {100, 101},
           .multicast = {{{0xefc00001}, 7400}}};
 }
@@ -39,9 +47,8 @@ inline Incoming forge(BufferPool& pool, const Header& header, const Peer& from,
   Buffer bytes = pool.allocate();
   bytes.truncate(kHeaderBytes + payload.size());
   std::ranges::copy(payload, bytes.data() + kHeaderBytes);
-  Buffer tail = bytes.share();
-  tail.drop_front(kHeaderBytes);
-  std::ranges::copy(seal(header, {}, Payload(std::move(tail))).header, bytes.data());
+  const Outgoing sealed = ranks_sealer().seal(header, {}, {{}, ranks_sealer().tag_of(payload)});
+  std::ranges::copy(sealed.header, bytes.data());
   return {from, std::move(bytes)};
 }
 
@@ -54,7 +61,9 @@ struct Reply {
 inline Reply read_reply(const Outgoing& datagram) {
   const std::vector<std::byte> bytes = sim::flatten(datagram);
   Reply reply{.to = datagram.to, .payload = {bytes.begin() + kHeaderBytes, bytes.end()}};
-  ensure(unseal(bytes, reply.header) == Verdict::accepted, "the box seals what it sends");
+  ensure(read_header(bytes, reply.header) == Verdict::accepted &&
+             ranks_sealer().open(reply.header, reply.payload),
+         "the box seals what it sends");
   return reply;
 }
 
@@ -69,6 +78,7 @@ class BareLane {
       send(bare_header(PacketType::probe, rank, token));
     }
     dataplane.apply(plan::Start{3, kBareShape, {.rate = rate, .max_in_flight = 2}, {2, 1}});
+    dataplane.apply(plan::SetWindow{3, kBareShape.window});
   }
 
   std::vector<Reply> send(const Header& header, std::span<const std::byte> payload = {}) {

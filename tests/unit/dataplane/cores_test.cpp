@@ -25,6 +25,7 @@ class ThreeCores {
       }
     }
     dataplane.apply(plan::Start{3, kShape, {}, std::vector<uint8_t>(kShape.ranks, 1)});
+    dataplane.apply(plan::SetWindow{3, kShape.window});
   }
 
   FakePort& port() { return static_cast<FakePort&>(*ports_[0]); }
@@ -63,6 +64,7 @@ class ThreeCores {
   void put(Header header, uint8_t lane, std::span<const std::byte> payload = {}) {
     header.lane = lane;
     header.counter = 0;
+    header.window = header.sequence % kShape.window;
     port().put(forge(pool_, header, peer_of(header.rank), payload));
   }
 

@@ -6,7 +6,9 @@ namespace sumbox {
 namespace {
 
 Header contribution(uint16_t rank, uint64_t sequence) {
-  return bare_header(PacketType::contribution, rank, sequence);
+  Header header = bare_header(PacketType::contribution, rank, sequence);
+  header.window = std::min<uint64_t>(sequence, kBareShape.window - 1);  // acknowledging the least
+  return header;
 }
 
 size_t results_in(const std::vector<Reply>& replies) {
@@ -16,7 +18,7 @@ size_t results_in(const std::vector<Reply>& replies) {
 
 TEST_CASE("a bad packet raises its counter and changes nothing") {
   const std::vector<std::pair<std::string, std::function<void(Header&)>>> faults = {
-      {"bad_version", [](Header& h) { h.version = 2; }},
+      {"bad_version", [](Header& h) { h.version = 1; }},
       {"bad_type", [](Header& h) { h.type = PacketType::result; }},
       {"bad_lane", [](Header& h) { h.lane = 1; }},
       {"bad_path", [](Header& h) { h.path = 2; }},
@@ -29,7 +31,8 @@ TEST_CASE("a bad packet raises its counter and changes nothing") {
       {"bad_chunk", [](Header& h) { h.chunk.divisor = 0; }},
       {"bad_chunk", [](Header& h) { h.chunk.output = Type::int64; }},
       {"bad_length", [](Header& h) { h.chunk.count = 255; }},
-      {"beyond_window", [](Header& h) { h.sequence = 8; }}};
+      {"beyond_window", [](Header& h) { h.sequence = 8; }},
+      {"beyond_window", [](Header& h) { h.window = 1; }}};
   for (const auto& [counter, spoil] : faults) {
     BareLane lane;
     Header bad = contribution(0, 0);
@@ -38,6 +41,41 @@ TEST_CASE("a bad packet raises its counter and changes nothing") {
     CHECK(lane.dataplane.drops().at(counter) == 1);
     lane.send(contribution(0, 0), int32_chunk(2));
     CHECK(lane.send(contribution(1, 0), int32_chunk(3)).at(0).payload == int32_chunk(5));
+  }
+}
+
+TEST_CASE("a contribution that has been changed on the way is dropped, cookie and all") {
+  BareLane lane;
+  Incoming changed = forge(lane.pool, contribution(0, 0), peer_of(0), int32_chunk(2));
+  changed.bytes.data()[kHeaderBytes + 100] ^= std::byte{1};
+  lane.send(std::move(changed));
+  CHECK(lane.dataplane.drops().at("bad_checksum") == 1);
+  CHECK(lane.dataplane.buffers_held() == 0);
+}
+
+TEST_CASE("rule: a rank that acknowledges nothing cannot make the box keep more results") {
+  BareLane lane;
+  for (uint64_t sequence = 0; sequence < 100; ++sequence) {
+    for (const uint16_t rank : {0, 1}) {
+      Header header = contribution(rank, sequence);
+      header.window = sequence;
+      lane.send(header, int32_chunk(1));
+    }
+  }
+  CHECK(lane.dataplane.buffers_held() == 8);
+}
+
+TEST_CASE("rule: no chunk is folded twice, whatever its ranks acknowledge") {
+  BareLane lane;
+  for (const int32_t value : {1, 2}) {
+    size_t results = 0;
+    for (const uint64_t sequence : {1, 0}) {
+      for (const uint16_t rank : {0, 1})
+        results += results_in(lane.send(contribution(rank, sequence), int32_chunk(value)));
+      lane.dataplane.apply(plan::SetWindow{3, 4, 1000, true});
+      lane.advance();
+    }
+    CHECK(results == (value == 1 ? 4 : 0));
   }
 }
 

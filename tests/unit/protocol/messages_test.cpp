@@ -9,17 +9,19 @@
 namespace sumbox {
 namespace {
 
-TEST_CASE("version 1 of each message reads and writes as the manual says") {
+TEST_CASE("version 2 of each message reads and writes as the manual says") {
   using namespace message;
   const std::vector<std::pair<std::string, Message>> examples = {
       {R"({"max_version":2,"min_version":1,"nonce":"ab","type":"challenge"})",
        Challenge{1, 2, "ab"}},
-      {R"({"host":"h","job":"a\nb","key":"k","nonce":5,"pid":7,"proof":"p","rank":2,"size":4,)"
-       R"("stalled":true,"tenant":"t","timeout_ms":9,"type":"join","version":1})",
-       Join{1, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p", 5, true}},
-      {R"({"cookie":18446744073709551615,"epoch":2,"group":1,"lanes":3,"ports":[{"address":"1.2.3.4",)"
-       R"("dscp":46,"mtu":9000,"multicast":"0.0.0.0","rate":10,"udp_port":7400}],"type":"welcome"})",
-       Welcome{1, 2, UINT64_MAX, 3, {{{0x01020304}, 7400, 9000, {}, 46, 10}}}},
+      {R"({"attempt":3,"host":"h","job":"a\nb","key":"k","launch":"l","nonce":5,"pid":7,"proof":"p",)"
+       R"("rank":2,"rank_timeout_ms":8,"rejoins":true,"size":4,"stalled":true,"tenant":"t",)"
+       R"("timeout_ms":9,"type":"join","version":2})",
+       Join{2, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p", 5, true, "l", 3, true, 8}},
+      {R"({"cookie":18446744073709551615,"epoch":2,"group":1,"key":"ab","lanes":3,"ports":[{"address":)"
+       R"("1.2.3.4","dscp":46,"mtu":9000,"multicast":"0.0.0.0","rate":10,"udp_port":7400}],)"
+       R"("type":"welcome"})",
+       Welcome{1, 2, UINT64_MAX, 3, {{{0x01020304}, 7400, 9000, {}, 46, 10}}, "ab"}},
       {R"({"chunk_bytes":1408,"max_in_flight":19,"type":"ready"})", Ready{1408, 19}},
       {R"({"address":"1.2.3.4","index":1,"nic":"eth1","paths":2,"port":3,"rate":5,"reaches":9,)"
        R"("type":"rail","up":true})",
@@ -31,11 +33,13 @@ TEST_CASE("version 1 of each message reads and writes as the manual says") {
       {R"({"part":1,"round":3,"type":"deal","weights":[5,6],"window":8})", Deal{3, 1, 8, {5, 6}}},
       {R"({"from":4,"type":"replay"})", Replay{4}},
       {R"({"on":true,"type":"drain"})", Drain{true}},
-      {R"({"completed":3,"gathered":true,"type":"heartbeat"})", Heartbeat{3, true}},
+      {R"({"acknowledged":9,"busy":true,"completed":3,"gathered":true,"type":"heartbeat"})",
+       Heartbeat{3, true, 9, true}},
+      {R"({"completed":3,"type":"window","window":8})", Window{8, 3}},
       {R"({"posted":3,"rank":1,"settled":true,"type":"leave"})", Leave{1, 3, true}},
       {R"({"type":"closed"})", Closed{}},
-      {R"({"final":true,"status":6,"text":"x","type":"failure"})",
-       Failure{Status::rank_lost, "x"}}};
+      {R"({"cause":1,"final":true,"status":6,"text":"x","type":"failure"})",
+       Failure{Status::rank_lost, "x", true, Failure::Cause::rank_silent}}};
   for (const auto& [line, message] : examples) {
     CHECK(encode(message) == line + '\n');
     CHECK((decode(line) == message));
@@ -80,9 +84,36 @@ TEST_CASE("what is no message is refused, and no number is narrowed") {
   CHECK_FALSE(decode(std::string(kMaxLineToRank, '[')).has_value());
 }
 
-TEST_CASE("the proof is HMAC-SHA-256, as Python's hmac works it out") {
+message::Join some_join() {
+  return {.tenant = "vision",
+          .key = "k",
+          .rank = 1,
+          .size = 2,
+          .nonce = 3,
+          .launch = "l",
+          .attempt = 4};
+}
+
+TEST_CASE("the proofs are HMAC-SHA-256, as Python's hmac works it out") {
   CHECK(prove_token("secret", "abc", "vision") ==
-        "a02fedd2a002adf609bd3f920a5c7b9cba43f2ccf3e367903876084ee129f2fa");
+        "191bc5121daa18b9c8c000c3dada82151c37fe37db97a921302c539d492fa9a2");
+  CHECK(prove_join("secret", "abc", some_join()) ==
+        "3161063ad5cac4652d246abf576691686c73f4dc85f5d82dfe263f839ecc0918");
+}
+
+TEST_CASE("a wrapped key opens only with its token, for its challenge and its join") {
+  const SessionKey key{{1, 2}, {3, 4}, {5, 6}};
+  const std::string wrapped = wrap_key(key, "secret", "abc", some_join());
+  CHECK((unwrap_key(wrapped, "secret", "abc", some_join()) == key));
+  CHECK(wrapped.find("00000000") == std::string::npos);
+
+  message::Join next = some_join();
+  ++next.attempt;
+  CHECK_FALSE(unwrap_key(wrapped, "secret", "abc", next).has_value());
+  CHECK_FALSE(unwrap_key(wrapped, "secret", "abd", some_join()).has_value());
+  CHECK_FALSE(unwrap_key(wrapped, "", "abc", some_join()).has_value());
+  for (const std::string& bad : {std::string(), wrapped + "00", "zz" + wrapped.substr(2)})
+    CHECK_FALSE(unwrap_key(bad, "secret", "abc", some_join()).has_value());
 }
 
 TEST_CASE("users' text cannot move the cursor or forge a log line") {

@@ -1,80 +1,129 @@
-#include "protocol/wire.hpp"
-
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "protocol/sealer.hpp"
 #include "tests/sim/checked_pool.hpp"
 
 namespace sumbox {
 namespace {
 
-Header every_field_set() {
+constexpr SessionKey kKey{{0x0706050403020100, 0x0f0e0d0c0b0a0908},
+                          {0x1716151413121110, 0x1f1e1d1c1b1a1918},
+                          {0x2726252423222120, 0x2f2e2d2c2b2a2928}};
+
+Header every_field_set(PacketType type) {
   Header header;
-  header.type = PacketType::query;
+  header.type = type;
   header.path = 2;
   header.tally = 17;
   header.flags = flag::kRepair | flag::kMulticast;
   header.lane = 5;
   header.group = 0x0102;
   header.rank = 0x0304;
-  header.epoch = 0x05060708;
   header.sequence = 0x1112131415161718;
-  header.chunk.count = 0x2122232425262728;
-  header.chunk.offset = 0x3132333435363738;
-  header.chunk.ordinal = 0x4142;
-  header.chunk.root = 0x4344;
-  header.chunk.divisor = 0x4546;
-  header.chunk.kind = Kind::reduce_scatter;
+  header.chunk.count = 0x32425262728;
+  header.chunk.root = 0x221;
   header.chunk.op = Op::avg;
+  header.chunk.offset = 0x2333435363738;
+  header.chunk.kind = Kind::reduce_scatter;
   header.chunk.input = Type::float32;
   header.chunk.output = Type::bfloat16;
+  header.chunk.ordinal = 0x4142;
+  header.chunk.divisor = 0x4546;
   header.counter = 0x5152;
   header.limit = 0x5354;
+  header.epoch = 0x0708;
+  header.window = 0x0506;
   header.timestamp = 0x55565758;
   header.cookie = 0x6162636465666768;
   return header;
 }
 
-std::vector<std::byte> datagram_with(size_t payload_bytes) {
+std::vector<std::byte> pattern(size_t bytes) {
+  std::vector<std::byte> pattern(bytes);
+  for (size_t i = 0; i < bytes; ++i) pattern[i] = static_cast<std::byte>(i * 7);
+  return pattern;
+}
+
+// A result from the box, or anything else from a rank.
+std::vector<std::byte> datagram_of(PacketType type, size_t payload_bytes) {
   sim::CheckedPool pool(1, payload_bytes);
-  Buffer payload = pool.allocate();
-  for (size_t i = 0; i < payload_bytes; ++i) payload.data()[i] = static_cast<std::byte>(i * 7);
-  return sim::flatten(seal(every_field_set(), {}, Payload(std::move(payload))));
+  Buffer bytes = pool.copy_of(pattern(payload_bytes));
+  const Header header = every_field_set(type);
+  const bool is_result = type == PacketType::result;
+  const Sealer sealer(kKey, is_result ? Sealer::Side::box : Sealer::Side::rank);
+  return sim::flatten(
+      sealer.seal(header, {},
+                  is_result ? sealer.encrypt(std::move(bytes), header.sequence, header.chunk)
+                            : sealer.authenticate(std::move(bytes))));
 }
 
-TEST_CASE("version 1 of the header is laid out as the manual says") {
-  // clang-format off
-  std::array<uint8_t, 64> expected = {
-      1, 0x23, 0x8b, 5, 0, 0, 0, 0,
-      0x02, 0x01, 0x04, 0x03, 0x08, 0x07, 0x06, 0x05,
-      0x18, 0x17, 0x16, 0x15, 0x14, 0x13, 0x12, 0x11,
-      0x28, 0x27, 0x26, 0x25, 0x24, 0x23, 0x22, 0x21,
-      0x38, 0x37, 0x36, 0x35, 0x34, 0x33, 0x32, 0x31,
-      0x42, 0x41, 0x44, 0x43, 0x46, 0x45, 0x42, 0x41,
-      0x52, 0x51, 0x54, 0x53, 0x58, 0x57, 0x56, 0x55,
-      0x68, 0x67, 0x66, 0x65, 0x64, 0x63, 0x62, 0x61};
-  // clang-format on
-  const std::vector<std::byte> datagram = datagram_with(8896);
-  const uint64_t checksum =
-      XXH3_64bits_withSeed(expected.data(), 64, XXH3_64bits(&datagram[64], 8896));
-  std::memcpy(&expected[4], &checksum, 4);
-  CHECK(std::memcmp(datagram.data(), expected.data(), 64) == 0);
-}
-
-TEST_CASE("any flipped bit and any lost tail is caught") {
-  std::vector<std::byte> datagram = datagram_with(320);
+bool opens(std::vector<std::byte> datagram, Sealer::Side side, const SessionKey& key = kKey) {
   Header header;
-  REQUIRE(unseal(datagram, header) == Verdict::accepted);
-  for (size_t bit = 0; bit < 8 * datagram.size(); ++bit) {
-    datagram[bit / 8] ^= std::byte{1} << bit % 8;
-    CHECK(unseal(datagram, header) == (bit < 8 ? Verdict::bad_version : Verdict::bad_checksum));
-    datagram[bit / 8] ^= std::byte{1} << bit % 8;
+  return read_header(datagram, header) == Verdict::accepted &&
+         Sealer(key, side).open(header, std::span(datagram).subspan(kHeaderBytes));
+}
+
+std::string hex(std::span<const std::byte> bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+// The checks and the ciphertext were worked out from the manual with OpenSSL's AES-GCM and SipHash.
+TEST_CASE("version 2 of a packet is laid out and sealed as the manual says") {
+  const std::string after_check =
+      "1817161514131211"
+      "2827262524132204"
+      "3837363534332241"
+      "42414645"
+      "5251545308070605"
+      "58575655"
+      "6867666564636261";
+  const std::vector<std::byte> contribution = datagram_of(PacketType::contribution, 8896);
+  CHECK(hex(std::span(contribution).first(64)) ==
+        "02218b0502010403"
+        "bee18c4315ecc252" +
+            after_check);
+  CHECK(std::ranges::equal(std::span(contribution).subspan(64), pattern(8896)));
+
+  const std::vector<std::byte> result = datagram_of(PacketType::result, 8896);
+  CHECK(hex(std::span(result).first(64)) ==
+        "02228b0502010403"
+        "815390c0c2678791" +
+            after_check);
+  CHECK(hex(std::span(result).last(16)) == "1a4e79fb4a312c60249b5ca52c952c16");
+}
+
+TEST_CASE("a rank gets back what the box encrypted, at every length") {
+  for (size_t bytes = 0; bytes <= 9024; bytes += bytes < 1600 ? 1 : 64) {
+    std::vector<std::byte> datagram = datagram_of(PacketType::result, bytes);
+    const std::span<std::byte> payload = std::span(datagram).subspan(kHeaderBytes);
+    Header header;
+    read_header(datagram, header);
+    REQUIRE(Sealer(kKey, Sealer::Side::rank).open(header, payload));
+    REQUIRE(std::ranges::equal(payload, pattern(bytes)));
   }
-  for (size_t size = 0; size < datagram.size(); ++size) {
-    CHECK(unseal(std::span(datagram).first(size), header) ==
-          (size < 64 ? Verdict::too_short : Verdict::bad_checksum));
+}
+
+TEST_CASE("any flipped bit, any other length, another key and the way back are all caught") {
+  for (const auto& [type, receiver, sender] :
+       {std::tuple(PacketType::result, Sealer::Side::rank, Sealer::Side::box),
+        std::tuple(PacketType::contribution, Sealer::Side::box, Sealer::Side::rank)}) {
+    for (const size_t payload_bytes : {0, 320}) {
+      std::vector<std::byte> datagram = datagram_of(type, payload_bytes);
+      REQUIRE(opens(datagram, receiver));
+      CHECK_FALSE(opens(datagram, sender));
+      CHECK_FALSE(opens(datagram, receiver, {kKey.cipher, {1, 2}, {1, 2}}));
+      for (size_t bit = 0; bit < 8 * datagram.size(); ++bit) {
+        datagram[bit / 8] ^= std::byte{1} << bit % 8;
+        REQUIRE_FALSE(opens(datagram, receiver));
+        datagram[bit / 8] ^= std::byte{1} << bit % 8;
+      }
+      for (size_t size = 0; size < datagram.size() + 40; ++size) {
+        std::vector<std::byte> resized = datagram;
+        resized.resize(size);
+        REQUIRE(opens(resized, receiver) == (size == datagram.size()));
+      }
+    }
   }
 }
 

@@ -1,0 +1,55 @@
+#include "control/absentees.hpp"
+
+#include <fmt/core.h>
+
+namespace sumbox {
+namespace {
+
+constexpr size_t kMostAbsentees = 128;  // they hold descriptors that no other limit counts
+// A rank whose cable is back may reset its old connection too, but then it joins within this time.
+constexpr Duration kTimeToComeBack = 3s;
+constexpr Duration kMemory = 10s;  // longer than a rejoin lasts
+
+}  // namespace
+
+std::optional<Failure> Absentees::Absentee::verdict(const Roster& roster, Time now) const {
+  if (reset_at != kNever && now - reset_at >= kTimeToComeBack)
+    return Failure{Status::rank_lost, name + " fell silent, and then died"};
+  // The ranks of a group that has started keep this time themselves, over all of their boxes.
+  if (roster.is_rejoin() || now - silent_since < timeout) return std::nullopt;
+  return Failure{Status::rank_lost,
+                 fmt::format("{} fell silent while the group was forming, and did not come back "
+                             "within {:g} s (SUMBOX_RANK_TIMEOUT)",
+                             name, seconds(timeout)),
+                 false};
+}
+
+void Absentees::add(ConnectionId id, Absentee absentee) {
+  if (absentees_.size() == kMostAbsentees) remove(absentees_.begin()->first);
+  absentees_.emplace(id, std::move(absentee));
+}
+
+void Absentees::remove(ConnectionId id) {
+  if (absentees_.erase(id) > 0) actions_.emplace_back(action::HangUp{id});
+}
+
+void Absentees::on_join(const GroupName& group, uint32_t rank) {
+  for (const auto& [id, absentee] : absentees_) {
+    if (absentee.group == group && absentee.rank == rank) return remove(id);
+  }
+}
+
+void Absentees::on_reset(ConnectionId id, Time now) {
+  if (const auto found = absentees_.find(id); found != absentees_.end())
+    found->second.reset_at = now;
+}
+
+void Absentees::forget_old(Time now) {
+  for (auto next = absentees_.begin(); next != absentees_.end();) {
+    const auto& [id, absentee] = *next++;
+    const Time done = std::min(absentee.reset_at, absentee.silent_since + absentee.timeout);
+    if (now - done > kMemory + kSilenceLimit) remove(id);
+  }
+}
+
+}  // namespace sumbox

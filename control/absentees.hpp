@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "control/group_record.hpp"
+
+namespace sumbox {
+
+// Ranks that fell silent, and that their groups now wait for. The box leaves their connections
+// open: if a stopped process is killed, its kernel resets the connection, and the others need wait
+// no more.
+class Absentees {
+ public:
+  struct Absentee {
+    GroupName group;
+    uint32_t rank = 0;
+    std::string name;  // "rank 2 (gpu03)"
+    Time silent_since;
+    Duration timeout{};  // its own SUMBOX_RANK_TIMEOUT
+    Time reset_at = kNever;
+
+    // Why its group, if that is forming, should wait for it no longer.
+    std::optional<Failure> verdict(const Roster& roster, Time now) const;
+  };
+
+  explicit Absentees(Actions& actions) : actions_(actions) {}
+
+  void add(ConnectionId id, Absentee absentee);
+  // It is alive, or nothing more can be learnt from its connection.
+  void remove(ConnectionId id);
+  void on_join(const GroupName& group, uint32_t rank);
+  void on_reset(ConnectionId id, Time now);
+  void forget_old(Time now);
+
+  const std::map<ConnectionId, Absentee>& all() const { return absentees_; }
+
+ private:
+  Actions& actions_;
+  std::map<ConnectionId, Absentee> absentees_;
+};
+
+}  // namespace sumbox
