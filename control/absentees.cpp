@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace sumbox {
 namespace {
 
@@ -13,10 +15,13 @@ constexpr Duration kMemory = 10s;  // longer than a rejoin lasts
 }  // namespace
 
 std::optional<Failure> Absentees::Absentee::verdict(const Roster& roster, Time now) const {
-  if (reset_at != kNever && now - reset_at >= kTimeToComeBack)
-    return Failure{Status::rank_lost, name + " fell silent, and then died"};
+  const bool has_died = reset_at != kNever && now - reset_at >= kTimeToComeBack;
   // The ranks of a group that has started keep this time themselves, over all of their boxes.
-  if (roster.is_rejoin() || now - silent_since < timeout) return std::nullopt;
+  const bool is_out_of_time = !roster.is_rejoin() && now - silent_since >= timeout;
+  const auto knew_it = [this](uint64_t nonce) { return nonces.contains(nonce); };
+  if (!(has_died || is_out_of_time) || std::ranges::none_of(roster.nonces(), knew_it))
+    return std::nullopt;
+  if (has_died) return Failure{Status::rank_lost, name + " fell silent, and then died"};
   return Failure{Status::rank_lost,
                  fmt::format("{} fell silent while the group was forming, and did not come back "
                              "within {:g} s (SUMBOX_RANK_TIMEOUT)",

@@ -19,6 +19,8 @@ class Absentees {
     std::string name;  // "rank 2 (gpu03)"
     Time silent_since;
     Duration timeout{};  // its own SUMBOX_RANK_TIMEOUT
+    std::set<uint64_t>
+        nonces;  // of the ranks that it left, which a restart of the job does not have
     Time reset_at = kNever;
 
     // Why its group, if that is forming, should wait for it no longer.

@@ -26,7 +26,7 @@ void Admission::remove(Account& account, const Grant& grant) const {
   account.buffers -= reservation(grant);
 }
 
-std::optional<std::string> Admission::admit(const Grant& grant) {
+std::optional<std::string> Admission::admit(const Grant& grant, bool is_shared) {
   const Tenant& tenant = *grant.tenant;
   Account& account = tenants_[&tenant];
   const auto needs = [&](uint64_t left, const std::string& whose) {
@@ -48,6 +48,14 @@ std::optional<std::string> Admission::admit(const Grant& grant) {
   if (box_.groups >= kMaxGroups) return fmt::format("the box has its most groups, {}", kMaxGroups);
   if (box_.buffers + reservation(grant) > buffers_) {
     return needs(bytes_of(buffers_ - box_.buffers), "the box's dataplane.memory");
+  }
+  // Reservations are not given back, so they alone could leave the others nothing to borrow.
+  const uint64_t default_most = buffers_ / 4 * 3;
+  if (is_shared && tenant.max_memory == Tenant().max_memory && account.groups > 0 &&
+      account.buffers + reservation(grant) > default_most) {
+    return needs(
+        bytes_of(left_of(default_most, account.buffers)),
+        "the three quarters of dataplane.memory that a tenant with no max_memory may reserve");
   }
   add(account, grant);
   add(box_, grant);

@@ -23,7 +23,8 @@ class Admission {
       : buffers_(buffers), buffer_bytes_(buffer_bytes), lanes_(lanes) {}
 
   // Reserves a connection for every rank, and the least window; or says which limit that breaks.
-  std::optional<std::string> admit(const Grant& grant);
+  // `is_shared` says that the box has other tenants.
+  std::optional<std::string> admit(const Grant& grant, bool is_shared = false);
   // The tenant's account is cleared when its group ends, and the box's when the lanes let go.
   void release_tenant(const Grant& grant);
   void release_memory(const Grant& grant);

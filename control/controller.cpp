@@ -124,7 +124,7 @@ std::variant<GroupRecord*, Failure> Controller::group_for(const message::Join& j
   const auto named = names_.find(name);
   if (named == names_.end()) {
     const Admission::Grant grant{&tenant, join.size};
-    if (auto refusal = admission_.admit(grant))
+    if (auto refusal = admission_.admit(grant, config_.tenants.size() > 1))
       return Failure{Status::refused, std::move(*refusal)};
     GroupRecord& group = open_group(std::move(name), grant, now);
     group.job = join.job;
@@ -298,7 +298,7 @@ void Controller::remove_member(ConnectionId id, const std::string& how, Failure:
   const bool had_finished = group.roster.on_gone(rank);
   if (cause == Failure::Cause::rank_silent && !had_finished) {
     absentees_.add(id, {group.name, rank, group.roster.name(rank), connection->heard,
-                        group.roster.member(rank)->rank_timeout});
+                        group.roster.member(rank)->rank_timeout, group.roster.nonces()});
     actions_.emplace_back(action::Send{{id}, failure});
     gate_.forget(id);
   } else {

@@ -90,7 +90,8 @@ std::vector<Lending::Change> Lending::tick(Time now, const TrafficOf& traffic_of
     const bool evicts = is_stuck && (!std::exchange(borrower->has_evicted, true) || has_changed);
     const bool is_overdue = over_share_for >= kOverdueAfter;
     if (has_changed || evicts || is_overdue) changes.push_back({borrower->id, evicts, is_overdue});
-    is_short_ |= borrower->window < wanted;
+    const Tenant& tenant = *borrower->grant.tenant;
+    is_short_ |= borrower->window < wanted || lent_to_[&tenant] > admission_.lendable_to(tenant);
     is_changing |= borrower->window != wanted;
   }
   due_ = active.empty() ? kNever : now + (is_changing ? kTickWhileChanging : kTickWhileLent);

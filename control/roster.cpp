@@ -43,8 +43,17 @@ std::vector<uint32_t> Roster::absent_ranks() const {
   return absent;
 }
 
+std::set<uint64_t> Roster::nonces() const {
+  std::set<uint64_t> nonces;
+  for (const std::optional<Member>& member : members_) {
+    if (member) nonces.insert(member->nonce);
+  }
+  return nonces;
+}
+
 void Roster::add(const message::Join& join, ConnectionId connection, Time now) {
-  members_[join.rank] = Member{connection, join.host, join.pid, limited(join.rank_timeout_ms)};
+  members_[join.rank] =
+      Member{connection, join.host, join.pid, join.nonce, limited(join.rank_timeout_ms)};
   is_rejoin_ |= join.rejoins;
   is_stalled_ |= join.rejoins && join.stalled;
   ++joined_count_;

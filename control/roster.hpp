@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ class Roster {
     std::optional<ConnectionId> connection;  // until it hangs up
     std::string host;
     uint32_t pid = 0;
+    uint64_t nonce = 0;
     Duration rank_timeout{};
     std::optional<message::Ready> ready;
     bool has_reported = false;  // where it would replay from
@@ -48,6 +50,7 @@ class Roster {
   std::string name_first_member() const;
   std::vector<ConnectionId> connections() const;
   std::vector<uint32_t> absent_ranks() const;
+  std::set<uint64_t> nonces() const;
   bool is_gathered() const { return joined_count_ == size(); }
   bool is_all_ready() const { return ready_count_ == size(); }
   uint64_t roll() const { return roll_; }

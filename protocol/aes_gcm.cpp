@@ -2,6 +2,7 @@
 
 #include <intel-ipsec-mb.h>
 
+#include "base/invariant.hpp"
 #include "base/setup_error.hpp"
 
 // The library exports these, and its header leaves them out. Its own dispatcher would link every
@@ -29,7 +30,10 @@ Kernels choose_kernels() {
        {IMB_CPUFLAGS_AVX2, aes_gcm_precomp_128_avx_gen4, aes_gcm_enc_128_avx_gen4,
         aes_gcm_dec_128_avx_gen4},
        {IMB_CPUFLAGS_SSE, aes_gcm_precomp_128_sse, aes_gcm_enc_128_sse, aes_gcm_dec_128_sse}}};
-  const uint64_t features = imb_get_feature_flags();
+  uint64_t features = imb_get_feature_flags();
+  // The library does not ask whether the kernel has turned those registers on.
+  if (!__builtin_cpu_supports("avx512f")) features &= ~IMB_FEATURE_AVX512F;
+  if (!__builtin_cpu_supports("avx2")) features &= ~IMB_FEATURE_AVX2;
   for (const Kernels& each : kFastestFirst) {
     if ((features & each.cpu_features) == each.cpu_features) return each;
   }
@@ -52,6 +56,7 @@ AesGcm::Tag run(aes_gcm_enc_dec_t kernel, const void* key, const AesGcm::Nonce& 
          reinterpret_cast<const uint8_t*>(nonce.data()),
          reinterpret_cast<const uint8_t*>(associated.data()), associated.size(),
          reinterpret_cast<uint8_t*>(tag.data()), sizeof tag);
+  ensure(tag != AesGcm::Tag{}, "the library, which leaves the tag alone if it refuses, has run");
   return tag;
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sodium.h>
 
+#include "base/invariant.hpp"
+
 namespace sumbox {
 namespace {
 
@@ -21,6 +23,8 @@ std::string to_hex(std::span<const unsigned char> bytes) {
 
 // Each field follows its length, so that no two lists give the same text.
 Digest hmac(std::string_view token, std::initializer_list<std::string_view> fields) {
+  static const bool is_ready = sodium_init() >= 0;
+  ensure(is_ready, "libsodium starts");
   const std::string key(token);  // the library refuses a null key, even an empty one
   std::string text;
   for (const std::string_view field : fields) text += fmt::format("{}:{},", field.size(), field);
@@ -34,9 +38,9 @@ Digest hmac(std::string_view token, std::initializer_list<std::string_view> fiel
 
 Digest hmac(std::string_view token, std::string_view purpose, std::string_view nonce,
             const message::Join& join) {
-  return hmac(
-      token, {purpose, nonce, join.tenant, join.launch, join.key, std::to_string(join.rank),
-              std::to_string(join.size), std::to_string(join.nonce), std::to_string(join.attempt)});
+  return hmac(token, {purpose, nonce, std::to_string(join.version), join.tenant, join.launch,
+                      join.key, std::to_string(join.rank), std::to_string(join.size),
+                      std::to_string(join.nonce), std::to_string(join.attempt)});
 }
 
 }  // namespace
@@ -68,6 +72,12 @@ std::optional<SessionKey> unwrap_key(std::string_view wrapped, std::string_view 
                             reinterpret_cast<unsigned char*>(&key), bytes.data(), bytes.size(),
                             kWrapNonce.data(), hmac(token, "sumbox key", nonce, join).data()) == 0;
   return is_sound ? std::optional(key) : std::nullopt;
+}
+
+uint64_t check_of(const message::Start& start, const SessionKey& key) {
+  // A packet's check covers more words, so neither can stand for the other.
+  return keyed_hash(key.from_box, std::array<uint64_t, 4>{start.chunk_bytes, start.window,
+                                                          start.run, start.roll});
 }
 
 bool is_same_proof(std::string_view given, std::string_view expected) {

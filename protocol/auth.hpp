@@ -37,6 +37,10 @@ std::string wrap_key(const SessionKey& key, std::string_view token, std::string_
 std::optional<SessionKey> unwrap_key(std::string_view wrapped, std::string_view token,
                                      std::string_view nonce, const message::Join& join);
 
+// Ranks that were told different chunk sizes or rolls could get wrong results, so the box signs
+// those. Any other control message that is forged can at worst fail the group.
+uint64_t check_of(const message::Start& start, const SessionKey& key);
+
 // SipHash: nobody without the secret can work it out.
 uint64_t keyed_hash(const Secret& secret, std::span<const uint64_t> words);
 

@@ -89,6 +89,7 @@ void fields(message::Start& m, auto&& field) {
   field("hosts", m.hosts);
   field("roll", m.roll);
   field("capacity_mbit", m.capacity_mbit);
+  field("check", m.check);
 }
 void fields(message::Deal& m, auto&& field) {
   field("round", m.round);

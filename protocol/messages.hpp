@@ -151,6 +151,7 @@ struct Start {
   std::vector<std::string> hosts;  // by rank, for error messages
   uint64_t roll = 0;  // the sum of the joins' nonces, which tells whether the same ranks have met
   uint32_t capacity_mbit = 0;  // what the box could take in from this group
+  uint64_t check = 0;          // see check_of()
 
   bool operator==(const Start&) const = default;
 };

@@ -12,6 +12,8 @@ namespace sumbox {
 // The top bit of a chunk's ordinal says that its ranks hold fp32, whatever its types. The box
 // compares it with the rest, so ranks cannot differ about it unnoticed.
 inline constexpr uint16_t kRoundedBit = 0x8000;
+// Ranks that were told to replay from different chunks must differ in their ordinals.
+static_assert(3 * Shape::kMaxWindow < kRoundedBit);
 
 inline bool is_rounded(const Chunk& chunk) { return (chunk.ordinal & kRoundedBit) != 0; }
 

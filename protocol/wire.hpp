@@ -32,6 +32,7 @@ inline constexpr uint8_t kRepair = 1;  // not the first copy; it carries the fir
 // From a rank: it hears multicast. On a probe: reply by multicast.
 inline constexpr uint8_t kMulticast = 2;
 inline constexpr uint8_t kConfirmed = 4;  // on a probe's reply: results now take this path
+inline constexpr uint8_t kEvicted = 4;  // on a resend: the box has dropped the chunks after it too
 }  // namespace flag
 
 inline constexpr uint16_t kEveryRank = 0xffff;  // the rank in a multicast packet

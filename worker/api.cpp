@@ -18,6 +18,7 @@
 
 struct sumbox_group {
   std::unique_ptr<sumbox::Collectives> collectives;
+  int64_t default_close_timeout_ms = 0;
 };
 
 namespace sumbox {
@@ -26,7 +27,8 @@ namespace {
 static_assert(SUMBOX_SYSTEM == static_cast<int>(Status::system));
 
 constexpr size_t kMaxStructBytes = 4096;
-constexpr int64_t kDefaultCloseTimeoutMs = 30'000;
+// Beyond the rank timeout, so that a rank which pauses in the last collective is waited for.
+constexpr Duration kDefaultCloseTimeout = 30s;
 
 thread_local std::string last_error;
 thread_local const char* last_error_text = "";  // that, or a constant if there was no memory for it
@@ -129,6 +131,7 @@ sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
         read_settings(options != nullptr ? current_form(options, "the options") : sumbox_options{});
     joining->collectives =
         settings.join.size == 1 ? std::make_unique<SoloGroup>(settings) : join_group(settings);
+    joining->default_close_timeout_ms = (settings.rank_timeout + kDefaultCloseTimeout) / 1ms;
     *group = joining.release();
     flush_log();
   });
@@ -170,8 +173,9 @@ sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
   return guarded([&] {
     if (group == nullptr) return;
     usable(group);
-    std::unique_ptr<sumbox_group>(group)->collectives->close(
-        after(timeout_ms == 0 ? kDefaultCloseTimeoutMs : timeout_ms));
+    const std::unique_ptr<sumbox_group> closing(group);
+    closing->collectives->close(
+        after(timeout_ms == 0 ? closing->default_close_timeout_ms : timeout_ms));
     flush_log();
   });
 }

@@ -43,7 +43,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "New jobs will get narrow windows or be refused: raise dataplane.memory"
+          summary: "Jobs get the narrowest windows, and new ones will be refused: raise dataplane.memory"
 
       - alert: SumboxEngineFails
         expr: increase(sumbox_failed_batches_total[10m]) > 0

@@ -228,15 +228,15 @@ local function show_packet(tvb, length, header, pinfo, tree)
   return summary
 end
 
--- With GSO or GRO a capture has several packets as one datagram. They have one group and epoch.
+-- With GSO or GRO a capture has several packets as one datagram. They have one group, rank and epoch.
 local function next_packet(bytes, start)
   local function part(at, first, last) return bytes:sub(at + first + 1, at + last + 1) end
-  local found = start + HEADER + 12
+  local found = start + HEADER + 4
   while true do
-    found = bytes:find(part(start, 12, 15), found + 1, true)
+    found = bytes:find(part(start, 4, 7), found + 1, true)
     if not found then return end
-    local at = found - 13
-    if bytes:byte(at + 1) == VERSION and part(at, 8, 9) == part(start, 8, 9) then return at end
+    local at = found - 5
+    if bytes:byte(at + 1) == VERSION and part(at, 48, 49) == part(start, 48, 49) then return at end
   end
 end
 

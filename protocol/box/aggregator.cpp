@@ -78,10 +78,11 @@ void Aggregator::on_contribution(Exchange& exchange, Buffer payload) {
   }
   if (verdict != Verdict::accepted) return;
 
-  const bool is_repair = exchange.outcome.was_lost_before = header.has(flag::kRepair);
+  const bool is_repair = header.has(flag::kRepair);
+  exchange.outcome.was_lost_before = is_repair && !slots_.may_be_evicted(header.sequence);
   PathLedger::Account& first_tried = ledger_.of(header.rank, header.tally);
   first_tried.gaps.arrived(header.counter, is_repair, exchange.now);
-  if (is_repair) {
+  if (exchange.outcome.was_lost_before) {
     first_tried.lost_contributions.add();
     congestion_.lost(header.rank);
   }
@@ -119,6 +120,7 @@ void Aggregator::on_query(Exchange& exchange) {
   reply.tally = is_done ? slot->deliveries[query.rank].tally : query.path;
   reply.counter = next_counter(query.rank, reply.tally);
   if (is_done) reply.flags = flag::kRepair;
+  if (never_came && slots_.may_be_evicted(query.sequence)) reply.flags = flag::kEvicted;
   if (never_came || slots_.is_full(*slot)) return answer(exchange, reply);
 
   exchange.outcome.waited_for = slot;

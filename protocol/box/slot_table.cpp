@@ -144,7 +144,10 @@ void SlotTable::follow_window() {
     std::unique_ptr<Slot>& slot = slots_[place];
     if (!slot) continue;
     if (has_narrowed && !std::exchange(slot->is_overdraft, true)) overdraft_ += most_buffers(*slot);
-    if (evicts && slot->is_overdraft && !is_full(*slot)) free(std::move(slot));
+    if (evicts && slot->is_overdraft && !is_full(*slot)) {
+      evicted_below_ = std::max(evicted_below_, slot->sequence + 1);
+      free(std::move(slot));
+    }
   }
   spare_.clear();
   slots_.shrink_to_fit();

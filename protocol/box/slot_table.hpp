@@ -53,9 +53,10 @@ class SlotTable {
   uint64_t overdraft() const { return overdraft_; }
   uint32_t window() const { return window_.size.get(); }
 
-  // For these three `sequence` must belong to this lane.
+  // For these four `sequence` must belong to this lane.
   Slot* find(uint64_t sequence) const;
   bool is_freed(uint64_t sequence) const { return index_of(sequence) < first_; }
+  bool may_be_evicted(uint64_t sequence) const { return sequence < evicted_below_; }
   void prefetch(uint64_t sequence, uint16_t rank) const;
 
   Verdict store(const Header& header, Buffer payload, Time now);
@@ -84,6 +85,7 @@ class SlotTable {
   uint64_t window_start_ = 0;  // as last read
   uint32_t widest_used_ = 0;   // since the window last narrowed
   uint64_t evictions_ = 0;
+  uint64_t evicted_below_ = 0;
 
   Fifo<std::unique_ptr<Slot>> slots_;  // from index `first_` on; null where nothing has come
   uint64_t first_ = 0;

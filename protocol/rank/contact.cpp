@@ -5,6 +5,11 @@ namespace {
 
 constexpr Duration kLongestShunning = 15min;
 
+bool is_loopback(const std::string& box) {
+  const std::string host = box.substr(0, box.find(':'));
+  return host == "localhost" || parse_ipv4(host).value_or(Ipv4{}).value >> 24 == 127;
+}
+
 }  // namespace
 
 const message::Deal* Contact::deal() const {
@@ -17,6 +22,8 @@ bool Contact::change_token(const std::string& current) {
 }
 
 void Contact::open(std::unique_ptr<Link> link, Session::Offer offer, Time now) {
+  // A site's token must not keep its users from trying a box on their own machine.
+  offer.trusts_any_box = is_loopback(name_) && !has_known_token_;
   link_ = std::move(link);
   session_ = std::make_unique<Session>(std::move(offer), name_, link_->host(), now);
   receive(now);  // a connection can fail at once
@@ -52,6 +59,7 @@ void Contact::close(Time now) {
   }
   was_welcomed_ = session_->is_welcomed();
   if (was_welcomed_) accepted_token_ = token_;
+  has_known_token_ |= session_->box_knows_token();
   earlier_counts_ = counts();
   session_.reset();
   link_.reset();

@@ -73,6 +73,7 @@ class Contact {
   std::string token_;
   std::string accepted_token_;
   std::string newest_token_ = token_;
+  bool has_known_token_ = false;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Session> session_;
   std::optional<Failure> fault_;

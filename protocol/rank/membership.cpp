@@ -99,7 +99,9 @@ void Membership::follow(Contact& contact, Time now) {
                    now);
   }
   if (const auto& leave = session->first_to_leave(); leave && session->roll() == roll_) {
-    if (!is_settled() && (!first_to_leave_ || leave->posted <= first_to_leave_->posted))
+    const bool is_false = leave->settled && journal_ && journal_->completed() < leave->posted;
+    if (!is_settled() && !is_false &&
+        (!first_to_leave_ || leave->posted <= first_to_leave_->posted))
       first_to_leave_ = leave;
   }
   if (is_streaming_ && session->is_draining() && session->deal() == nullptr)
@@ -152,7 +154,11 @@ void Membership::weigh_accusation(const Session& session, Time now) {
     return;
   if (session.deal() == nullptr && failure.cause != Failure::Cause::rank_silent) return;
   // Its own word is not enough, until the box has had the chance to say that it is at fault.
-  if (!session.has_ended() || !outage_.suspect(failure)) return;
+  if (session.has_ended()) accuse(failure);
+}
+
+void Membership::accuse(const Failure& accusation) {
+  if (!outage_.suspect(accusation)) return;
   if (const std::optional<std::string> warning = outage_.warning()) {
     site_.warn(*warning);
     has_warned_ = true;
@@ -175,7 +181,9 @@ void Membership::on_end(Contact& contact, Time now) {
     return fail({fault->status, describe_faults()}, now);
   if (!journal_ && !has_lost_box_ && std::ranges::all_of(contacts_, &Contact::is_down))
     return wait_for_first_box(*fault, now);
-  // A rejoin that ends for want of the suspect is no news.
+  // A rejoin that ends for want of the suspect is no news. One that lacks another rank is.
+  if (fault->status == Status::timeout && outage_.suspicion() && !outage_.is_about_suspect(*fault))
+    return accuse({Status::rank_lost, fault->text, false, Failure::Cause::rank_silent});
   const bool is_known = outage_.suspicion() && contact.answers(now);
   const bool is_box_at_fault = fault->cause == Failure::Cause::box_starved;
   if ((fault->status != Status::box_lost || is_box_at_fault) && !is_known)
@@ -315,7 +323,7 @@ void Membership::check_patience(Time now) {
 // The box may have died between telling one rank and another that the close was settled. No further
 // message could rule that out, and a rank that does lack a result gets an error of its own.
 bool Membership::close_without_box() {
-  if (phase_ != Phase::leaving || !outage_.is_on() || outage_.suspicion() ||
+  if (phase_ != Phase::leaving || !outage_.is_lasting() || outage_.suspicion() ||
       journal_->completed() < journal_->posted()) {
     return false;
   }

@@ -66,6 +66,7 @@ class Membership {
   void follow(Contact& contact, Time now);
   void on_loss(const Session& session, Time now);
   void weigh_accusation(const Session& session, Time now);
+  void accuse(const Failure& accusation);
   void on_end(Contact& contact, Time now);
   bool try_new_token(Contact& contact) const;
   void wait_for_first_box(const Failure& fault, Time now);

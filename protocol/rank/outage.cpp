@@ -77,9 +77,19 @@ Duration Outage::time_to_verdict() const {
   return is_urgent() ? to_show : std::max(to_show, of_timeout);
 }
 
+bool Outage::is_lasting() const {
+  return has_timed_out() || (is_on_ && without_box_ >= time_to_rejoin_);
+}
+
+// Each begins with "rank 2 ".
+bool Outage::is_about_suspect(const Failure& failure) const {
+  const std::string_view text = suspicion_->text;
+  return failure.text.starts_with(text.substr(0, text.find(' ', text.find(' ') + 1) + 1));
+}
+
 Failure Outage::verdict() const {
   if (is_urgent()) return {suspicion_->status, suspicion_->text};
-  return {suspicion_->status, fmt::format("{}; it was not back within {:g} s (SUMBOX_RANK_TIMEOUT)",
+  return {suspicion_->status, fmt::format("{}; given up after {:g} s (SUMBOX_RANK_TIMEOUT)",
                                           suspicion_->text, seconds(rank_timeout_))};
 }
 

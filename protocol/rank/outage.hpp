@@ -48,8 +48,10 @@ class Outage {
   void renew_patience();
 
   bool has_timed_out() const { return is_on_ && without_box_ >= reconnect_timeout_; }
+  bool is_lasting() const;  // longer than ranks that have a box take to meet again
   bool has_verdict() const { return suspicion_ && time_to_verdict() <= 0s; }
-  // These two are for while there is a suspect.
+  // These three are for while there is a suspect.
+  bool is_about_suspect(const Failure& failure) const;
   Failure verdict() const;
   std::optional<std::string> warning() const;
   // When to call advance() at the latest.

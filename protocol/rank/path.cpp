@@ -6,6 +6,7 @@ namespace sumbox {
 namespace {
 
 constexpr Duration kLongestHold = 100ms;  // beyond which the clocks' drift would spoil the echo
+constexpr Duration kClockMemory = 1min;   // well before the timestamp wraps
 
 // A path is down after about 0.1 s. Being wrong costs little, since one reply brings it back.
 constexpr Duration kSuspectAfter = 20ms;
@@ -102,6 +103,9 @@ void Path::observe(const Header& header, size_t payload_bytes, Time arrived) {
 }
 
 void Path::observe_clock(uint32_t box_timestamp, Time arrived) {
+  // Anybody who hears the multicast can send an old result again, with its old time.
+  const bool is_later = static_cast<int32_t>(box_timestamp - box_timestamp_) > 0;
+  if (!is_later && box_timestamp_ != 0 && arrived - box_timestamp_came_ < kClockMemory) return;
   box_timestamp_ = box_timestamp;
   box_timestamp_came_ = arrived;
 }

@@ -32,8 +32,9 @@ class Session {
   struct Offer {
     message::Join join;  // without its version and proof
     std::string token;
-    uint32_t chunk_bytes = 0;  // the most that it may agree to; 0 for any
-    Duration patience{};       // for the box's greeting
+    uint32_t chunk_bytes = 0;     // the most that it may agree to; 0 for any
+    Duration patience{};          // for the box's greeting
+    bool trusts_any_box = false;  // even one that does not know the token
   };
 
   struct Datagram {
@@ -84,6 +85,7 @@ class Session {
 
   Phase phase() const { return phase_; }
   bool is_welcomed() const { return identity_.has_value(); }
+  bool box_knows_token() const { return box_knows_token_; }
   bool has_started() const { return start_.has_value(); }
   bool is_streaming() const { return stream_ && !is_over(); }
   bool is_over() const { return phase_ >= Phase::parting; }
@@ -123,8 +125,8 @@ class Session {
   void on(const message::Move& move, Time now);
   void on(const Failure& failure, Time now);
   void on(const auto& /*only_for_the_box*/, Time /*now*/) { violation(); }
-  std::optional<SessionKey> key_in(const message::Welcome& welcome) const;
-  void open_rails(const message::Welcome& welcome, const SessionKey& key, Time now);
+  std::optional<SessionKey> key_in(const message::Welcome& welcome);
+  void open_rails(const message::Welcome& welcome, Time now);
   void dispatch(const Message& message, Time now);
   void violation();
 
@@ -160,6 +162,8 @@ class Session {
   bool was_cut_off_ = false;
 
   std::string challenge_;
+  SessionKey key_;
+  bool box_knows_token_ = false;
   std::optional<Header> identity_;
   Shape shape_;  // until the start, the chunk size is what this rank can do
   std::optional<Rails> rails_;

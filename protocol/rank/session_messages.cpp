@@ -54,6 +54,7 @@ void Session::on(const message::Welcome& welcome, Time now) {
                      box_),
          false});
   }
+  key_ = *key;
   Header& identity = identity_.emplace();
   identity.group = welcome.group;
   identity.rank = offer_.join.rank;
@@ -61,23 +62,22 @@ void Session::on(const message::Welcome& welcome, Time now) {
   identity.cookie = welcome.cookie;
   shape_.lanes = welcome.lanes;
   try {
-    open_rails(welcome, *key, now);
+    open_rails(welcome, now);
   } catch (const std::exception& error) {  // the group may be doing well on other boxes
     part({Status::system, fmt::format("failed: {}", error.what())}, now);
   }
 }
 
-// Any host could claim to be a box that needs no token. Only one on loopback is believed.
-std::optional<SessionKey> Session::key_in(const message::Welcome& welcome) const {
-  if (auto key = unwrap_key(welcome.key, offer_.token, challenge_, offer_.join)) return key;
-  const auto is_loopback = [](const message::PortOffer& port) {
-    return port.address.value >> 24 == 127;
-  };
-  if (!std::ranges::all_of(welcome.ports, is_loopback)) return std::nullopt;
+// Anybody could claim to be a box that needs no token.
+std::optional<SessionKey> Session::key_in(const message::Welcome& welcome) {
+  const std::optional<SessionKey> key =
+      unwrap_key(welcome.key, offer_.token, challenge_, offer_.join);
+  box_knows_token_ = key.has_value();
+  if (key || !offer_.trusts_any_box) return key;
   return unwrap_key(welcome.key, "", challenge_, offer_.join);
 }
 
-void Session::open_rails(const message::Welcome& welcome, const SessionKey& key, Time now) {
+void Session::open_rails(const message::Welcome& welcome, Time now) {
   std::vector<HostNic> nics = host_.nics(welcome.ports);
   if (nics.empty()) {
     return part({Status::unreachable,
@@ -86,7 +86,7 @@ void Session::open_rails(const message::Welcome& welcome, const SessionKey& key,
                              to_string(welcome.ports.front().address))},
                 now);
   }
-  rails_.emplace(*identity_, key, welcome, std::move(nics), host_);
+  rails_.emplace(*identity_, key_, welcome, std::move(nics), host_);
   prober_.emplace(offer_.join.rank, *rails_, host_, now);
   phase_ = Phase::probing;
 }
@@ -94,7 +94,7 @@ void Session::open_rails(const message::Welcome& welcome, const SessionKey& key,
 void Session::on(const message::Start& start, Time /*now*/) {
   const Shape shape{offer_.join.size, start.chunk_bytes, start.window, shape_.lanes, start.run};
   if (phase_ != Phase::gathering || !shape.is_valid() || shape.chunk_bytes > shape_.chunk_bytes ||
-      start.hosts.size() != shape.ranks) {
+      start.hosts.size() != shape.ranks || start.check != check_of(start, key_)) {
     return violation();
   }
   shape_ = shape;
@@ -132,7 +132,9 @@ void Session::on(const message::Move& move, Time /*now*/) {
 }
 
 void Session::on(const message::Closed& /*closed*/, Time /*now*/) {
-  if (!stream_ || phase_ < Phase::leaving) return violation();
+  if (!stream_ || phase_ < Phase::leaving ||
+      stream_->journal().completed() < stream_->journal().posted())
+    return violation();
   first_to_leave_ = {offer_.join.rank, stream_->journal().posted(), true};
   phase_ = Phase::closed;
   farewell_ = message::Closed{};

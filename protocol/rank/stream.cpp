@@ -81,7 +81,10 @@ void Stream::on_answer(const Header& header, std::span<const std::byte> payload,
   adopt_pace(header);
   gaps_for(header).sent_below(header.counter, now);
   may_have_gaps_ = true;
-  if (header.type == PacketType::resend) window_.queue_resend(header.sequence);
+  if (header.type == PacketType::resend) {
+    const uint32_t count = header.has(flag::kEvicted) ? limit() : 1;
+    for (uint32_t ahead = 0; ahead < count; ++ahead) window_.queue_resend(header.sequence + ahead);
+  }
   if (header.sequence != window_.lowest_missing()) return;
 
   if (header.type == PacketType::resend || header.has(flag::kRepair)) {

@@ -83,7 +83,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: "New jobs will get narrow windows or be refused: raise dataplane.memory"
+              summary: "Jobs get the narrowest windows, and new ones will be refused: raise dataplane.memory"
 
   - interval: 1m
     input_series:

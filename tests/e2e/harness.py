@@ -119,6 +119,11 @@ def job_report(box, name, condition=lambda job: True):
     return wait_until(look, f"sumboxctl jobs to show {name} as expected")
 
 
+def is_of_a_death(failure):
+    """It was the end of a rank's connection that told, and no timeout. The simulator times it."""
+    return "died, or exited" in failure.message and "TIMEOUT" not in failure.message
+
+
 def wait_for_boxes(team, count):
     """Until every rank's group runs on that many."""
 

@@ -1,6 +1,5 @@
 """Every call ends with its result, or with an error that names the cause and the rank."""
 
-import itertools
 import os
 import re
 import signal
@@ -11,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from cases import Case, assortment
-from harness import job_report, wait_for_progress
+from harness import is_of_a_death, job_report, wait_for_progress
 from sumbox_lab import faults
 from team import Batch
 
@@ -24,8 +23,8 @@ def bystander(lab, box, hosts):
     wait_for_progress(box, "bystander")
     yield
     wait_for_progress(box, "bystander")
-    ended = team.stop_stream()
-    assert max(later - earlier for earlier, later in itertools.pairwise(ended)) < 2
+    team.stop_stream()
+    assert [info["regroups"] for info in team.call("info")] == [0] * len(team)
     team.call("close")
 
 
@@ -71,33 +70,31 @@ def test_ranks_that_disagree_about_the_size_of_the_group(lab):
 
 
 @pytest.mark.parametrize("where", ["af_packet", pytest.param("loopback", marks=pytest.mark.smoke)])
-def test_a_killed_rank_is_named_within_2_seconds(lab, where):
+def test_a_killed_rank_is_named_at_once(lab, where):
     box = roomy_box(lab, lab.site(where, rate=200_000_000))
     with bystander(lab, box, box.site.workers[:2]):
         team, _ = lab.joined(box)
         team.send("stream", 0)
         wait_for_progress(box, "job")
-        killed = time.monotonic()
         team[2].process.kill()
         for failure in team.without(team[2]).failures():
             assert failure.status == "rank_lost"
             assert team[2].name in failure.message
-            assert failure.time - killed < 2
+            assert is_of_a_death(failure)
 
 
-def test_with_no_rank_timeout_a_cut_off_rank_is_named_within_10_seconds(lab):
+def test_with_no_rank_timeout_a_cut_off_rank_is_given_up_when_it_is_noticed(lab):
     network = lab.network(rate=200_000_000)
     box = roomy_box(lab, network.site)
     with bystander(lab, box, box.site.workers[:2]):
         team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="3", SUMBOX_RANK_TIMEOUT="0")
         team.send("stream", 0)
         wait_for_progress(box, "job")
-        cut = time.monotonic()
         faults.cut(network, team[2].host)
         for failure in team.without(team[2]).failures():
             assert failure.status == "rank_lost"
             assert team[2].name in failure.message
-            assert failure.time - cut < 10
+            assert "given up after 0 s" in failure.message
         assert team[2].failure().status == "box_lost"
 
 
@@ -120,13 +117,14 @@ def test_a_late_rank_is_waited_for_and_shown(lab, seconds):
     with bystander(lab, box, box.site.workers[:2]):
         team, _ = lab.joined(box)
         batch, late = Batch([Case(500_000)], team), team[1]
+        began = time.monotonic()
         for member in team.without(late):
             member.send("run", batch.requests(member))
+        job_report(box, "job", lambda job: job["late_ranks"] == [1])
         time.sleep(seconds)
 
-        job = job_report(box, "job")
-        assert job["late_ranks"] == [1]
-        assert job["late_seconds"] == pytest.approx(seconds, abs=3)
+        job = job_report(box, "job", lambda job: job["late_ranks"] == [1])
+        assert seconds < job["late_seconds"] < time.monotonic() - began
         assert all(member.is_waiting() for member in team)
         late.send("run", batch.requests(late))
         batch.verify(team.results())
@@ -219,9 +217,8 @@ def test_a_forked_child_does_not_hide_the_death_of_its_parent(lab):
     child = team[0].call("fork_and_linger")
     team.check([Case()])
     team.send("stream", 0)
-    killed = time.monotonic()
     team[0].process.kill()
     for failure in team.without(team[0]).failures():
         assert team[0].name in failure.message
-        assert failure.time - killed < 2
+        assert is_of_a_death(failure)
     os.kill(child, signal.SIGKILL)  # raises if it was not alive

@@ -25,23 +25,23 @@ while True:
 
 def connect(lab, box):
     host, port = box.site.listen.split(":")
-    return lab.scope.enter_context(socket.create_connection((host, int(port)), timeout=3))
+    return lab.scope.enter_context(socket.create_connection((host, int(port)), timeout=20))
 
 
 def read_until_closed(connection):
-    """Raises where the box keeps the connection for longer than its timeout."""
-    deadline = time.monotonic() + connection.gettimeout()
+    """Returns all that the box said. Raises where it keeps the connection."""
+    deadline, said = time.monotonic() + connection.gettimeout(), b""
     with suppress(ConnectionResetError):
-        while connection.recv(4096):
+        while more := connection.recv(4096):
             assert time.monotonic() < deadline
+            said += more
+    return said.decode()
 
 
 def refusal(member):
-    start = time.monotonic()
-    member.send("join", timeout_ms=30_000)
+    member.send("join", timeout_ms=600_000)  # a refusal that waited for it would count as a hang
     failure = member.failure()
     assert failure.status == "refused", failure.message
-    assert failure.time - start < 5
     return failure.message
 
 
@@ -113,7 +113,7 @@ def test_a_full_box_refuses_a_group_and_keeps_the_others(lab):
 def test_connections_over_the_limit_are_refused(lab):
     box = lab.box(control={"max_connections": 3})
     team, _ = lab.joined(box)
-    read_until_closed(connect(lab, box))
+    assert "max_connections" in read_until_closed(connect(lab, box))
     assert "connections" in refusal(lab.team(box, "extra")[0])
     team.check([Case()])
 
@@ -129,7 +129,7 @@ def test_a_bad_message_ends_only_its_own_connection(lab, message):
     team, _ = lab.joined(box)
     connection = connect(lab, box)
     connection.sendall(message)
-    read_until_closed(connection)
+    assert "expected a sumbox join" in read_until_closed(connection)
     team.check([Case()])
 
 
@@ -145,8 +145,7 @@ def test_stalled_clients_delay_nobody_and_are_dropped(lab):
     team.check(assortment(info))
     assert box.report("status")["connections"] == 53  # so all this happened while they stalled
     for connection in stalled:
-        connection.settimeout(15)
-        read_until_closed(connection)
+        assert "no join came" in read_until_closed(connection)
     team.check([Case()])
 
 

@@ -181,9 +181,14 @@ def test_localhost_is_each_masters_own_address(lab):
     interleave(box, with_master(0), with_master(1))
 
 
-def test_ranks_that_nothing_tells_from_others_are_refused(lab):
+@pytest.mark.parametrize(
+    "env",
+    [{}, {"SLURM_JOB_ID": "4711", "SLURM_JOB_NODELIST": "gpu01"}],
+    ids=["shell", "sbatch's shell"],
+)
+def test_ranks_that_nothing_tells_from_others_are_refused(lab, env):
     box = lab.box()
-    rank = start(box, 0, 1, {})
+    rank = start(box, 0, 1, env)
     assert rank.wait(20) == 1
     assert "set SUMBOX_JOB to a name" in rank.error_output()
     assert joins(box) == 0

@@ -1,13 +1,12 @@
 """Ranks that share a server combine there first, and callers cannot tell."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from cases import TYPES_AND_OPS, Case, every_kind, random_inputs
-from harness import wait_for_progress
+from harness import is_of_a_death, wait_for_progress
 from oracle import fold, storage
 from sumbox_lab import faults
 from sumbox_lab.box import new_tenant
@@ -129,11 +128,11 @@ def test_one_rank_can_turn_it_off_for_all(lab):
 
 
 def test_a_setting_that_is_neither_on_nor_off_is_refused(lab):
-    _, team = start(lab, "aa", lab.site(), "SUMBOX_LOCAL_REDUCE=no")
+    _, team = start(lab, "aa", lab.site(), "SUMBOX_LOCAL_REDUCE=maybe")
     team.send("join", local_first=2)
     assert 'local_first is "2"' in team.failures()[0].message
     team[1].send("join", local_first=1)
-    assert team[1].failure()[:2] == ("invalid", 'SUMBOX_LOCAL_REDUCE is "no": set it to 0 or 1')
+    assert team[1].failure()[:2] == ("invalid", 'SUMBOX_LOCAL_REDUCE is "maybe": set it to 0 or 1')
 
 
 def test_collectives_that_share_memory_run_in_order(lab):
@@ -200,12 +199,11 @@ def test_a_killed_rank_is_named_by_all_and_leaves_no_file(lab):
     team[6].call("fork_and_linger")
     team.send("stream", 0)
     wait_for_progress(box, "job")
-    killed = time.monotonic()
     team[6].process.kill()
     for failure in team.without(team[6]).failures():
         assert failure.status == "rank_lost"
         assert failure.message.startswith(team[6].name)
-        assert failure.time - killed < 2
+        assert is_of_a_death(failure)
 
 
 def test_an_abort_reaches_all(lab):

@@ -65,7 +65,10 @@ def test_the_topology_s_page_has_every_key():
 
 
 def test_the_workers_page_has_the_variables_that_the_library_reads():
-    read = re.findall(r'"(SUMBOX_[A-Z_]+)"', (ROOT / "worker/settings.cpp").read_text())
+    sources = "".join(
+        (ROOT / f"worker/{name}.cpp").read_text() for name in ("settings", "variables")
+    )
+    read = re.findall(r'\((?:[\w.]+, )*"(SUMBOX_[A-Z_]+)"', sources)
     text = shown(built("packaging/man/sumbox-worker.conf.5"))
     terms = re.findall(r"^ +((?:SUMBOX_\w+(?:, )?)+)$", text, re.MULTILINE)
     assert set(", ".join(terms).split(", ")) == set(read)

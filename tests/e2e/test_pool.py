@@ -260,7 +260,7 @@ def test_a_join_that_every_box_turns_down_gives_each_ones_reason(lab):
     pool = lab.configure_pool()
     pool.boxes[0].start()
     team = lab.team(pool, hosts=pool.site.workers[:2], SUMBOX_TOKEN="wrong")
-    team.send("join")
+    team.send("join", timeout_ms=1000)  # for which it waits for the box that may be starting
     failure, _ = team.failures()
     words = ["token", "cannot reach", *(box.site.listen for box in pool.boxes)]
     assert [word for word in words if word not in failure.message] == [], failure.message

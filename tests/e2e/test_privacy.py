@@ -29,19 +29,22 @@ def test_a_host_that_joins_the_multicast_learns_no_sum_and_changes_none(lab):
     def rejected():
         return team[0].call("info")["packets_rejected"]
 
+    def heard():
+        return outsider.output().split()
+
+    # The switch takes a moment to learn of a new listener.
+    wait_until(lambda: team.call("run", small_sum(21)) and heard(), "the outsider to hear a result")
     right = bytes(array("i", [42]) * 256)
     for _ in range(3):
-        before = rejected()
+        before, earlier = rejected(), len(heard())
         team[0].call("post", small_sum(20))  # it waits, while the forgeries come
-        if outsider.output():
-            wait_until(lambda: rejected() > before, "a forged result")  # noqa: B023
-        heard = outsider.output().count("\n")
+        wait_until(lambda: rejected() > before + 2, "forged results")  # noqa: B023
         team[1].call("post", small_sum(22))
         assert team.call("collect") == [[right], [right]]
-        wait_until(lambda: outsider.output().count("\n") > heard, "the outsider")  # noqa: B023
-        assert right[:16].hex() not in outsider.output()
+        wait_until(lambda: len(heard()) > earlier, "the outsider to hear it")  # noqa: B023
 
-    assert len(set(outsider.output().split())) >= 3  # nor can it tell that the sums were equal
+    assert right[:16].hex() not in outsider.output()
+    assert len(set(heard())) == len(heard())  # nor can it tell that the sums were equal
     team.check(assortment(info))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import oracle
 from cases import ELEMENTS, Case, per_chunk
+from harness import job_report
 from sumbox_lab import faults
 from sumbox_lab.build import ROOT
 from sumbox_lab.host import wait_until
@@ -85,6 +86,8 @@ def test_a_job_s_packets_read_as_what_it_sent_and_got(lab):
     cases += [Case(7, "float16", "avg", output_type="float32", divisor=24)]
     cases += [Case(6, kind="reduce", root=1), Case(20 * per_chunk(info, "float32") + 5)]
     team.check(cases)
+    job_report(box, "job", lambda job: job["window"] > 4)  # so that a second time it is batched
+    team.check(cases[-1:])
     team.call("close")
     packets, messages = dissect(capture.stop(box))
 

@@ -69,12 +69,14 @@ void fuzz_lines(std::string_view text) {
     controller.tick(now += (step >> 6) * 900ms, [](GroupId) { return Traffic(); });
     retire_ended_groups(controller);
     answer_admin_request(line, [&] { return controller.report(now, no_usage); });
-    // No fuzzer would hit on a key that unwraps.
+    // No fuzzer would hit on a key that unwraps, or on a right check.
     if (const auto* challenge = std::get_if<message::Challenge>(message ? &*message : nullptr))
       nonce = challenge->nonce;
     if (auto* welcome = std::get_if<message::Welcome>(message ? &*message : nullptr);
         welcome && welcome->key.empty())
-      welcome->key = wrap_key(kFuzzKey, "token", nonce, {.size = 2});
+      welcome->key = wrap_key(kFuzzKey, "token", nonce, {.version = kProtocolVersion, .size = 2});
+    if (auto* start = std::get_if<message::Start>(message ? &*message : nullptr))
+      start->check ^= check_of(*start, kFuzzKey);
     if (message) session.receive(*message, now);
     confirm_probes(session, now);
   }

@@ -9,7 +9,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
-from forks import carried, in_group
+from forks import FORK, carried, in_group
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
@@ -229,13 +229,17 @@ def test_callbacks_that_race_with_later_calls_are_refused_unless_calls_block(box
     def again(future):
         return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
 
+    has_called = FORK.Event()
+
     def rank_main(rank, size):
-        time.sleep(rank)  # so that rank 0 has made both calls before the first can end
+        if rank == 1 and blocking == "0":
+            has_called.wait()  # so that rank 0 has made both calls before the first can end
         try:
             chains = [
                 dist.all_reduce(torch.tensor([value]), async_op=True).get_future().then(again)
                 for value in (1, 2)
             ]
+            has_called.set()
             return [chain.wait().item() for chain in chains]
         except RuntimeError as error:
             return "SUMBOX_BLOCKING=1" in str(error)

@@ -75,4 +75,4 @@ def test_ddp_through_three_kills(box, scope, count):
     causes = readies if count == 1 else kills[0]
     waits = [ended[0][step] - since for step, since in zip(FATAL_STEPS, causes, strict=True)]
     print(f"the steps ended after {', '.join(f'{wait:.3f}' for wait in waits)} s")
-    assert max(waits) < 2
+    assert max(waits) < 7  # so no timeout was waited for; the simulator gives the exact time

@@ -58,6 +58,37 @@ TEST_CASE("a rank that is killed while it is stopped is not waited for") {
   CHECK(*other.ended < 19s);
 }
 
+TEST_CASE("the restart of a job is not failed for the rank that it lost") {
+  Scenario scenario = steps(10, 1);
+  scenario.jobs[0].name = "same";
+  scenario.jobs.push_back(scenario.jobs[0]);
+  scenario.jobs[0].quirks[2].pause = {0, 350ms, 5min};
+  for (uint32_t rank = 0; rank < 4; ++rank) scenario.jobs[0].quirks[rank].killed_at = 15s;
+  scenario.jobs[1].start = 16s;
+  scenario.jobs[1].quirks[2].cable_out = {0, 0s, 8s};  // so that the group is long in forming
+  const Outcome outcome = simulate(scenario);
+  for (const RankOutcome& rank : outcome.jobs[1]) CHECK(rank.completed.size() == 10);
+}
+
+TEST_CASE("the rank that is given up is the one that is still missing") {
+  Scenario scenario = steps(10, 1);
+  scenario.jobs[0].quirks[1].pause = {0, 350ms, 15s};
+  scenario.jobs[0].quirks[3].cut_off_at = 3s;
+  const RankOutcome other = simulate(scenario).jobs[0][0];
+  CHECK(mentions(other, {"rank 3 of 4 did not come back", "(SUMBOX_RANK_TIMEOUT)"}));
+  CHECK_FALSE(mentions(other, {"rank 1"}));
+}
+
+TEST_CASE("rule: ranks that are told different chunk sizes do not start") {
+  Scenario scenario = steps(1, 1);
+  scenario.reconnect_timeout = 1s;
+  scenario.rewrites = [](uint32_t rank, Message& message) {
+    if (auto* start = std::get_if<message::Start>(&message); start != nullptr && rank == 2)
+      start->chunk_bytes -= Shape::kChunkStep;
+  };
+  CHECK_FALSE(simulate(scenario).jobs[0][2].started.has_value());
+}
+
 TEST_CASE("a rank that falls silent while its group forms has the same time") {
   Scenario scenario = steps(1, 1);
   scenario.jobs[0].quirks[2].pause = {0, 500us, 30s};

@@ -257,6 +257,11 @@ REMOVALS = [
         "nothing that an outsider",
         [("protocol/sealer.cpp", "std::ranges::copy(tag,", "std::ranges::copy(AesGcm::Tag{},")],
     ),
+    (
+        SCENARIOS,
+        "ranks that are told different",
+        [("protocol/auth.cpp", "{start.chunk_bytes, start.window", "{0, start.window")],
+    ),
     (SCENARIOS, "an idle group", [(LENDING, "kIdleAfter = 2 *", "kIdleAfter = 200 *")]),
     (
         SCENARIOS,

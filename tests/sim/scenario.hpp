@@ -147,6 +147,7 @@ struct Scenario {
   Duration reorder_delay = 200us;
   bool has_stale_packets = false;  // from the same jobs, on the box before its restart
   std::function<bool(const Sighting&)> drops;
+  std::function<void(uint32_t rank, Message&)> rewrites;  // what the box says to a rank
 
   // The ranks
   Duration reconnect_timeout = 60s;

@@ -11,10 +11,11 @@ constexpr uint16_t kFirstUdpPort = 7400;
 constexpr uint64_t kTransmitRingBytes = 256 * kKiB;
 
 std::vector<Tenant> tenants_with(const std::vector<TenantPolicy>& policies) {
+  constexpr uint64_t kAllMemory = uint64_t{1} << 50;  // a seed may need every buffer for one tenant
   std::vector<Tenant> tenants;
   tenants.reserve(policies.size());
   for (const auto& [weight, min, max] : policies)
-    tenants.push_back({tenant_name(tenants.size()), kSimulatedToken, weight, min, max});
+    tenants.push_back({tenant_name(tenants.size()), kSimulatedToken, weight, min, max, kAllMemory});
   return tenants;
 }
 

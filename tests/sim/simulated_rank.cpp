@@ -95,6 +95,11 @@ std::unique_ptr<Link> SimulatedRank::dial(size_t box) {
   auto connection = world_.machines[(rank_ + box) % world_.scenario.boxes].connect(
       rank_, server_.nics.front(), [this, inbox](const Line& message) {
         inbox->push_back(message);
+        if (message && world_.scenario.rewrites) {
+          Message changed = *message;
+          world_.scenario.rewrites(rank_, changed);
+          inbox->back() = line_of(std::move(changed));
+        }
         turn();
       });
   connection->is_severed = is_cut_off_;

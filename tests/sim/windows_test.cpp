@@ -61,6 +61,8 @@ TEST_CASE("rule: a group that waits for a late rank does not keep what others ne
   CHECK(outcome.windows.evictions > 0);
   CHECK(window_of(outcome.reports[0], "job1") == 256);
   CHECK(outcome.jobs[0][0].regroups == 0);
+  // 37 round trips, and a query's longest interval to notice. One at a time would add 64 more.
+  CHECK(outcome.jobs[0][0].completed[0] < 20s + 150ms);
 }
 
 TEST_CASE("a new group starts though all that can be lent is lent") {

@@ -118,7 +118,7 @@ typedef struct sumbox_info {
   uint32_t rank;
   uint32_t size;
   uint32_t chunk_bytes;
-  uint32_t window;    /* in chunks */
+  uint32_t window;    /* the widest that the box may lend it, in chunks */
   uint32_t multicast; /* 1 while this rank hears the box's multicast */
   uint32_t in_flight_limit;
   sumbox_ticket completed; /* the highest ticket that has its result */
@@ -158,7 +158,7 @@ SUMBOX_API sumbox_status sumbox_get_info(sumbox_group* group, sumbox_info* info)
 SUMBOX_API sumbox_status sumbox_abort(sumbox_group* group, const char* reason);
 
 /* Waits until every rank has the result of all that this one posted, then leaves. The group is
- * freed whatever the status. A timeout of 0 means 30 seconds. */
+ * freed whatever the status. A timeout of 0 means 30 seconds more than SUMBOX_RANK_TIMEOUT. */
 SUMBOX_API sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms);
 
 /* One line about this thread's latest call that failed, valid until its next call. */

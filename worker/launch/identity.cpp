@@ -63,7 +63,7 @@ std::string job_title(const std::string& program) {
 }
 
 void identify_job(message::Join& join, const std::optional<Launch>& launch) {
-  if (!launch && join.job.empty() && join.key.empty()) {
+  if ((!launch || launch->is_shared) && join.job.empty() && join.key.empty()) {
     reject(
         "nothing tells these {} ranks from another job's: set SUMBOX_JOB to a name that no other "
         "running job has, or start them with torchrun, mpirun or srun",

@@ -16,8 +16,9 @@ struct Launch {
   static Launch titled(const std::string& id, const std::string& title);
   static Launch of_this_program(const std::string& id);
 
-  std::string id;     // the same on all its ranks, and on no others
-  std::string label;  // for a job that has no name
+  std::string id;          // the same on all its ranks, and on no others
+  std::string label;       // for a job that has no name
+  bool is_shared = false;  // other jobs may have that id too, so it needs a name or a key
 };
 
 // 32 hex digits.

@@ -28,6 +28,14 @@ std::string slurm_job() {
       {"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_RESTART_COUNT"});
 }
 
+// As under sbatch or salloc, and not in a step that srun has started. Slurm gives its own steps,
+// such as salloc's interactive one, the highest numbers.
+bool is_allocations_shell() {
+  constexpr std::string_view kOwnSteps = "42949672";
+  const std::optional<std::string> step = from_environment("SLURM_STEP_ID");
+  return from_environment("SLURM_JOB_NODELIST") && (!step || step->starts_with(kOwnSteps));
+}
+
 // Only one store at a time can listen at a master's port.
 std::string master(const BoxName& box) {
   const std::string port = values_of({"MASTER_PORT"});
@@ -100,7 +108,9 @@ std::optional<Launch> find_launch(const BoxName& box) {
   id = slurm_job() + values_of({"SLURM_STEP_ID"}) +
        (is_whole_step ? values_of({"MASTER_PORT"}) : master(box));
   if (id.empty()) return std::nullopt;
-  return Launch::of_this_program(fingerprint(id));
+  Launch launch = Launch::of_this_program(fingerprint(id));
+  launch.is_shared = is_allocations_shell() && !from_environment("MASTER_PORT");
+  return launch;
 }
 
 }  // namespace sumbox

@@ -16,6 +16,17 @@ TEST_CASE("the default memory admits 1,000 groups of 2, and all of it comes back
   CHECK(admission.reserved() == 0);
 }
 
+TEST_CASE("on a box with many lanes, one tenant's idle groups still leave another a wide window") {
+  const Tenant idle{.name = "idle"};
+  const Tenant busy{.name = "busy"};
+  Admission admission(512 * kMiB / 9216, 9216, 4);
+  std::optional<std::string> refusal;
+  while (!(refusal = admission.admit({&idle, 8}, true))) continue;
+  CHECK(refusal->find("three quarters of dataplane.memory") != std::string::npos);
+  REQUIRE_FALSE(admission.admit({&busy, 4}, true).has_value());
+  CHECK(admission.loan_for({&busy, 4}, 1024) <= admission.lendable());
+}
+
 TEST_CASE("a tenant's groups stay within its max_memory, busy or not") {
   const Tenant tenant{.name = "vision", .max_memory = 1'000'000};
   Admission admission(1'000'000, 1000, 1);

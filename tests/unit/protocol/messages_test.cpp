@@ -27,9 +27,9 @@ TEST_CASE("version 2 of each message reads and writes as the manual says") {
        R"("type":"rail","up":true})",
        Rail{1, "eth1", {0x01020304}, 5, 2, 3, true, 9}},
       {R"({"port":2,"rail":1,"type":"move"})", Move{1, 2}},
-      {R"({"capacity_mbit":7,"chunk_bytes":64,"hosts":["a","b"],"limit":2,"roll":6,"run":1,)"
+      {R"({"capacity_mbit":7,"check":8,"chunk_bytes":64,"hosts":["a","b"],"limit":2,"roll":6,"run":1,)"
        R"("spacing_ns":5,"type":"start","window":8})",
-       Start{64, 8, 1, 2, 5, {"a", "b"}, 6, 7}},
+       Start{64, 8, 1, 2, 5, {"a", "b"}, 6, 7, 8}},
       {R"({"part":1,"round":3,"type":"deal","weights":[5,6],"window":8})", Deal{3, 1, 8, {5, 6}}},
       {R"({"from":4,"type":"replay"})", Replay{4}},
       {R"({"on":true,"type":"drain"})", Drain{true}},
@@ -85,7 +85,8 @@ TEST_CASE("what is no message is refused, and no number is narrowed") {
 }
 
 message::Join some_join() {
-  return {.tenant = "vision",
+  return {.version = 2,
+          .tenant = "vision",
           .key = "k",
           .rank = 1,
           .size = 2,
@@ -98,7 +99,7 @@ TEST_CASE("the proofs are HMAC-SHA-256, as Python's hmac works it out") {
   CHECK(prove_token("secret", "abc", "vision") ==
         "191bc5121daa18b9c8c000c3dada82151c37fe37db97a921302c539d492fa9a2");
   CHECK(prove_join("secret", "abc", some_join()) ==
-        "3161063ad5cac4652d246abf576691686c73f4dc85f5d82dfe263f839ecc0918");
+        "d5d6984d681dc676f87ac132ee48729355b16c3af22a0f7be090019ef269d959");
 }
 
 TEST_CASE("a wrapped key opens only with its token, for its challenge and its join") {

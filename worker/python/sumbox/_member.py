@@ -15,7 +15,6 @@ from sumbox._library import Collective, Info, Options, Status, SumboxError, chec
 
 # Python handles a signal only between calls into the library, so no call waits longer than this.
 _SLICE_SECONDS = 0.1
-CLOSE_SECONDS = 30.0
 
 
 def milliseconds(seconds: float) -> int:
@@ -125,7 +124,7 @@ class Member:
             while self._callers - {threading.get_ident()}:
                 time.sleep(0.001)
             handle, self._handle = self._handle, c_void_p()
-            library().sumbox_close(handle, milliseconds(CLOSE_SECONDS))
+            library().sumbox_close(handle, 0)
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
         self.check_process()

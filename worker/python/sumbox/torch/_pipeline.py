@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from torch import Tensor
 
 from sumbox._library import Collective, Status, SumboxError
-from sumbox._member import CLOSE_SECONDS, Member
+from sumbox._member import Member
 from sumbox.torch import _interrupts
 from sumbox.torch._switches import is_set
 from sumbox.torch._work import Work
@@ -20,6 +20,7 @@ from sumbox.torch._work import Work
 Step = AbstractContextManager[Collective]
 Task = Callable[[], None]
 
+_CLOSE_SECONDS = 30.0  # for collectives that are unfinished at the end
 _COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
 
 
@@ -51,7 +52,7 @@ class _Thread:
     def stop(self) -> None:
         self._tasks.put(None)
         if self._thread.is_alive() and not self.is_current():
-            self._thread.join(CLOSE_SECONDS)
+            self._thread.join(_CLOSE_SECONDS)
 
     def _start(self) -> None:
         if self._unstarted.acquire(blocking=False):
@@ -141,7 +142,7 @@ class Pipeline:
             self._is_closed = True
             latest = self._latest
         try:
-            if latest is not None and not latest.has_ended(CLOSE_SECONDS):
+            if latest is not None and not latest.has_ended(_CLOSE_SECONDS):
                 self.abort("it left with collectives unfinished")
         except BaseException as error:
             self.abort(type(error).__name__)
