@@ -60,7 +60,7 @@ struct Question {
 inline constexpr size_t kSamplesForWhy = 5;
 
 // The tenant whose job is meant. Throws a SetupError if there is none, or more than one.
-std::string find_owner(const Report& report, const Question& question);
+std::string find_owner(const Report& report, const Question& asked);
 
 // From two reports or more. It names no other job or tenant, so the job's owner may see it. Throws
 // a SetupError if the job was not there for two of them.

@@ -21,7 +21,7 @@ struct Evidence {
 };
 
 // Throws a SetupError unless the job was there for two samples.
-Evidence gather_evidence(const Samples& samples, const Question& question);
+Evidence gather_evidence(const Samples& samples, const Question& asked);
 
 // The pieces of a finding's text.
 std::string percent_text(double share);

@@ -14,7 +14,7 @@ class SharedWindow {
  public:
   explicit SharedWindow(const Shape& shape) : lanes_(shape.lanes) {
     size.set(Shape::kMinWindow);
-    for (uint8_t lane = 0; lane < shape.lanes; ++lane)
+    for (uint32_t lane = 0; lane < shape.lanes; ++lane)
       set_unreleased(lane, uint64_t{lane} * shape.run);
   }
 

@@ -6,7 +6,6 @@ they point into. The reply is that whole memory, so a stray write shows too.
 
 import ctypes
 import os
-import resource
 import select
 import time
 from array import array
@@ -28,19 +27,6 @@ class Rank:
     def join(self, key="", **options):
         self.groups[key] = Group(key=key, **options) if key else Group(**options)
         return self.info(key)
-
-    def join_many(self, count):
-        """Groups that each sum once, as a framework's do when it sets them up, and then idle."""
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2
-        )
-        tensor = array("f", [1]) * 10_000
-        for key in map(str, range(count)):
-            group = self.groups[key] = Group(key=key)
-            where = address_of(tensor)
-            group.wait(
-                group.post(input=where, output=where, count=len(tensor), op=OPS.index("max"))
-            )
 
     def info(self, key=""):
         return self.groups[key].info()

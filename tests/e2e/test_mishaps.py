@@ -181,12 +181,13 @@ def test_a_job_outlives_a_change_of_token_and_a_restart(lab, tmp_path, box_follo
 @slow
 def test_sigterm_while_a_ranks_connection_is_cut(lab):
     network = lab.network("socket")
-    for _ in range(4):
+    for step in range(10):
         box = lab.box(network.site)
         team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="0")
         faults.Rule(network, "meta l4proto tcp", "drop")
         notes = faults.Rule(network, "udp length > 72 @th,76,4 9")
         wait_until(lambda: notes.packets() > 20, "the ranks to send notes")  # noqa: B023
+        time.sleep(step * 0.02)  # notes come every 200 ms, and one must come as the box stops
         box.stop()
         network.switch.shell("nft flush ruleset")
         for member in team:

@@ -1,10 +1,12 @@
 """The box's memory follows use."""
 
+import sys
+
 import pytest
 
 from cases import Case, windows
 from harness import job_report
-from sumbox_lab.box import new_tenant
+from sumbox_lab.box import new_tenant, start_ranks
 from sumbox_lab.host import wait_until
 
 DEFAULT_MEMORY = {"memory": "512MiB"}
@@ -27,7 +29,9 @@ def test_an_idle_group_gives_its_window_back_and_gets_it_again(lab):
 def test_one_tenants_idle_groups_take_nothing_from_another(lab, groups):
     tenants = [new_tenant("idle"), new_tenant("busy")]
     box = lab.box(lab.site(workers=2), tenants=tenants, dataplane=DEFAULT_MEMORY)
-    lab.team(box, "idle").call("join_many", groups)
+    command = [sys.executable, "-m", "sumbox_lab.idle_rank", groups]
+    idlers = start_ranks(box.site.workers, command, box.environment("idle"))
+    wait_until(lambda: all("idle" in rank.output() for rank in idlers), "the idle groups", 150)
     assert box.report("status")["groups"] == groups
 
     team, info = lab.joined(box, "busy", tenant=1)
@@ -36,6 +40,8 @@ def test_one_tenants_idle_groups_take_nothing_from_another(lab, groups):
     job_report(box, "busy", lambda job: job["window"] == 1024)
     team.stop_stream()
     team.check([Case(1_000_000)])
+    for rank in idlers:
+        rank.destroy()
 
 
 def test_busy_tenants_share_the_memory_by_weight(lab):

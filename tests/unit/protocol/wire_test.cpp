@@ -52,10 +52,10 @@ std::vector<std::byte> datagram_of(PacketType type, size_t payload_bytes) {
   const Header header = every_field_set(type);
   const bool is_result = type == PacketType::result;
   const Sealer sealer(kKey, is_result ? Sealer::Side::box : Sealer::Side::rank);
+  if (!is_result)
+    return sim::flatten(sealer.seal(header, {}, sealer.authenticate(std::move(bytes))));
   return sim::flatten(
-      sealer.seal(header, {},
-                  is_result ? sealer.encrypt(std::move(bytes), header.sequence, header.chunk)
-                            : sealer.authenticate(std::move(bytes))));
+      sealer.seal(header, {}, sealer.encrypt(std::move(bytes), header.sequence, header.chunk)));
 }
 
 bool opens(std::vector<std::byte> datagram, Sealer::Side side, const SessionKey& key = kKey) {
