@@ -1,5 +1,7 @@
 #include "gpu_reduce/split_engine.hpp"
 
+#include "base/invariant.hpp"
+
 namespace sumbox {
 namespace {
 

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "numeric/fold.hpp"
+#include "protocol/rank_set.hpp"
 #include "worker/error.hpp"
 #include "worker/log.hpp"
 #include "worker/request.hpp"

@@ -1,4 +1,4 @@
-"""Measures an all-reduce on a default box, alone and beside another tenant's idle groups, in turns."""
+"""Measures an all-reduce on a default box, alone and beside another tenant's idle groups."""
 
 import json
 import sys
