@@ -190,8 +190,9 @@ Ipv4 Controller::take_multicast_address() {
 bool Controller::on_member_message(GroupRecord& group, uint32_t rank, const Message& message) {
   if (const auto* heartbeat = std::get_if<message::Heartbeat>(&message)) {
     group.roster.on_heartbeat(rank, *heartbeat, actions_);
-    if (heartbeat->busy && group.state == GroupRecord::State::running)
-      lending_.note_busy(group.keys.group, now_);
+    if (heartbeat->busy && group.state == GroupRecord::State::running &&
+        lending_.note_busy(group.keys.group, now_))
+      sharing_.wake(group.keys.group, now_);
     return true;
   }
   if (const auto* rail = std::get_if<message::Rail>(&message)) return on_rail(group, rank, *rail);

@@ -44,10 +44,10 @@ void Lending::remove(GroupId id) {
   due_ = borrowers_.empty() ? kNever : std::min(due_, last_tick_ + kShortestTick);
 }
 
-void Lending::note_busy(GroupId id, Time now) {
-  Borrower& borrower = borrowers_.at(id);
-  if (std::exchange(borrower.busy_until, now + kIdleAfter) <= now)
-    due_ = std::min(due_, std::max(now, last_tick_ + kShortestTick));
+bool Lending::note_busy(GroupId id, Time now) {
+  if (std::exchange(borrowers_.at(id).busy_until, now + kIdleAfter) > now) return false;
+  due_ = std::min(due_, std::max(now, last_tick_ + kShortestTick));
+  return true;
 }
 
 uint32_t Lending::window_of(GroupId id) const {

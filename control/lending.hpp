@@ -27,7 +27,7 @@ class Lending {
   void add(GroupId id, const Admission::Grant& grant, std::string job, uint32_t widest);
   void freeze(GroupId id);
   void remove(GroupId id);
-  void note_busy(GroupId id, Time now);
+  bool note_busy(GroupId id, Time now);  // true if it was idle
 
   // Returns the groups whose lanes and ranks must be told.
   std::vector<Change> tick(Time now, const TrafficOf& traffic_of);

@@ -11,6 +11,10 @@ namespace {
 // many groups it is longer, so that allocating never fills the control thread.
 constexpr Duration kContestTick = 1ms;
 constexpr Duration kContestTickPerGroup = 10us;
+// By then it has the least window, and its ranks must ask for more. The look is for those that do
+// not.
+constexpr Duration kDormantAfter = 3 * kHeartbeatInterval;
+constexpr Duration kDormantLookInterval = 50ms;
 constexpr uint64_t kNoticeableEngineDrift = 50;  // one part in
 
 Rate sum(Rate a, Rate b) {
@@ -59,25 +63,43 @@ Pace Sharing::add(Newcomer newcomer, Time now) {
                       .shape = newcomer.shape,
                       .max_in_flight = newcomer.max_in_flight});
   members_.push_back({newcomer.id, std::move(newcomer.job), std::move(newcomer.rails),
-                      Meter(newcomer.shape, now)});
+                      Meter(newcomer.shape, now), std::nullopt, now});
+  set_dormant(members_.size() - 1, false);
   place_all();
-  return members_.back().share->pace;
+  return members_[awake_ - 1].share->pace;
+}
+
+void Sharing::wake(GroupId id, Time now) {
+  const size_t index = std::ranges::find(members_, id, &Member::id) - members_.begin();
+  members_[index].last_sent = now;
+  if (index >= awake_) set_dormant(index, false);
+}
+
+void Sharing::set_dormant(size_t index, bool is_dormant) {
+  const size_t line = is_dormant ? --awake_ : awake_++;
+  if (index != line) {
+    std::swap(members_[index], members_[line]);
+    std::swap(demands_[index], demands_[line]);
+  }
+  must_place_ = true;
 }
 
 void Sharing::set_rails(GroupId id, std::vector<Rail> rails) {
   Member& member = *std::ranges::find(members_, id, &Member::id);
-  has_new_rails_ |= member.rails != rails;
+  must_place_ |= member.rails != rails;
   member.rails = std::move(rails);
 }
 
 void Sharing::remove(GroupId id) {
   const auto member = std::ranges::find(members_, id, &Member::id);
   if (member == members_.end()) return;
-  demands_.erase(demands_.begin() + (member - members_.begin()));
+  const size_t index = member - members_.begin();
+  awake_ -= index < awake_ ? 1 : 0;
+  demands_.erase(demands_.begin() + static_cast<ptrdiff_t>(index));
   members_.erase(member);
   // The next tick hands its share on. A killed job or a dead host ends all its groups at once, and
   // allocating after each of a thousand would hold up the heartbeats for seconds.
-  has_new_rails_ = true;
+  must_place_ = true;
 }
 
 void Sharing::reconfigure() {
@@ -91,6 +113,7 @@ void Sharing::reconfigure() {
       links_[link.address] = {server, link.rate};
     }
   }
+  awake_ = members_.size();  // so that none keeps a pace from the old policy
   place_all();
 }
 
@@ -106,10 +129,10 @@ void Sharing::set_engine_capacity(Rate rate) {
 // them that any rank uses.
 void Sharing::place_all() {
   capacities_.servers.assign(config_.servers.size(), Rate{});
-  has_new_rails_ = false;
+  must_place_ = false;
   std::set<Ipv4> links_in_use;
   std::map<std::string_view, uint32_t> jobs;
-  for (size_t i = 0; i < members_.size(); ++i) {
+  for (size_t i = 0; i < awake_; ++i) {
     Demand& demand = demands_[i];
     demand.job = jobs.emplace(members_[i].job, jobs.size()).first->second;
     demand.ranks_on_port.assign(capacities_.ports.size(), 0);
@@ -135,7 +158,8 @@ void Sharing::place_all() {
 }
 
 void Sharing::reallocate() {
-  const std::vector<Share> shares = allocate(capacities_, policies_, demands_);
+  const std::vector<Share> shares =
+      allocate(capacities_, policies_, std::span(demands_).first(awake_));
   for (size_t i = 0; i < shares.size(); ++i) {
     const std::optional<Share> before = std::exchange(members_[i].share, shares[i]);
     if (before && before->pace != shares[i].pace) {
@@ -144,15 +168,32 @@ void Sharing::reallocate() {
   }
 }
 
+bool Sharing::read_meter(size_t index, const TrafficOf& traffic_of, Time now) {
+  Member& member = members_[index];
+  const Traffic total = traffic_of(member.id);
+  // One whose results the pacer holds is not idle, however long it has to wait.
+  const Traffic& before = member.meter.total();
+  if (total.charged_bytes != before.charged_bytes || total.held != before.held)
+    member.last_sent = now;
+  return member.meter.read(total, member.share->allocated, now, demands_[index]);
+}
+
 void Sharing::tick(Time now, const TrafficOf& traffic_of) {
   last_tick_ = now;
   bool has_changed = false;
-  for (size_t i = 0; i < members_.size(); ++i) {
-    Member& member = members_[i];
-    has_changed |=
-        member.meter.read(traffic_of(member.id), member.share->allocated, now, demands_[i]);
+  for (size_t i = 0; i < awake_; ++i) has_changed |= read_meter(i, traffic_of, now);
+  if (now >= next_dormant_look_) {
+    next_dormant_look_ = now + kDormantLookInterval;
+    for (size_t i = awake_; i < members_.size(); ++i) {
+      read_meter(i, traffic_of, now);
+      if (members_[i].last_sent == now) set_dormant(i, false);
+    }
+    for (size_t i = awake_; i-- > 0;) {
+      if (now - members_[i].last_sent >= kDormantAfter && !demands_[i].is_active)
+        set_dormant(i, true);
+    }
   }
-  if (has_new_rails_) {
+  if (must_place_) {
     place_all();
   } else if (has_changed) {
     reallocate();
@@ -160,7 +201,7 @@ void Sharing::tick(Time now, const TrafficOf& traffic_of) {
 }
 
 Time Sharing::deadline() const {
-  const auto count = static_cast<int64_t>(members_.size());
+  const auto count = static_cast<int64_t>(awake_);
   return count > 1 ? last_tick_ + kContestTick + count * kContestTickPerGroup : kNever;
 }
 
@@ -205,6 +246,7 @@ void Sharing::report(Report& report) const {
     totals[tenant].all.add(share, member.meter);
     totals[tenant].jobs[member.job].add(share, member.meter);
   }
+  std::ranges::sort(report.rates, {}, &RateReport::group);
 
   for (const auto& [name, total] : totals) {
     const TenantPolicy& policy = policies_[tenant_numbers_.at(name)];

@@ -14,7 +14,8 @@ namespace sumbox {
 using TrafficOf = std::function<Traffic(GroupId)>;
 
 // Keeps every running group at its share: it follows what they send, allocates again when that
-// changes, and tells the dataplane the new paces.
+// changes, and tells the dataplane the new paces. A group that has long sent nothing is dormant: it
+// keeps its last pace and is left out, so that a thousand idle groups cost the busy ones nothing.
 class Sharing {
  public:
   // A way between one rank and the box.
@@ -41,6 +42,7 @@ class Sharing {
   Pace add(Newcomer newcomer, Time now);
   void set_rails(GroupId id, std::vector<Rail> rails);  // from the next tick on
   void remove(GroupId id);                              // if it is there
+  void wake(GroupId id, Time now);                      // it is about to send
   // The config's tenants or servers have changed. A tenant that is gone keeps its last policy.
   void reconfigure();
   void set_engine_capacity(Rate rate);
@@ -59,6 +61,7 @@ class Sharing {
     std::vector<Rail> rails;
     Meter meter;
     std::optional<Share> share;  // as the dataplane knows it
+    Time last_sent;
   };
   struct Link {
     uint32_t server;
@@ -66,6 +69,9 @@ class Sharing {
   };
 
   uint32_t number_of(const std::string& tenant);
+  bool read_meter(size_t index, const TrafficOf& traffic_of, Time now);
+  // Moves a member across the line between those that are awake and the others.
+  void set_dormant(size_t index, bool is_dormant);
   void place_all();
   void reallocate();
   std::string bound_name(const Share& share) const;
@@ -82,7 +88,9 @@ class Sharing {
 
   std::vector<Member> members_;
   std::vector<Demand> demands_;  // by member
-  bool has_new_rails_ = false;
+  size_t awake_ = 0;             // so many of them, which come first
+  bool must_place_ = false;
+  Time next_dormant_look_{};
   Time last_tick_{};
 };
 

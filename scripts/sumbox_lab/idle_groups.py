@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from statistics import median
 
 from sumbox_lab import command_line
@@ -18,6 +19,7 @@ def beside_idle_groups(box: Box, groups: int) -> float:
     command = [sys.executable, "-m", "sumbox_lab.idle_rank", str(groups)]
     ranks = start_ranks(box.site.workers[:2], command, box.environment("idle", tenant=1))
     wait_until(lambda: all("idle" in rank.output() for rank in ranks), "the idle groups", 600)
+    time.sleep(4)  # until the last of them counts as idle
     milliseconds = milliseconds_for_a_sum(box)
     for rank in ranks:
         rank.destroy()

@@ -94,6 +94,17 @@ TEST_CASE("a job that returns from computing has its share within milliseconds")
   }
 }
 
+TEST_CASE("a job that has long been idle keeps to its share from its first milliseconds") {
+  // It falls asleep alone, when the whole port was its own.
+  Job sleeper{.program = {bulk_all_reduce(kStep), bulk_all_reduce(4 * kMiB)}, .tenant = 1};
+  sleeper.program[1].compute_before = 5s;
+  Job steady = stream(0, 2, 300ms);
+  steady.start = 4900ms;
+  const Trial trial(on_a_full_port({{3}, {1}}, {sleeper, steady}));
+  CHECK(trial.part_of_port(0, 5010ms, 5040ms) == near(0.245, 0.1));
+  CHECK(trial.part_of_port(1, 5010ms, 5040ms) == near(0.735, 0.05));
+}
+
 TEST_CASE("what a job with a slow link cannot use goes to the other") {
   Job slow = stream(0, 2, 200ms);
   slow.quirks[1].rate = gigabits(0.1);
