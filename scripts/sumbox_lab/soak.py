@@ -56,6 +56,17 @@ class Job:
         self._expect_failure(self.blame)
         frozen.destroy()
 
+    def outlasts_a_pause(self) -> None:
+        self._start_endless()
+        self.ranks[self.victim].send_signal(signal.SIGSTOP)
+        other = self.ranks[self.victim - 1 if self.victim else 1]
+        wait_until(lambda: self.blame in other.error_output(), f"{self.name} to warn")
+        self.ranks[self.victim].send_signal(signal.SIGCONT)
+        wait_until(lambda: "has resumed" in other.error_output(), f"{self.name} to resume")
+        wait_until(self._is_running, f"{self.name} to run again")
+        for rank in self.ranks.values():
+            rank.destroy()
+
     def has_a_cable_cut(self) -> None:
         self._start_endless()
         faults.cut(self.network, self.hosts[self.victim])
@@ -84,6 +95,7 @@ class Job:
 
     def _start_rank(self, rank: int, flags: str, **overrides: str) -> None:
         env = self.box.environment(self.name) | rank_environment(rank, len(self.hosts)) | overrides
+        env["SUMBOX_RANK_TIMEOUT"] = "15"
         self.ranks[rank] = self.hosts[rank].start([program("sumbox-bench"), *flags.split()], env)
 
     def _start(self, flags: str, but: int | None = None) -> None:
@@ -91,12 +103,12 @@ class Job:
             if rank != but:
                 self._start_rank(rank, flags)
 
-    def _start_endless(self) -> None:
-        def is_running() -> bool:
-            return any(job["job"] == self.name and job["chunks"] for job in self.box.report("jobs"))
+    def _is_running(self) -> bool:
+        return any(job["job"] == self.name and job["chunks"] for job in self.box.report("jobs"))
 
+    def _start_endless(self) -> None:
         self._start(ENDLESS)
-        wait_until(is_running, f"{self.name} to run")
+        wait_until(self._is_running, f"{self.name} to run")
         time.sleep(self.random.uniform(0, 1))
 
     def _expect_failure(self, cause: str) -> None:
@@ -114,6 +126,7 @@ FATES: list[Callable[[Job], None]] = [
     *[Job.loses_a_rank, Job.disagrees] * 2,
     Job.has_a_late_rank,
     Job.has_a_frozen_rank,
+    Job.outlasts_a_pause,
     Job.has_a_cable_cut,
     Job.is_killed_whole,
     Job.misses_a_rank,
