@@ -5,9 +5,10 @@ add_subdirectory(policy)
 add_subdirectory(sharing)
 
 # The controller has no I/O, so the simulator runs it as it is.
-sumbox_layer(control absentees.cpp admission.cpp controller.cpp controller_jobs.cpp
-             controller_rails.cpp gate.cpp group_record.cpp lending.cpp
-             port_balance.cpp rail_map.cpp roster.cpp)
+sumbox_layer(control
+  absentees.cpp admission.cpp controller.cpp controller_health.cpp controller_jobs.cpp
+  controller_rails.cpp controller_windows.cpp gate.cpp group_record.cpp lending.cpp port_balance.cpp
+  rail_map.cpp roster.cpp)
 target_link_libraries(sumbox_control PUBLIC sumbox_sharing)
 # GCC 12 warns of a moved variant's other alternatives.
 target_compile_options(sumbox_control PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

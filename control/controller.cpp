@@ -11,7 +11,6 @@ constexpr Duration kTick = 20ms;
 constexpr Duration kTickWhileEnding = 1ms;  // the next job may be waiting for the memory
 constexpr Duration kRefusalLogInterval = 100ms;
 constexpr Duration kFailedJoinMemory = 10s;
-constexpr Duration kLongestTick = 2s;  // a longer gap means that the box itself was not running
 
 }  // namespace
 
@@ -256,35 +255,6 @@ void Controller::start(GroupRecord& group) {
                   resumes ? "resumed" : "started", shape.ranks, shape.chunk_bytes, shape.window)});
 }
 
-void Controller::lend(Time now, const TrafficOf& traffic_of) {
-  for (const Lending::Change& change : lending_.tick(now, traffic_of)) {
-    GroupRecord& group = groups_.at(change.group);
-    if (change.is_overdue) {
-      end(group, Failure{Status::box_lost, "the box needs back the memory that it lent", false});
-    } else {
-      send_window(group, change.evicts);
-    }
-  }
-  if (now < next_progress_) return;
-  next_progress_ = now + kHeartbeatInterval / 2;
-  for (auto& [id, group] : groups_) {
-    if (group.state != GroupRecord::State::running) continue;
-    if (group.roster.progress() != Roster::Progress{group.told.completed, group.acknowledged})
-      send_window(group);
-  }
-}
-
-// The lanes first, so that they take whatever the ranks send in answer.
-void Controller::send_window(GroupRecord& group, bool evicts) {
-  const Roster::Progress progress = group.roster.progress();
-  const message::Window news{lending_.window_of(group.keys.group), progress.completed};
-  group.acknowledged = progress.acknowledged;
-  actions_.emplace_back(
-      Plan(plan::SetWindow{group.keys.group, news.window, group.acknowledged, evicts}));
-  if (std::exchange(group.told, news) != news)
-    actions_.emplace_back(action::Send{group.roster.connections(), news});
-}
-
 void Controller::remove_member(ConnectionId id, const std::string& how, Failure::Cause cause) {
   const Gate::Connection* connection = gate_.find(id);
   if (connection == nullptr) return;
@@ -396,41 +366,6 @@ void Controller::receive(const Event& event) {
       Failure{Status::mismatch, fmt::format("ranks disagree: {} posted {}, but {} posted {}",
                                             group.roster.name(ranks[0]), describe(chunks[0]),
                                             group.roster.name(ranks[1]), describe(chunks[1]))});
-}
-
-void Controller::set_clock(Time now) {
-  const Duration pause = now - std::exchange(now_, now);
-  if (pause < kLongestTick || gate_.size() == 0) return;
-  gate_.excuse(pause);
-  for (auto& [id, group] : groups_) group.roster.extend_join(pause);
-  note_starved(now);
-}
-
-void Controller::note_starved(Time now) {
-  if (now - std::exchange(starved_at_, now) > kSilenceLimit)
-    actions_.emplace_back(action::Log{true, describe_starved()});
-  note_obstacle(describe_starved(), now);
-}
-
-std::string Controller::describe_starved() const {
-  return fmt::format("the box at {} is starved of CPU: give sumboxd cores that nothing else uses",
-                     to_string(config_.listen));
-}
-
-Failure Controller::note_out_of_descriptors(Time now) {
-  const std::string text =
-      fmt::format("the box at {} is out of file descriptors: raise sumboxd's limit on open files",
-                  to_string(config_.listen));
-  if (obstacle_since(now - kFailedJoinMemory) != text)
-    actions_.emplace_back(action::Log{true, text});
-  note_obstacle(text, now);
-  ++counters_["refused_connections"];
-  return {Status::unreachable, text, false};
-}
-
-void Controller::note_obstacle(std::string text, Time now) {
-  obstacle_ = std::move(text);
-  obstacle_at_ = now;
 }
 
 void Controller::reconfigure() {

@@ -69,15 +69,8 @@ class Controller {
   Ipv4 take_multicast_address();
   void on_failure(GroupRecord& group, uint32_t rank, const Failure& failure);
   void start(GroupRecord& group);
-  void lend(Time now, const TrafficOf& traffic_of);
-  void send_window(GroupRecord& group, bool evicts = false);
   void remove_member(ConnectionId id, const std::string& how, Failure::Cause cause = {});
   void follow_absentees(Time now);
-  // Catches up with the time, and notices if the box has not run for long.
-  void set_clock(Time now);
-  void note_obstacle(std::string text, Time now);
-  std::string obstacle_since(Time since) const { return obstacle_at_ >= since ? obstacle_ : ""; }
-  std::string describe_starved() const;
   void log_end(const GroupRecord& group, const std::optional<Failure>& failure);
   void end(GroupRecord& group, const std::optional<Failure>& failure);
   void forget_name(const GroupRecord& group);
@@ -85,6 +78,17 @@ class Controller {
   std::vector<uint64_t> ranks_on_ports() const;
 
   bool may_join_while_draining(const message::Join& join) const;
+
+  // In controller_windows.cpp.
+  void lend(Time now, const TrafficOf& traffic_of);
+  void send_window(GroupRecord& group, bool evicts = false);
+
+  // In controller_health.cpp. The first catches up with the time, and notices if the box has not
+  // run for long.
+  void set_clock(Time now);
+  void note_obstacle(std::string text, Time now);
+  std::string obstacle_since(Time since) const { return obstacle_at_ >= since ? obstacle_ : ""; }
+  std::string describe_starved() const;
 
   // In controller_rails.cpp.
   bool on_rail(GroupRecord& group, uint32_t rank, const message::Rail& rail);

@@ -19,7 +19,8 @@ void print_now(const std::string& text) {
 void run_on_box(const Options& options) {
   BoxGroup group(int64_t{1000} * options.timeout_seconds);
   if (group.info().size == 1)
-    throw SetupError("a group of one rank never reaches the box: start two ranks or more");
+    fmt::print(stderr,
+               "sumbox-bench: one rank never reaches the box, so these are only local times\n");
   const uint64_t wrong = run_cases(group, options, print_now);
   group.close();
   if (wrong > 0) throw SetupError(fmt::format("wrong values: {}, counted over all ranks", wrong));

@@ -141,9 +141,10 @@ def test_an_unreachable_box(lab):
         assert box.site.listen in error
 
 
-def test_the_bench_refuses_one_rank(lab):
-    [bench] = lab.configure(lab.site(workers=1)).start_bench("job", "")
-    assert "two ranks" in complaint(bench)
+def test_the_bench_says_that_one_rank_measures_no_box(lab):
+    [bench] = lab.configure(lab.site(workers=1)).start_bench("job", "-b 8 -e 1K")
+    assert "Out of bounds values : 0 OK" in bench.finish()
+    assert "never reaches the box" in bench.error_output()
 
 
 @pytest.mark.parametrize(

@@ -102,24 +102,30 @@ class VmBox(Box):
     def control(self, *arguments: str) -> str:
         return self.machine.shell(f"sumboxctl --socket {self.files}.sock {' '.join(arguments)}")
 
-    def bench(self, flags: str = _BENCH, inside: str = "", outside: bool = True) -> Json:
+    def bench(self, flags: str = _BENCH, inside: str = "") -> Json:
         """What sumbox-bench finds. With `inside`, the last rank runs in the VM on that DPDK NIC."""
-        hosts = self.site.workers if outside else []
+        hosts = self.site.workers
         env = self.environment(f"vm-{time.monotonic_ns()}")
         env["WORLD_SIZE"] = str(len(hosts) + bool(inside))
         command: Command = [program("sumbox-bench"), *flags.split()]
         ranks = [host.start(command, env | {"RANK": str(i)}) for i, host in enumerate(hosts)]
-        printed = ""
         if inside:
             env |= {"RANK": str(len(hosts)), "SUMBOX_DPDK": inside}
             settings = " ".join(f"{name}='{value}'" for name, value in env.items())
-            printed = self.machine.shell(f"{settings} sumbox-bench {flags}")
-        found: Json = json.loads(finish_ranks(ranks, 90) if ranks else printed)
+            self.machine.shell(f"{settings} sumbox-bench {flags}")
+        found: Json = json.loads(finish_ranks(ranks, 90))
         return found
 
-    def expect_right_sums(self, what: str, inside: str = "", outside: bool = True) -> None:
+    def expect_right_sums(self, what: str, inside: str = "") -> None:
         """A NIC that loses long frames or multicast still gives the right sums, only later."""
-        found = self.bench(inside=inside, outside=outside)
-        is_multicast = found["multicast"] or found["ranks"] == 1  # a lone rank is sent none
-        is_full = found["chunk_bytes"] > self.port["mtu"] - 200 and is_multicast
+        found = self.bench(inside=inside)
+        is_full = found["chunk_bytes"] > self.port["mtu"] - 200 and found["multicast"]
         expect(found["wrong"] == 0 and is_full, f"right sums, in full frames: {what}", found)
+
+    def expect_right_sums_inside(self, what: str, nic: str) -> None:
+        """With no worker outside: a NIC serves one process, and sumbox-check is two ranks."""
+        env = self.environment(f"vm-{time.monotonic_ns()}") | {"SUMBOX_DPDK": nic}
+        settings = " ".join(f"{name}='{value}'" for name, value in env.items())
+        printed = self.machine.shell(f"{settings} sumbox-check")
+        is_full = "bytes get through" in printed
+        expect("sums come back right" in printed and is_full, f"right sums: {what}", printed)

@@ -110,7 +110,7 @@ def build_image(here: Host) -> Image:
     (root / "init").chmod(0o755)
     add_modules(kernel, root)
 
-    programs = [program(name) for name in ("sumboxd", "sumboxctl", "sumbox-bench")]
+    programs = [program(name) for name in ("sumboxd", "sumboxctl", "sumbox-bench", "sumbox-check")]
     programs.append(Path(here.shell("command -v ethtool").strip()))
     for file in programs:
         _copy(file, root / "opt/sumbox/bin" / file.name)

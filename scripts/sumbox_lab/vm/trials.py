@@ -127,7 +127,7 @@ def workers(lab: Lab) -> None:
     box.expect_right_sums("one worker on e1000e, and the others on sockets", inside=worker)
     box.stop()
     box = VmBox(machine, nics[0], vlan=7).start()
-    box.expect_right_sums("on VLAN 7", inside=f"{worker} vlan=7", outside=False)
+    box.expect_right_sums_inside("on VLAN 7", f"{worker} vlan=7")
     box.stop()
 
 
