@@ -16,8 +16,8 @@ std::optional<Failure> check_version(uint32_t version) {
 }
 
 std::optional<Failure> check_names(std::initializer_list<std::string_view> names) {
-  if (std::ranges::max(names, {}, &std::string_view::size).size() <= kMaxNameBytes)
-    return std::nullopt;
+  const auto fits = [](std::string_view name) { return name.size() <= kMaxNameBytes; };
+  if (std::ranges::all_of(names, fits)) return std::nullopt;
   return Failure{
       Status::invalid,
       fmt::format("a tenant, job, launch, key or host may have {} bytes", kMaxNameBytes)};

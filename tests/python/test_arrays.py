@@ -32,7 +32,7 @@ def test_bad_input_is_named_and_harms_nothing(box):
         with pytest.raises(sumbox.SumboxError, match="no rank -1 of 2"):
             sumbox.Group(rank=-1, size=2)
         with pytest.raises(sumbox.SumboxError, match="token") as caught:
-            sumbox.Group(token="not the token of this tenant")
+            sumbox.Group(token="not the token of this tenant", rank=0, size=2, key="two")
         assert caught.value.status == sumbox.Status.REFUSED
         with sumbox.Group(key="bad") as group:
             mistakes = {
