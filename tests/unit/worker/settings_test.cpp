@@ -113,7 +113,8 @@ TEST_CASE_FIXTURE(Site, "a line is read as people write it") {
            {"SUMBOX_TOKEN=\u00a0a\u00a0", "a"},
            {"SUMBOX_TOKEN=b\rSUMBOX_TOKEN=a\r", "a"},
            {"  # SUMBOX_TOKEN=a", ""}}) {
-    CAPTURE(line);
+    const std::string& shown = line;  // Clang 14 cannot capture a structured binding
+    CAPTURE(shown);
     CHECK(with(line).token == token);
   }
   for (const char* line : {"SUMBOX_TOKEN='secret", "SUMBOX_TOKEN: secret=", "secret=", "secret"}) {
