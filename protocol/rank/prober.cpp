@@ -76,8 +76,9 @@ void Prober::poll(Time now, Outbox& outbox) {
     failure_ = explain_silence();
     return;
   }
-  // The port that answered may have died since.
-  if (step_ != Step::reach && rounds_ >= 2 * kEnoughRounds) start_over();
+  // The port that answered may have died since. However long a round is, the others get their turn.
+  const bool is_overdue = rounds_ * round_length_ >= kProbeTimeout / 2 && !has_some_answer();
+  if (step_ != Step::reach && (rounds_ >= 2 * kEnoughRounds || is_overdue)) start_over();
   for (const Trial& trial : trials_) {
     if (!has_best_answer(trial)) send_round(trial, outbox);
   }

@@ -101,6 +101,15 @@ TEST_CASE("a rank that falls silent while its group forms has the same time") {
   CHECK(*other.ended < 21s);
 }
 
+TEST_CASE("a rank that pauses in its probes finds another port, if the first has died since") {
+  Scenario scenario = steps(1, 1);
+  scenario.ports = 2;
+  scenario.latency = 1ms;
+  scenario.port_outage = {0, 1s};
+  scenario.jobs[0].quirks[0].pause = {0, 1ms, 3s};
+  CHECK(survives(scenario).jobs[0][0].started > 3s);
+}
+
 TEST_CASE("rule: a first join waits for a box that is starting") {
   Scenario scenario = steps(1, 1);
   scenario.strikes = {{.lasts = 40s}};
