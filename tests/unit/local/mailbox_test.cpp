@@ -4,6 +4,8 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include <system_error>
+
 #include "worker/error.hpp"
 
 namespace sumbox {
@@ -48,9 +50,21 @@ TEST_CASE("a rank that has no descriptors for the files says so, and blames no o
   rlimit usual{};
   REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
   const rlimit none{0, usual.rlim_max};
-  REQUIRE(setrlimit(RLIMIT_NOFILE, &none) == 0);
-  CHECK_THROWS_WITH(mailbox.take(), doctest::Contains("this process is out of descriptors"));
-  REQUIRE(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+  // UBSan needs descriptors the first time that it checks a type, so none is new while there are
+  // none.
+  REQUIRE_FALSE(std::generic_category().message(EMFILE).empty());
+  const auto take_without_descriptors = [&] {
+    setrlimit(RLIMIT_NOFILE, &none);
+    try {
+      mailbox.take();
+    } catch (...) {
+      setrlimit(RLIMIT_NOFILE, &usual);
+      throw;
+    }
+    setrlimit(RLIMIT_NOFILE, &usual);
+  };
+  CHECK_THROWS_WITH(take_without_descriptors(),
+                    doctest::Contains("this process is out of descriptors"));
 }
 
 }  // namespace
