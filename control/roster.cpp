@@ -145,7 +145,11 @@ std::optional<Message> Roster::news_for(uint32_t rank) const {
 bool Roster::on_gone(uint32_t rank) {
   Member& member = *members_[rank];
   member.connection.reset();
-  return member.posted && member.completed >= *member.posted;
+  if (!member.posted || member.completed < *member.posted) return false;
+  // In a replay a rank can have all its results while the others still need its contributions.
+  return !is_rejoin_ || std::ranges::all_of(members_, [&](const std::optional<Member>& other) {
+    return other && other->completed >= *member.posted;
+  });
 }
 
 Roster::FailedJoin Roster::failed_join(const Failure& failure, Time now) const {

@@ -15,4 +15,5 @@ sumbox_test(scenarios SOURCES scenarios_test.cpp failover_test.cpp mishaps_test.
 sumbox_test(why SOURCES why_test.cpp USES simulator sumbox_explain)
 add_test(NAME seeds COMMAND simulate 1 1500)
 add_test(NAME failover_seeds COMMAND simulate --failover 1 2000)
+add_test(NAME finished_rank_lost_in_a_replay COMMAND simulate --failover 46114)
 add_test(NAME rule_removals_apply COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/rules.py)
