@@ -1,3 +1,9 @@
+add_subdirectory(sumbox-check)
+add_subdirectory(sumbox-why)
+if(SKBUILD)  # the wheel has only those two
+  return()
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -1,13 +1,26 @@
-# sumbox_layer(NAME source...) makes the static library sumbox_NAME from the current folder.
+# sumbox_layer(NAME [source...]) makes the library sumbox_NAME from the current folder.
 #
-# Headers are included as "folder/file.hpp". Each folder is reached through a directory that holds
-# a link to it alone, so a layer cannot include from one that it does not link.
+# Headers are included by their path from the root. A layer offers them through a directory of
+# links to its own alone, so no layer can include from one that it does not link. A subfolder with
+# a CMakeLists.txt is a layer of its own.
 function(sumbox_layer name)
-  add_library(sumbox_${name} STATIC ${ARGN})
   file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX REPLACE "/.*" "" folder ${path})
-  set(view ${PROJECT_BINARY_DIR}/layers/${folder})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
-  target_include_directories(sumbox_${name} PUBLIC ${view})
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(REMOVE_RECURSE ${view})
+  file(MAKE_DIRECTORY ${view}/${path})
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+  foreach(entry IN LISTS entries)
+    set(original ${CMAKE_CURRENT_SOURCE_DIR}/${entry})
+    if(NOT EXISTS ${original}/CMakeLists.txt)
+      file(CREATE_LINK ${original} ${view}/${path}/${entry} SYMBOLIC)
+    endif()
+  endforeach()
+
+  if(ARGN)
+    add_library(sumbox_${name} STATIC ${ARGN})
+    target_include_directories(sumbox_${name} PUBLIC ${view})
+  else()
+    add_library(sumbox_${name} INTERFACE)
+    target_include_directories(sumbox_${name} INTERFACE ${view})
+  endif()
 endfunction()

@@ -1,10 +1,11 @@
 # SUMBOX_QUICK_BUILD is for builds that are checked once and thrown away. Each target is one unit,
 # so its headers are parsed once, and only the targets whose speed the tests feel are optimised.
-set(optimised_targets sumbox_numeric sumbox_protocol sumbox_lanes simulator test_oracle)
+set(optimised_targets sumbox_numeric sumbox_protocol sumbox_lanes sumbox_rank_core simulator
+    test_oracle)
 if(NOT SUMBOX_SANITIZE)
   # All that a packet passes through is tested with the flags that it ships with.
-  list(APPEND optimised_targets sumbox sumbox_base sumbox_net sumbox_ethernet sumbox_net_dpdk
-       sumbox_ports sumbox_worker sumbox_gpu_reduce sumbox_dataplane)
+  list(APPEND optimised_targets sumbox sumbox_base sumbox_host sumbox_net sumbox_net_socket
+       sumbox_ethernet sumbox_net_dpdk sumbox_ports sumbox_worker sumbox_gpu_reduce sumbox_dataplane)
 endif()
 
 function(sumbox_build_quickly folder)

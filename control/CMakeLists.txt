@@ -16,6 +16,6 @@ target_compile_options(sumbox_control PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mayb
 find_path(ASIO_INCLUDE asio.hpp REQUIRED)
 sumbox_layer(line_server line_server.cpp)
 target_include_directories(sumbox_line_server SYSTEM PUBLIC ${ASIO_INCLUDE})
-target_link_libraries(sumbox_line_server PUBLIC sumbox_protocol)
+target_link_libraries(sumbox_line_server PUBLIC sumbox_sharing)
 # Asio 1.22 picks its allocator by what was included before it, so two files could disagree.
 target_compile_definitions(sumbox_line_server PUBLIC ASIO_DISABLE_STD_ALIGNED_ALLOC)

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "control/config.hpp"
-#include "protocol/plan.hpp"
+#include "control/config/config.hpp"
+#include "dataplane/plan.hpp"
 
 namespace sumbox {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <variant>
 
-#include "control/actions.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
+#include "control/sharing/actions.hpp"
 
 namespace sumbox {
 

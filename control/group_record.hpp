@@ -6,9 +6,9 @@
 
 #include "control/lending.hpp"
 #include "control/rail_map.hpp"
-#include "control/report.hpp"
 #include "control/roster.hpp"
 #include "control/sharing/sharing.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -12,7 +12,7 @@
 #include <string>
 
 #include "base/address.hpp"
-#include "control/actions.hpp"
+#include "control/sharing/actions.hpp"
 
 namespace sumbox {
 

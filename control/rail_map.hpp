@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "control/actions.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "control/port_balance.hpp"
-#include "control/report.hpp"
+#include "control/sharing/actions.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

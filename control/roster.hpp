@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "control/actions.hpp"
+#include "control/sharing/actions.hpp"
 
 namespace sumbox {
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "net/host/region.hpp"
 #include "net/port_pool.hpp"
-#include "net/region.hpp"
 
 namespace sumbox {
 

@@ -1,7 +1,7 @@
 #include "net/lazy_pool.hpp"
 
 #include "base/invariant.hpp"
-#include "net/region.hpp"
+#include "net/host/region.hpp"
 
 namespace sumbox {
 

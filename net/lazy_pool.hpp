@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/buffer.hpp"
-#include "net/lazy_memory.hpp"
+#include "net/host/lazy_memory.hpp"
 
 namespace sumbox {
 

@@ -5,12 +5,7 @@ find_library(IPSEC_MB_LIBRARY NAMES libIPSec_MB.a REQUIRED)
 
 sumbox_layer(protocol
   aes_gcm.cpp auth.cpp chunk.cpp gap_tracker.cpp messages.cpp rank_set.cpp rounding.cpp sealer.cpp
-  wire.cpp
-  box/aggregator.cpp box/congestion.cpp box/path_ledger.cpp box/path_table.cpp box/slot_table.cpp
-  rank/chunker.cpp rank/contact.cpp rank/dealer.cpp rank/journal.cpp rank/membership.cpp
-  rank/membership_status.cpp rank/outage.cpp rank/path.cpp rank/prober.cpp rank/rail.cpp
-  rank/rails.cpp rank/send_window.cpp rank/session.cpp rank/session_messages.cpp rank/splitter.cpp
-  rank/stream.cpp)
+  wire.cpp)
 target_link_libraries(sumbox_protocol
   PUBLIC sumbox_base sumbox_numeric
   PRIVATE nlohmann_json::nlohmann_json ${SODIUM_LIBRARY} ${IPSEC_MB_LIBRARY})

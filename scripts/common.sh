@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(cd "$root" && realpath -m "${SUMBOX_BUILD:-build}")
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
-export PYTHONPATH=$root/scripts${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$root/lab${PYTHONPATH:+:$PYTHONPATH}
 export PATH=$root/.venv/bin:$PATH:/usr/sbin:/sbin
 export CCACHE_BASEDIR=$root # so that build folders with the same flags share what they compile
 unset PYTHONDONTWRITEBYTECODE # or each Python process compiles PyTorch or NumPy anew

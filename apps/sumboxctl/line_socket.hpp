@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/units.hpp"
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox {
 

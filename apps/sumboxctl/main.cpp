@@ -7,7 +7,7 @@
 #include "apps/sumboxctl/complete.hpp"
 #include "apps/sumboxctl/relay.hpp"
 #include "base/text.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 
 using namespace sumbox;
 

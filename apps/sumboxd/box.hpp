@@ -1,10 +1,10 @@
 #pragma once
 
 #include "control/controller.hpp"
-#include "dataplane/cores.hpp"
+#include "dataplane/runtime/cores.hpp"
 #include "gpu_reduce/engines.hpp"
-#include "net/numa.hpp"
-#include "net/ports.hpp"
+#include "net/drivers/ports.hpp"
+#include "net/host/numa.hpp"
 
 namespace sumbox {
 

@@ -9,7 +9,7 @@
 #include "apps/sumboxd/check/check.hpp"
 #include "base/text.hpp"
 #include "box.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "service.hpp"
 #include "supervisor.hpp"
 

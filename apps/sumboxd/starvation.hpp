@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/cores.hpp"
+#include "dataplane/runtime/cores.hpp"
 
 namespace sumbox {
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::supervisor {
 namespace {

@@ -4,7 +4,7 @@
 #include <asio/steady_timer.hpp>
 #include <vector>
 
-#include "dataplane/cores.hpp"
+#include "dataplane/runtime/cores.hpp"
 
 namespace sumbox {
 

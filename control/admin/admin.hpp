@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -1,4 +1,4 @@
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 
 namespace sumbox {
 

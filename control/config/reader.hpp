@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "control/config/field.hpp"
 
 namespace sumbox {

@@ -2,7 +2,7 @@
 
 #include <compare>
 
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "control/actions.hpp"
+#include "control/sharing/actions.hpp"
 
 namespace sumbox {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "control/policy/policy_file.hpp"
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

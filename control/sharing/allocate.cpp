@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/datagram.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "control/sharing/fair_shares.hpp"
 #include "control/sharing/offers.hpp"
 

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "control/report.hpp"
 #include "control/sharing/claims.hpp"
-#include "protocol/plan.hpp"
+#include "dataplane/plan.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "control/actions.hpp"
-#include "control/config.hpp"
+#include "control/config/config.hpp"
+#include "control/sharing/actions.hpp"
 #include "control/sharing/meter.hpp"
 
 namespace sumbox {

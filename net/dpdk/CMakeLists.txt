@@ -10,5 +10,5 @@ sumbox_layer(net_dpdk backend.cpp device.cpp device_plan.cpp eal.cpp ethdev_port
              ethdev_queue.cpp kernel_socket.cpp mbuf_pool.cpp memif_relay.cpp mempool.cpp
              offloads.cpp switchboard.cpp worker_nic.cpp)
 target_link_libraries(sumbox_net_dpdk PUBLIC sumbox_net
-                      PRIVATE sumbox_ethernet sumbox_hardware sumbox_xdp PkgConfig::DPDK
+                      PRIVATE sumbox_ethernet sumbox_net_socket sumbox_xdp PkgConfig::DPDK
                       Threads::Threads)

@@ -2,7 +2,7 @@
 
 #include "net/dpdk/eal.hpp"
 #include "net/dpdk/ethdev_port.hpp"
-#include "net/hugepages.hpp"
+#include "net/host/hugepages.hpp"
 
 namespace sumbox::dpdk {
 namespace {

@@ -14,8 +14,8 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "net/dpdk/memif_relay.hpp"
-#include "net/pci.hpp"
-#include "net/socket.hpp"
+#include "net/host/pci.hpp"
+#include "net/host/socket.hpp"
 #include "net/xdp/limits.hpp"
 #include "net/xdp/program.hpp"
 

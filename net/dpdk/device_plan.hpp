@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/port_settings.hpp"
-#include "net/interface.hpp"
-#include "net/region.hpp"
+#include "net/host/interface.hpp"
+#include "net/host/region.hpp"
 
 namespace sumbox::dpdk {
 

@@ -15,7 +15,7 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "net/hugepages.hpp"
+#include "net/host/hugepages.hpp"
 
 namespace sumbox::dpdk {
 namespace {

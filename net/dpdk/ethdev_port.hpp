@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "net/dpdk/ethdev_queue.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::dpdk {
 

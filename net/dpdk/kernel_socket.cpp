@@ -10,7 +10,7 @@
 #include <fstream>
 
 #include "base/setup_error.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::dpdk {
 namespace {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/units.hpp"
-#include "net/descriptor.hpp"
-#include "net/interface.hpp"
+#include "net/host/descriptor.hpp"
+#include "net/host/interface.hpp"
 
 namespace sumbox::dpdk {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox::dpdk {
 

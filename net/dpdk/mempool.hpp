@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "net/region.hpp"
+#include "net/host/region.hpp"
 
 namespace sumbox::dpdk {
 

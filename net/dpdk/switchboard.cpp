@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/setup_error.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::dpdk {
 

@@ -5,7 +5,7 @@
 
 #include "base/datagram.hpp"
 #include "base/units.hpp"
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox::dpdk {
 

@@ -1,3 +1,9 @@
+# `sumboxd --check` reads limits.hpp in every build.
+sumbox_layer(xdp_limits)
+if(NOT SUMBOX_DPDK)
+  return()
+endif()
+
 pkg_check_modules(LIBBPF IMPORTED_TARGET GLOBAL libbpf>=1.0)
 find_program(SUMBOX_BPF_COMPILER clang DOC "The clang that compiles the XDP program")
 if(NOT LIBBPF_FOUND OR NOT SUMBOX_BPF_COMPILER)

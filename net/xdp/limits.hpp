@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "net/interface.hpp"
+#include "net/host/interface.hpp"
 #include "net/xdp/steer.h"
 
 namespace sumbox::xdp {

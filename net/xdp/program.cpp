@@ -12,7 +12,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 #include "net/xdp/object.hpp"
 
 namespace sumbox::xdp {

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "base/port_settings.hpp"
-#include "net/descriptor.hpp"
-#include "net/interface.hpp"
+#include "net/host/descriptor.hpp"
+#include "net/host/interface.hpp"
 #include "net/xdp/steer.h"
 
 struct bpf_object;

@@ -12,7 +12,7 @@ from harness import Lab  # noqa: E402
 
 
 def pytest_configure():
-    os.environ["PYTHONPATH"] = str(ROOT / "scripts")  # for the programs that tests start
+    os.environ["PYTHONPATH"] = str(ROOT / "lab")  # for the programs that tests start
     acquire_namespaces()
 
 

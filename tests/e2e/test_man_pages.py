@@ -10,7 +10,7 @@ import pytest
 from sumbox_lab.build import BUILD, ROOT, built, program
 
 SOURCES = ROOT / "packaging/man"
-RUN = [sys.executable, ROOT / "worker/python/sumbox/run.py"]
+RUN = [sys.executable, ROOT / "adapters/python/sumbox/run.py"]
 PROGRAMS = [file.name.partition(".")[0] for file in sorted(SOURCES.glob("*.[18].md"))]
 FLAG = r"(?<![\w-])--?[a-z][\w-]*"
 
@@ -66,7 +66,7 @@ def test_the_topology_s_page_has_every_key():
 
 def test_the_workers_page_has_the_variables_that_the_library_reads():
     sources = "".join(
-        (ROOT / f"worker/{name}.cpp").read_text() for name in ("settings", "variables")
+        (ROOT / f"worker/runtime/{name}.cpp").read_text() for name in ("settings", "variables")
     )
     read = re.findall(r'\((?:[\w.]+, )*"(SUMBOX_[A-Z_]+)"', sources)
     text = shown(built("packaging/man/sumbox-worker.conf.5"))

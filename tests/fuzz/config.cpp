@@ -1,5 +1,5 @@
 // Any bytes give a Config that keeps its rules, or a SetupError of one printable line.
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 
 #include <cstddef>
 #include <cstdint>

@@ -4,8 +4,8 @@
 
 #include "control/admin/admin.hpp"
 #include "control/controller.hpp"
-#include "protocol/rank/session.hpp"
 #include "tests/fuzz/plain_host.hpp"
+#include "worker/core/session.hpp"
 
 namespace sumbox {
 namespace {

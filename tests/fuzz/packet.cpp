@@ -1,10 +1,10 @@
 // Feeds packets to a lane, to a rank's stream and to a sealer. For the first two, most are
 // well-formed ones with a few bytes changed and then sealed, since random bytes would never get
 // past the check.
-#include "protocol/rank/stream.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/fuzz/plain_host.hpp"
 #include "tests/unit/dataplane/bare_lane.hpp"
+#include "worker/core/stream.hpp"
 
 namespace sumbox {
 namespace {

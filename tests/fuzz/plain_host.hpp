@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "protocol/rank/host.hpp"
 #include "tests/sim/checked_pool.hpp"
+#include "worker/core/host.hpp"
 
 namespace sumbox {
 

@@ -77,5 +77,5 @@ def test_sumbox_run_reports_its_commands_end(arguments, status, text):
 def test_a_quick_part_of_pytorchs_own_suite():
     quick = "CPU|_sum$|^test_(all_gather|broadcast|barrier|send_recv|gather|scatter)(_group)?$"
     script = ROOT / "tests/python/conformance.py"
-    done = execute(sys.executable, script, quick, PYTHONPATH=str(ROOT / "scripts"))
+    done = execute(sys.executable, script, quick, PYTHONPATH=str(ROOT / "lab"))
     assert done.returncode == 0, done.stdout + done.stderr

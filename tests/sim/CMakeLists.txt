@@ -6,7 +6,7 @@ add_library(simulator STATIC forger.cpp judge.cpp machine.cpp network.cpp scenar
             simulated_box.cpp
             simulated_link.cpp simulated_rank.cpp simulation.cpp workload.cpp)
 target_include_directories(simulator PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(simulator PUBLIC sumbox_control sumbox_lanes test_oracle)
+target_link_libraries(simulator PUBLIC sumbox_control sumbox_lanes sumbox_rank_core test_oracle)
 
 add_executable(simulate main.cpp)
 target_link_libraries(simulate PRIVATE simulator)

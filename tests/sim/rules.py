@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SLOTS, LENDING = "protocol/box/slot_table.cpp", "control/lending.cpp"
+SLOTS, LENDING = "dataplane/lane/slot_table.cpp", "control/lending.cpp"
 SCENARIOS, LANE = "test_scenarios", "test_dataplane"
 ALLOCATE = "control/sharing/allocate.cpp"
-JOURNAL, MEMBERSHIP = "protocol/rank/journal.cpp", "protocol/rank/membership.cpp"
-STREAM, AGGREGATOR = "protocol/rank/stream.cpp", "protocol/box/aggregator.cpp"
+JOURNAL, MEMBERSHIP = "worker/core/journal.cpp", "worker/core/membership.cpp"
+STREAM, AGGREGATOR = "worker/core/stream.cpp", "dataplane/lane/aggregator.cpp"
 
 # The program, the start of the test's name, and the edits (file, old, new) that remove the rule.
 REMOVALS = [
@@ -19,7 +19,7 @@ REMOVALS = [
         "an empty collective",
         [
             (
-                "protocol/rank/chunker.cpp",
+                "worker/core/chunker.cpp",
                 "Pending& pending = pending_.emplace_back(",
                 "if (request.collective.count == 0) return ++completed_;"
                 "Pending& pending = pending_.emplace_back(",
@@ -56,12 +56,12 @@ REMOVALS = [
     (
         SCENARIOS,
         "waiting for a slow rank",
-        [("protocol/rank/path.cpp", "box_timestamp_ + to_ticks(held)", "box_timestamp_")],
+        [("worker/core/path.cpp", "box_timestamp_ + to_ticks(held)", "box_timestamp_")],
     ),
     (
         SCENARIOS,
         "waiting to be scheduled",
-        [("protocol/rank/session.cpp", "payload.size(), datagram.arrived", "payload.size(), now")],
+        [("worker/core/session.cpp", "payload.size(), datagram.arrived", "payload.size(), now")],
     ),
     (
         SCENARIOS,
@@ -77,7 +77,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "gaps are repaired",
-        [("protocol/box/congestion.cpp", "kHeavyLosses = 8", "kHeavyLosses = 1")],
+        [("dataplane/lane/congestion.cpp", "kHeavyLosses = 8", "kHeavyLosses = 1")],
     ),
     (
         SCENARIOS,
@@ -142,7 +142,7 @@ REMOVALS = [
         "rails are weighted",
         [
             (
-                "protocol/rank/splitter.cpp",
+                "worker/core/splitter.cpp",
                 "now >= round_end_) end_round(now);",
                 "false) end_round(now);",
             )
@@ -151,14 +151,14 @@ REMOVALS = [
     (
         SCENARIOS,
         "a silent rail is retired",
-        [("protocol/rank/path.cpp", "kProbesToGiveUp = 8", "kProbesToGiveUp = 1'000'000")],
+        [("worker/core/path.cpp", "kProbesToGiveUp = 8", "kProbesToGiveUp = 1'000'000")],
     ),
     (
         SCENARIOS,
         "a retired rail is probed back",
         [
             (
-                "protocol/rank/path.cpp",
+                "worker/core/path.cpp",
                 "kProbeIntervalWhileDown = 100ms",
                 "kProbeIntervalWhileDown = 1h",
             )
@@ -178,9 +178,13 @@ REMOVALS = [
     (
         LANE,
         "re-sent results are charged",
-        [("dataplane/lane.cpp", "if (outcome.resent_results > 0)", "if (false)")],
+        [("dataplane/lane/lane.cpp", "if (outcome.resent_results > 0)", "if (false)")],
     ),
-    (LANE, "a tenant's groups", [("dataplane/pacer.hpp", "ceiling().charge(bytes, now);", "")]),
+    (
+        LANE,
+        "a tenant's groups",
+        [("dataplane/lane/pacer.hpp", "ceiling().charge(bytes, now);", "")],
+    ),
     (
         SCENARIOS,
         "a small collective",
@@ -189,11 +193,19 @@ REMOVALS = [
     (
         SCENARIOS,
         "a change of min",
-        [("dataplane/bucket.hpp", "if (rate <= before) return;", "return;")],
+        [("dataplane/lane/bucket.hpp", "if (rate <= before) return;", "return;")],
     ),
-    (SCENARIOS, "a small collective", [("protocol/rank/spacer.hpp", "(is_small_ ?", "(true ?")]),
-    (SCENARIOS, "a broadcast's", [("dataplane/fan_out.cpp", "(out_bytes > in_bytes)", "(false)")]),
-    (SCENARIOS, "a lost result", [("dataplane/pacer.hpp", "resends_.due() <", "own_.due() <")]),
+    (SCENARIOS, "a small collective", [("worker/core/spacer.hpp", "(is_small_ ?", "(true ?")]),
+    (
+        SCENARIOS,
+        "a broadcast's",
+        [("dataplane/lane/fan_out.cpp", "(out_bytes > in_bytes)", "(false)")],
+    ),
+    (
+        SCENARIOS,
+        "a lost result",
+        [("dataplane/lane/pacer.hpp", "resends_.due() <", "own_.due() <")],
+    ),
     (
         SCENARIOS,
         "a rank keeps copies",
@@ -248,9 +260,9 @@ REMOVALS = [
     (
         SCENARIOS,
         "a rank that is silent",
-        [("protocol/rank/outage.cpp", "is_urgent() ? to_show :", "true ? to_show :")],
+        [("worker/core/outage.cpp", "is_urgent() ? to_show :", "true ? to_show :")],
     ),
-    (SCENARIOS, "a first join waits", [("protocol/rank/contact.hpp", "!is_absent() &&", "")]),
+    (SCENARIOS, "a first join waits", [("worker/core/contact.hpp", "!is_absent() &&", "")]),
     (SCENARIOS, "a job with all its results", [(MEMBERSHIP, " || close_without_box()", "")]),
     (
         SCENARIOS,
@@ -266,7 +278,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "an idle group",
-        [("protocol/rank/session.cpp", "stream_->is_busy() && !has_said_busy_", "false")],
+        [("worker/core/session.cpp", "stream_->is_busy() && !has_said_busy_", "false")],
     ),
     (SCENARIOS, "busy groups borrow", [(LENDING, "push_back({tenant.weight})", "push_back({})")]),
     (SCENARIOS, "busy groups borrow", [(LENDING, "is_idle || is_stuck", "true")]),

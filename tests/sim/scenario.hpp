@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "control/sharing/allocate.hpp"
+#include "dataplane/plan.hpp"
 #include "protocol/messages.hpp"
-#include "protocol/plan.hpp"
 #include "protocol/wire.hpp"
 
 namespace sumbox::sim {

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "control/controller.hpp"
-#include "dataplane/dataplane.hpp"
+#include "dataplane/lane/dataplane.hpp"
 #include "tests/sim/checked_pool.hpp"
 #include "tests/sim/connection.hpp"
 #include "tests/sim/network.hpp"

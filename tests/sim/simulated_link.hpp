@@ -1,9 +1,9 @@
 #pragma once
 
-#include "protocol/rank/site.hpp"
 #include "tests/sim/checked_pool.hpp"
 #include "tests/sim/connection.hpp"
 #include "tests/sim/network.hpp"
+#include "worker/core/site.hpp"
 
 namespace sumbox::sim {
 

@@ -2,10 +2,10 @@
 
 #include <deque>
 
-#include "protocol/rank/membership.hpp"
 #include "tests/sim/machine.hpp"
 #include "tests/sim/simulated_link.hpp"
 #include "tests/sim/workload.hpp"
+#include "worker/core/membership.hpp"
 
 namespace sumbox::sim {
 

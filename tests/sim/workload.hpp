@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "protocol/rank/chunker.hpp"
 #include "tests/sim/scenario.hpp"
 #include "tests/sim/scheduler.hpp"
+#include "worker/core/chunker.hpp"
 
 namespace sumbox::sim {
 

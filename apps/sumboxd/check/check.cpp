@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "apps/sumboxd/check/parts.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::check {
 namespace {

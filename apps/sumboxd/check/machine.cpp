@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox::check {
 namespace {

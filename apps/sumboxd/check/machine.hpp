@@ -2,11 +2,11 @@
 
 #include <functional>
 
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "gpu_reduce/gpus.hpp"
-#include "net/interface.hpp"
-#include "net/numa.hpp"
-#include "net/pci.hpp"
+#include "net/host/interface.hpp"
+#include "net/host/numa.hpp"
+#include "net/host/pci.hpp"
 
 namespace sumbox::check {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "apps/sumboxd/check/parts.hpp"
-#include "net/hugepages.hpp"
+#include "net/host/hugepages.hpp"
 
 namespace sumbox::check {
 namespace {

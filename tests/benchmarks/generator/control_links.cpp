@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::generator {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/setup_error.hpp"
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 #include "protocol/messages.hpp"
 
 namespace sumbox::generator {

@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include "protocol/plan.hpp"
+#include "dataplane/plan.hpp"
 
 namespace sumbox::generator {
 

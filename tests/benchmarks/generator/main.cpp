@@ -9,9 +9,9 @@
 #include <cstdio>
 #include <string_view>
 
+#include "dataplane/plan.hpp"
 #include "join.hpp"
 #include "load.hpp"
-#include "protocol/plan.hpp"
 
 namespace sumbox::generator {
 namespace {

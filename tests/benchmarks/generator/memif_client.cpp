@@ -10,7 +10,7 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox::generator {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox::generator {
 

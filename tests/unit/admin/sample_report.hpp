@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

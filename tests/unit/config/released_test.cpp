@@ -1,7 +1,7 @@
 // Files of release 0.1.0 must go on opening whole. Its sumboxd wrote released/state/policy.yaml.
 #include <doctest/doctest.h>
 
-#include "control/config.hpp"
+#include "control/config/config.hpp"
 #include "control/policy/policy_book.hpp"
 
 namespace sumbox {

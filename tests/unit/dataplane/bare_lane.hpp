@@ -1,7 +1,7 @@
 // A lane with one started group, fed by hand with packets that no honest rank would send.
 #pragma once
 
-#include "dataplane/dataplane.hpp"
+#include "dataplane/lane/dataplane.hpp"
 #include "gpu_reduce/cpu_engine.hpp"
 #include "tests/sim/checked_pool.hpp"
 

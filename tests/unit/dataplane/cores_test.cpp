@@ -1,4 +1,4 @@
-#include "dataplane/cores.hpp"
+#include "dataplane/runtime/cores.hpp"
 
 #include <doctest/doctest.h>
 

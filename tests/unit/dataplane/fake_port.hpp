@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 #include "net/port.hpp"
 #include "tests/unit/dataplane/bare_lane.hpp"
 

@@ -1,4 +1,4 @@
-#include "dataplane/pacer.hpp"
+#include "dataplane/lane/pacer.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,11 +1,11 @@
-#include "dataplane/schedule.hpp"
+#include "dataplane/runtime/schedule.hpp"
 
 #include <doctest/doctest.h>
 
 #include <random>
 #include <vector>
 
-#include "dataplane/patience.hpp"
+#include "dataplane/runtime/patience.hpp"
 
 namespace sumbox {
 namespace {

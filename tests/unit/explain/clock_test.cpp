@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "dataplane/collective_clock.hpp"
+#include "dataplane/lane/collective_clock.hpp"
 
 using namespace sumbox;
 

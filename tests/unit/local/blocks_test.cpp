@@ -1,4 +1,4 @@
-#include "worker/local/blocks.hpp"
+#include "worker/runtime/local/blocks.hpp"
 
 #include <doctest/doctest.h>
 

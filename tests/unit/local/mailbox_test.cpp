@@ -1,4 +1,4 @@
-#include "worker/local/mailbox.hpp"
+#include "worker/runtime/local/mailbox.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/eventfd.h>
@@ -6,7 +6,7 @@
 
 #include <system_error>
 
-#include "worker/error.hpp"
+#include "worker/runtime/error.hpp"
 
 namespace sumbox {
 namespace {

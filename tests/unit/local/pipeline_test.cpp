@@ -1,9 +1,9 @@
-#include "worker/local/pipeline.hpp"
+#include "worker/runtime/local/pipeline.hpp"
 
 #include <doctest/doctest.h>
 
-#include "worker/local/mailbox.hpp"
-#include "worker/request.hpp"
+#include "worker/runtime/local/mailbox.hpp"
+#include "worker/runtime/request.hpp"
 
 namespace sumbox {
 namespace {

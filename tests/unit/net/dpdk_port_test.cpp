@@ -6,7 +6,7 @@
 #include <future>
 
 #include "net/heap_pool.hpp"
-#include "net/udp_queue.hpp"
+#include "net/socket/udp_queue.hpp"
 #include "pool_checks.hpp"
 #include "private_network.hpp"
 #include "served_port.hpp"

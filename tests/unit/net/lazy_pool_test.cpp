@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "net/udp_queue.hpp"
+#include "net/socket/udp_queue.hpp"
 #include "pool_checks.hpp"
 
 namespace sumbox::test {

@@ -1,4 +1,4 @@
-#include "net/numa.hpp"
+#include "net/host/numa.hpp"
 
 #include <doctest/doctest.h>
 #include <sched.h>

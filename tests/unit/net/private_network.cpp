@@ -12,8 +12,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "net/interface.hpp"
-#include "net/socket.hpp"
+#include "net/host/interface.hpp"
+#include "net/host/socket.hpp"
 #include "tests/unit/skip.hpp"
 
 namespace sumbox::test {

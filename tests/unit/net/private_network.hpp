@@ -5,7 +5,7 @@
 
 #include "base/port_settings.hpp"
 #include "frames.hpp"
-#include "net/descriptor.hpp"
+#include "net/host/descriptor.hpp"
 
 namespace sumbox::test {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/ports.hpp"
+#include "net/drivers/ports.hpp"
 #include "traffic.hpp"
 
 namespace sumbox::test {

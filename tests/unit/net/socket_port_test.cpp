@@ -1,9 +1,9 @@
 #include <sys/resource.h>
 
+#include "net/drivers/ports.hpp"
 #include "net/heap_pool.hpp"
-#include "net/kernel_nic.hpp"
-#include "net/ports.hpp"
-#include "net/udp_queue.hpp"
+#include "net/socket/kernel_nic.hpp"
+#include "net/socket/udp_queue.hpp"
 #include "private_network.hpp"
 
 namespace sumbox::test {

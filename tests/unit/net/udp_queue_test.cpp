@@ -1,11 +1,11 @@
-#include "net/udp_queue.hpp"
+#include "net/socket/udp_queue.hpp"
 
 #include <fcntl.h>
 
 #include <thread>
 
 #include "net/heap_pool.hpp"
-#include "net/socket.hpp"
+#include "net/host/socket.hpp"
 #include "traffic.hpp"
 
 namespace sumbox::test {

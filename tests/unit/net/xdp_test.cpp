@@ -5,8 +5,8 @@
 #include <net/if.h>
 
 #include "net/heap_pool.hpp"
-#include "net/socket.hpp"
-#include "net/udp_queue.hpp"
+#include "net/host/socket.hpp"
+#include "net/socket/udp_queue.hpp"
 #include "net/xdp/program.hpp"
 #include "private_network.hpp"
 #include "served_port.hpp"

@@ -1,4 +1,4 @@
-#include "protocol/rank/chunker.hpp"
+#include "worker/core/chunker.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "worker/log.hpp"
+#include "worker/runtime/log.hpp"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <functional>
 
-#include "net/descriptor.hpp"
-#include "worker/repeat_filter.hpp"
+#include "net/host/descriptor.hpp"
+#include "worker/runtime/repeat_filter.hpp"
 
 namespace sumbox::test {
 namespace {

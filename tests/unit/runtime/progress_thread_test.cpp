@@ -1,4 +1,4 @@
-#include "worker/progress_thread.hpp"
+#include "worker/runtime/progress_thread.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/eventfd.h>
@@ -6,7 +6,7 @@
 #include <atomic>
 #include <future>
 
-#include "worker/poller.hpp"
+#include "worker/runtime/poller.hpp"
 
 namespace sumbox::test {
 namespace {

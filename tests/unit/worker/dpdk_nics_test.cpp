@@ -1,4 +1,4 @@
-#include "worker/dpdk_nics.hpp"
+#include "worker/runtime/dpdk_nics.hpp"
 
 #include <doctest/doctest.h>
 

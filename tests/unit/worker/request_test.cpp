@@ -1,10 +1,10 @@
-#include "worker/request.hpp"
+#include "worker/runtime/request.hpp"
 
 #include <doctest/doctest.h>
 
 #include <array>
 
-#include "worker/error.hpp"
+#include "worker/runtime/error.hpp"
 
 namespace sumbox {
 namespace {

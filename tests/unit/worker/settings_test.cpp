@@ -1,4 +1,4 @@
-#include "worker/settings.hpp"
+#include "worker/runtime/settings.hpp"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "worker/error.hpp"
-#include "worker/nics.hpp"
+#include "worker/runtime/error.hpp"
+#include "worker/runtime/nics.hpp"
 
 namespace sumbox {
 namespace {

@@ -1,0 +1,4 @@
+add_subdirectory(mpi)
+if(SKBUILD)  # pip install
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,15 @@
+// Turns what a rank met on its way to a box into findings.
+#pragma once
+
+#include "base/findings.hpp"
+#include "worker/runtime/settings.hpp"
+
+namespace sumbox {
+
+// An error means that a job could not use the box from this host.
+void check_path(const Settings& settings, const BoxName& box, Findings& findings);
+
+// For what is the same towards every box.
+void check_host(const Settings& settings, Findings& findings);
+
+}  // namespace sumbox

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "net/host/descriptor.hpp"
+#include "net/port.hpp"
+#include "net/socket/udp_receiver.hpp"
+#include "net/socket/udp_sender.hpp"
+
+namespace sumbox {
+
+struct UdpOptions {
+  Endpoint local;  // zeros leave the choice to the kernel
+
+  // The address of the interface on which multicast is sent, or joined.
+  std::optional<Ipv4> multicast_interface;
+  // `local` is a multicast group and port, which any number of sockets on a host may join.
+  bool join_multicast = false;
+  uint8_t dscp = 0;
+  // How many of the pool's buffers it may hold, ready to receive into: from 64 to kSpareBuffers.
+  size_t spare_buffers = UdpReceiver::kSpareBuffers;
+};
+
+// A kernel UDP socket, which needs no privilege. Its datagrams are never fragmented.
+class UdpQueue final : public Queue {
+ public:
+  static constexpr size_t kSpareBuffers = UdpReceiver::kSpareBuffers;
+
+  UdpQueue(BufferPool& pool, const UdpOptions& options);
+  UdpQueue(const UdpQueue&) = delete;
+  UdpQueue& operator=(const UdpQueue&) = delete;
+
+  // Datagrams can wait in here as well as in the socket: sleep on descriptor() only after a 0.
+  size_t receive(std::span<Incoming> burst, Time /*now*/) override {
+    return receiver_.receive(socket_.get(), burst);
+  }
+  size_t send(std::span<Outgoing> burst) override { return send_from(*this, burst); }
+  int descriptor() const override { return socket_.get(); }
+
+  // Sends from another queue's UDP port, while that queue's own thread may be using it too.
+  size_t send_from(const UdpQueue& source, std::span<Outgoing> burst) {
+    return sender_.send(source.socket_.get(), burst);
+  }
+
+  // GSO. It starts on, and turns itself off where the kernel or the device refuses it.
+  void set_segmentation(bool on);
+  // Has the kernel note when each datagram comes. Until then latest_arrival() is kNever.
+  void stamp_arrivals();
+  // Of the datagrams that receive() has just read.
+  Time latest_arrival() const { return receiver_.latest_arrival(); }
+  void release_memory() { receiver_.release_memory(); }
+  Endpoint local() const;
+  // How many datagrams of this size can wait in the socket before any is lost.
+  size_t backlog_packets(size_t datagram_bytes) const;
+  // Any thread may call this.
+  void add_statistics(PortStatistics& total) const;
+
+ private:
+  Descriptor socket_;
+  QueueCounters counters_;
+  UdpReceiver receiver_;
+  UdpSender sender_;
+};
+
+}  // namespace sumbox

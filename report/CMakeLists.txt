@@ -1,0 +1,2 @@
+sumbox_layer(report)
+target_link_libraries(sumbox_report INTERFACE sumbox_base)

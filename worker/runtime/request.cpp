@@ -1,0 +1,87 @@
+#include "worker/runtime/request.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/rounding.hpp"
+#include "worker/runtime/error.hpp"
+
+namespace sumbox {
+namespace {
+
+static_assert(SUMBOX_BARRIER == static_cast<int>(Kind::barrier) &&
+              SUMBOX_BOOL == static_cast<int>(Type::boolean) &&
+              SUMBOX_AVG == static_cast<int>(Op::avg));
+
+uint64_t at_most(uint64_t value, uint64_t most, const char* field) {
+  if (value <= most) return value;
+  throw WorkerError(Status::invalid, fmt::format("the collective's {} is {}, and may be at most {}",
+                                                 field, value, most));
+}
+
+Chunk describe_for_wire(const sumbox_collective& collective, uint32_t ranks) {
+  Chunk chunk;
+  chunk.kind = static_cast<Kind>(at_most(collective.kind, SUMBOX_BARRIER, "kind"));
+  if (chunk.kind == Kind::barrier) return chunk;
+
+  chunk.count = at_most(collective.count, kMaxCount, "count");
+  if (collective.type != 0)
+    chunk.input = static_cast<Type>(at_most(collective.type, SUMBOX_BOOL, "type"));
+  chunk.output = chunk.input;
+  if (collective.output_type != 0) {
+    chunk.output = static_cast<Type>(at_most(collective.output_type, SUMBOX_BOOL, "output_type"));
+  }
+  if (has_root(chunk.kind)) chunk.root = at_most(collective.root, ranks - 1, "root");
+  if (!copies(chunk.kind)) chunk.op = static_cast<Op>(at_most(collective.op, SUMBOX_AVG, "op"));
+  if (chunk.op == Op::avg) {
+    chunk.divisor =
+        collective.divisor == 0 ? ranks : at_most(collective.divisor, UINT16_MAX, "divisor");
+  }
+  if (!is_valid(chunk.reduction()) || (copies(chunk.kind) && chunk.input != chunk.output)) {
+    throw WorkerError(Status::invalid,
+                      fmt::format("there is no {}: bool has no avg, and only a reduction converts, "
+                                  "between float32 and a 16-bit float",
+                                  describe(chunk)));
+  }
+  return chunk;
+}
+
+bool is_in_place(const Request& request, uint32_t rank) {
+  const auto& [chunk, input, output, wire] = request;
+  if (chunk.input != chunk.output) return false;
+  if (chunk.kind == Kind::reduce_scatter)
+    return output.data() == input.data() + rank * output.size();
+  if (chunk.kind == Kind::all_gather) return input.data() == output.data() + rank * input.size();
+  return input.data() == output.data();
+}
+
+}  // namespace
+
+Request make_request(const sumbox_collective& collective, uint32_t rank, uint32_t ranks,
+                     Type wire) {
+  const Chunk chunk = describe_for_wire(collective, ranks);
+  uint64_t input_bytes = chunk.count * size_of(chunk.input);
+  uint64_t output_bytes = chunk.count * size_of(chunk.output);
+  if (chunk.kind == Kind::reduce_scatter) input_bytes *= ranks;
+  if (chunk.kind == Kind::all_gather) output_bytes *= ranks;
+  if (chunk.kind == Kind::broadcast && rank != chunk.root) input_bytes = 0;
+  if (chunk.kind == Kind::reduce && rank != chunk.root) output_bytes = 0;
+
+  const bool lacks_input = input_bytes > 0 && collective.input == nullptr;
+  if (lacks_input || (output_bytes > 0 && collective.output == nullptr)) {
+    throw WorkerError(
+        Status::invalid,
+        fmt::format("the {} of {} is null", lacks_input ? "input" : "output", describe(chunk)));
+  }
+  const Request request{chunk,
+                        {static_cast<const std::byte*>(collective.input), input_bytes},
+                        {static_cast<std::byte*>(collective.output), output_bytes},
+                        may_be_rounded(chunk) ? wire : Type::float32};
+  if (overlap(request.input, request.output) && !is_in_place(request, rank)) {
+    throw WorkerError(
+        Status::invalid,
+        fmt::format("the input and output of {} overlap, but are not in place", describe(chunk)));
+  }
+  return request;
+}
+
+}  // namespace sumbox
