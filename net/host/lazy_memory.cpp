@@ -26,7 +26,7 @@ LazyMemory::~LazyMemory() { munmap(data_, size_); }
 void LazyMemory::prefer_hugepages() {
   constexpr size_t kTransparentHugepageBytes = 2 * kMiB;
   if (size_ > kTransparentHugepageBytes)
-    madvise(data_ + kTransparentHugepageBytes, size_ - kHugepageBytes, MADV_HUGEPAGE);
+    madvise(data_ + kTransparentHugepageBytes, size_ - kTransparentHugepageBytes, MADV_HUGEPAGE);
 }
 
 void LazyMemory::discard() { madvise(data_, size_, MADV_DONTNEED); }
