@@ -6,7 +6,6 @@ iteration, with the 99th percentile beside it. Each also checks a whole sum.
 """
 
 import json
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import built
+from sumbox_lab.mpi import compile_program, mpirun
 from sumbox_lab.site import Site
 
 # Open MPI's own choice is poor for large tensors on TCP, so others are tried too.
@@ -111,44 +111,8 @@ def sumbox_torch(site: Site, trials: list[Trial]) -> Iterator[Result]:
     yield from _results("sumbox under PyTorch", site.ports[0]["driver"], trials, output)
 
 
-def _write_remote_shell(site: Site) -> Path:
-    """What mpirun takes for ssh."""
-    cases = "".join(
-        f'{host.name}) shift; exec {shlex.join(host.entry)} sh -c "$*";;\n' for host in site.workers
-    )
-    path = site.box_host.scope.new_file(".sh")
-    path.write_text(f"#!/bin/sh\ncase $1 in\n{cases}esac\nexit 1\n")
-    path.chmod(0o755)
-    return path
-
-
-def mpirun(site: Site, variant: dict[str, int], ranks_per_host: int = 1) -> list[str]:
-    """The start of a command for the first worker, which runs a program on all of them."""
-    first = site.workers[0]
-    settings = {
-        "plm_rsh_agent": _write_remote_shell(site),
-        "plm_rsh_no_tree_spawn": 1,
-        "orte_tmpdir_base": first.scope.folder,
-        "if_base_do_not_resolve": 1,  # the lab has no DNS
-        "rtc": "^hwloc",  # its daemons would share one memory-mapped file
-        "pml": "ob1",
-        "btl": "tcp,self",
-        "btl_tcp_if_include": ",".join(site.nics),
-        "mpi_yield_when_idle": 1,  # there are more ranks than cores
-        "coll_tuned_use_dynamic_rules": 1,
-    }
-    hosts = ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
-    command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", hosts]
-    for key, value in (settings | variant).items():
-        command += ["--mca", key, str(value)]
-    return command
-
-
 def _mpi_rank(site: Site, trials: list[Trial]) -> list[str]:
-    first = site.workers[0]
-    program = first.scope.folder / "mpi_rank"
-    first.start(["mpicc", "-O2", Path(__file__).with_name("mpi_rank.c"), "-o", program]).finish()
-    return [str(program), *_arguments(trials)]
+    return [str(compile_program(site, Path(__file__).with_name("mpi_rank.c"))), *_arguments(trials)]
 
 
 def open_mpi(

@@ -9,8 +9,8 @@ import pytest
 from harness import HERE, sanitizer_environment
 from sumbox_lab.box import finish_ranks, new_tenant, rank_environment
 from sumbox_lab.build import program
-from sumbox_lab.contenders import mpirun
 from sumbox_lab.host import wait_until
+from sumbox_lab.mpi import mpirun
 
 SUM_ONCE = [*sanitizer_environment(), sys.executable, "-S", HERE / "sum_once.py"]
 STEP = {"SLURM_JOB_ID": "4711", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2"}

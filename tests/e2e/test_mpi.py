@@ -1,14 +1,16 @@
 """libsumbox_mpi.so carries an unchanged program's MPI_Allreduce. The program checks the results."""
 
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import HERE, sanitizer_environment
 from sumbox_lab import build
-from sumbox_lab.contenders import mpirun
 from sumbox_lab.host import wait_until
+from sumbox_lab.mpi import local_mpirun, mpirun
 
 LONG_BYTES = 4 << 18  # the tensor of the program's sums
 LIBRARY = build.BUILD / "lib/libsumbox_mpi.so"
@@ -126,10 +128,21 @@ def test_preloading_mpirun_itself_on_one_machine(lab, program):
     if sanitizer_environment():
         pytest.skip("mpirun would need the sanitizer's runtime too")
     box = lab.box()
-    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+    command = [*local_mpirun(lab.scope), "--oversubscribe", "--mca", "btl", "self,vader"]
     env = box.environment("job") | {"LD_PRELOAD": str(LIBRARY)}
     box.site.workers[0].start([*command, "-n", 3, program, "sum"], env).finish()
     assert groups_ended(box) == (1, 0)
+
+
+def test_the_labs_mpirun_reports_a_daemon_that_cannot_start(lab, program):
+    site = lab.site("socket", 2)
+    command = mpirun(site, {})
+    sessions = Path(command[command.index("orte_tmpdir_base") + 1])
+    assert str(sessions) not in mpirun(site, {})
+    (sessions / f"ompi.gpu02.{os.getuid()}").touch()  # where the daemon would make its folder
+    run = site.workers[0].start([*command, program])
+    assert run.wait(60) != 0
+    assert "session_dir" in run.error_output()
 
 
 def jobs_in_log(box):

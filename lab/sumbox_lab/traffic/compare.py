@@ -19,6 +19,7 @@ from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import BUILD
 from sumbox_lab.contenders import Result, Trial
 from sumbox_lab.host import Scope
+from sumbox_lab.mpi import compile_program, mpirun
 from sumbox_lab.site import Site
 
 _SCATTER, _GATHER = "coll_tuned_reduce_scatter_algorithm", "coll_tuned_allgather_algorithm"
@@ -48,12 +49,10 @@ def _torch(site: Site, options: argparse.Namespace) -> tuple[list[Result], list[
 
 
 def _mpi_pairs(site: Site, trial: Trial) -> Iterator[Result]:
-    first = site.workers[0]
-    program = first.scope.folder / "mpi_pair"
-    first.start(["mpicc", "-O2", Path(__file__).with_name("mpi_pair.c"), "-o", program]).finish()
+    program = compile_program(site, Path(__file__).with_name("mpi_pair.c"))
     for name, (order, variant) in _MPI_PAIRS.items():
         arguments = [str(program), order, str(trial.size), str(trial.iterations)]
-        output = first.start([*contenders.mpirun(site, variant), *arguments]).finish(3600)
+        output = site.workers[0].start([*mpirun(site, variant), *arguments]).finish(3600)
         yield Result("Open MPI", name, trial.size, float(output))
 
 
