@@ -1,2 +1,6 @@
-sumbox_layer(report)
-target_link_libraries(sumbox_report INTERFACE sumbox_base)
+sumbox_layer(report growth.cpp)
+target_link_libraries(sumbox_report PUBLIC sumbox_base)
+
+add_subdirectory(metrics)
+add_subdirectory(sizing)
+add_subdirectory(why)

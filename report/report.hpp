@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/engine_report.hpp"
 #include "base/units.hpp"
+#include "report/engine_report.hpp"
 
 namespace sumbox {
 

@@ -2,8 +2,8 @@ sumbox_layer(ctl client.cpp command.cpp commands.cpp complete.cpp drain.cpp line
              load_view.cpp measuring.cpp plan.cpp pool.cpp pool_views.cpp rates_view.cpp relay.cpp
              screen.cpp table.cpp views.cpp)
 find_package(Threads REQUIRED)
-target_link_libraries(sumbox_ctl PUBLIC sumbox_explain
-                                 PRIVATE sumbox_config sumbox_net Threads::Threads)
+target_link_libraries(sumbox_ctl PUBLIC sumbox_admin
+                                 PRIVATE sumbox_net sumbox_sizing Threads::Threads)
 
 add_executable(sumboxctl main.cpp)
 target_link_libraries(sumboxctl PRIVATE sumbox_ctl CLI11::CLI11)

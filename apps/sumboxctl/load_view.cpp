@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "control/explain/evidence.hpp"
+#include "report/why/evidence.hpp"
 
 namespace sumbox {
 namespace {

@@ -4,13 +4,13 @@
 #include "apps/sumboxctl/command.hpp"
 #include "apps/sumboxctl/load_view.hpp"
 #include "apps/sumboxctl/screen.hpp"
-#include "control/explain/replies.hpp"
+#include "control/admin/replies.hpp"
 
 namespace sumbox {
 namespace {
 
 Outcome measure(const Invocation& in, Duration usual_length, const Display& display) {
-  return present(in, ask_each(in, seconds_given(in, usual_length, Watches::kLongest)), display);
+  return present(in, ask_each(in, seconds_given(in, usual_length, Sampler::kLongest)), display);
 }
 
 void run_top(const Invocation& in) {

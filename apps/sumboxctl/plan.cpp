@@ -9,7 +9,7 @@
 #include "base/port_settings.hpp"
 #include "base/setup_error.hpp"
 #include "control/config/quantity.hpp"
-#include "control/explain/sizing.hpp"
+#include "report/sizing/sizing.hpp"
 
 namespace sumbox {
 namespace {

@@ -16,7 +16,7 @@
 #include "apps/sumboxctl/command.hpp"
 #include "apps/sumboxctl/line_socket.hpp"
 #include "base/setup_error.hpp"
-#include "control/explain/watches.hpp"
+#include "report/why/sampler.hpp"
 
 namespace sumbox {
 namespace {
@@ -124,7 +124,7 @@ void run_relay(const Invocation& in) {
   while (std::cin.getline(request.data(), request.size())) {
     try {
       // The far end knows how long the box will measure, and gives up first.
-      print_out(box.ask(request.data(), Watches::kLongest + in.timeout) + '\n');
+      print_out(box.ask(request.data(), Sampler::kLongest + in.timeout) + '\n');
     } catch (const SetupError& error) {
       throw SetupError(fmt::format("{}: {}", box.name(), error.what()));
     }

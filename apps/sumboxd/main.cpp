@@ -6,12 +6,12 @@
 #include <csignal>
 #include <future>
 
-#include "apps/sumboxd/check/check.hpp"
 #include "base/text.hpp"
-#include "box.hpp"
+#include "control/check/check.hpp"
 #include "control/config/config.hpp"
-#include "service.hpp"
-#include "supervisor.hpp"
+#include "control/server/box.hpp"
+#include "control/server/service.hpp"
+#include "control/server/systemd.hpp"
 
 namespace {
 
@@ -53,7 +53,7 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   spdlog::init_thread_pool(1024, 1);
   spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_st>("sumboxd"));
-  sumbox::supervisor::shape_log();
+  sumbox::systemd::shape_log();
   try {
     sumbox::Config config = sumbox::load_config(file);
     if (check_only) {

@@ -21,7 +21,7 @@ void Dataplane::apply(const Plan& plan) {
 }
 
 void Dataplane::carry_out(const plan::Open& plan) {
-  Group& group = groups_[plan.group];
+  OpenGroup& group = groups_[plan.group];
   ensure(group.parts.empty(), "a group's id is reused only after it has retired");
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     group.parts.push_back(std::make_unique<LaneGroup>(plan, lane, group));
@@ -30,7 +30,7 @@ void Dataplane::carry_out(const plan::Open& plan) {
 }
 
 void Dataplane::carry_out(const plan::Start& plan) {
-  Group& group = groups_.at(plan.group);
+  OpenGroup& group = groups_.at(plan.group);
   group.pacer.set(plan.pace, ceilings_[plan.pace.tenant]);
   SharedWindow& window = group.window.emplace(plan.shape);
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
@@ -45,7 +45,7 @@ void Dataplane::carry_out(const plan::SetPace& plan) {
 }
 
 void Dataplane::carry_out(const plan::SetWindow& plan) {
-  Group& group = groups_.at(plan.group);
+  OpenGroup& group = groups_.at(plan.group);
   group.window->size.set(plan.window);
   group.window->acknowledged.set(plan.acknowledged);
   group.window->evictions.add(plan.evicts ? 1 : 0);
@@ -65,7 +65,7 @@ void Dataplane::carry_out(const Note& note) {
   lanes_.front()->notes().post(note, groups_.at(note.group).parts.front()->epoch);
 }
 
-void Dataplane::command_all(Lane::Command::Verb verb, const Group& group) {
+void Dataplane::command_all(Lane::Command::Verb verb, const OpenGroup& group) {
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     lanes_[lane]->command({verb, group.parts[lane].get()});
   }
@@ -88,7 +88,7 @@ std::optional<Event> Dataplane::poll_event() {
 
 GroupUsage Dataplane::usage(GroupId id, Time now) const {
   GroupUsage usage;
-  const Group& group = groups_.at(id);
+  const OpenGroup& group = groups_.at(id);
   usage.multicast_ranks = group.parts.front()->multicast_ranks.get();
   usage.collectives = group.clock.begun();
   usage.streaming = group.clock.under_way(now);
@@ -114,7 +114,7 @@ GroupUsage Dataplane::usage(GroupId id, Time now) const {
   return usage;
 }
 
-RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
+RankUsage Dataplane::usage_of_rank(const OpenGroup& group, uint32_t rank) {
   RankUsage usage;
   for (const std::unique_ptr<LaneGroup>& part : group.parts) {
     part->aggregator->ledger().add_usage(rank, usage.paths);
@@ -126,7 +126,7 @@ RankUsage Dataplane::usage_of_rank(const Group& group, uint32_t rank) {
 
 Traffic Dataplane::traffic(GroupId id) const {
   Traffic total;
-  const Group& group = groups_.at(id);
+  const OpenGroup& group = groups_.at(id);
   for (const std::unique_ptr<LaneGroup>& part : group.parts) {
     part->traffic.add_to(total);
     if (part->window_followed != group.window_changes) total.overdraft.reset();

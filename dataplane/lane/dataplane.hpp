@@ -30,7 +30,7 @@ class Dataplane {
   Lane& lane(size_t index) { return *lanes_[index]; }
 
  private:
-  struct Group : SharedGroup {
+  struct OpenGroup : SharedGroup {
     std::vector<std::unique_ptr<LaneGroup>> parts;  // by lane
     size_t lanes_retired = 0;
     uint64_t window_changes = 0;
@@ -42,12 +42,12 @@ class Dataplane {
   void carry_out(const plan::SetWindow& plan);
   void carry_out(const plan::Retire& plan);
   void carry_out(const Note& note);
-  static RankUsage usage_of_rank(const Group& group, uint32_t rank);
-  void command_all(Lane::Command::Verb verb, const Group& group);
+  static RankUsage usage_of_rank(const OpenGroup& group, uint32_t rank);
+  void command_all(Lane::Command::Verb verb, const OpenGroup& group);
 
   BufferPool& pool_;
   std::map<uint32_t, Bucket> ceilings_;  // by tenant; a debt outlasts the groups that ran it up
-  std::map<GroupId, Group> groups_;
+  std::map<GroupId, OpenGroup> groups_;
   std::vector<std::unique_ptr<Lane>> lanes_;
 };
 

@@ -1,5 +1,5 @@
 // Finds the GPUs, and starts an engine on each for every lane.
-#include "gpu_reduce/gpus.hpp"
+#include "gpu_reduce/cuda/gpus.hpp"
 
 #include <fmt/core.h>
 

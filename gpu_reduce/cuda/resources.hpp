@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "gpu_reduce/cuda/gpus.hpp"
 #include "gpu_reduce/cuda/job_table.hpp"
-#include "gpu_reduce/trial.hpp"
 
 namespace sumbox::cuda {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "gpu_reduce/gpus.hpp"
+#include "gpu_reduce/cuda/gpus.hpp"
 
 namespace sumbox::cuda {
 

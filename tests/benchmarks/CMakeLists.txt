@@ -9,14 +9,14 @@ if(NOT SUMBOX_BOX)
   return()
 endif()
 add_executable(benchmark_allocate allocate_benchmark.cpp)
-target_link_libraries(benchmark_allocate PRIVATE sumbox_sharing)
+target_link_libraries(benchmark_allocate PRIVATE sumbox_rates)
 
 add_subdirectory(generator)
 
 add_executable(benchmark_engines engines/main.cpp engines/split.cpp engines/sweep.cpp)
-target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_gpu_reduce)
+target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_split_engine)
 
-get_target_property(has_cuda sumbox_gpu_reduce HAS_CUDA)
+get_target_property(has_cuda sumbox_cuda_engine HAS_CUDA)
 if(NOT has_cuda)
   return()
 endif()

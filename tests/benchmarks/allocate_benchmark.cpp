@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <random>
 
-#include "control/sharing/allocate.hpp"
+#include "control/rates/allocate.hpp"
 
 using namespace sumbox;
 

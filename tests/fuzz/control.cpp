@@ -3,7 +3,7 @@
 #include <random>
 
 #include "control/admin/admin.hpp"
-#include "control/controller.hpp"
+#include "control/groups/controller.hpp"
 #include "tests/fuzz/plain_host.hpp"
 #include "worker/core/session.hpp"
 

@@ -6,13 +6,13 @@ add_library(simulator STATIC forger.cpp judge.cpp machine.cpp network.cpp scenar
             simulated_box.cpp
             simulated_link.cpp simulated_rank.cpp simulation.cpp workload.cpp)
 target_include_directories(simulator PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(simulator PUBLIC sumbox_control sumbox_lanes sumbox_rank_core test_oracle)
+target_link_libraries(simulator PUBLIC sumbox_groups sumbox_lanes sumbox_rank_core test_oracle)
 
 add_executable(simulate main.cpp)
 target_link_libraries(simulate PRIVATE simulator)
 sumbox_test(scenarios SOURCES scenarios_test.cpp failover_test.cpp mishaps_test.cpp policy_test.cpp
             rails_test.cpp windows_test.cpp USES simulator)
-sumbox_test(why SOURCES why_test.cpp USES simulator sumbox_explain)
+sumbox_test(why SOURCES why_test.cpp USES simulator sumbox_why)
 add_test(NAME seeds COMMAND simulate 1 1500)
 add_test(NAME failover_seeds COMMAND simulate --failover 1 2000)
 add_test(NAME finished_rank_lost_in_a_replay COMMAND simulate --failover 46114)

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "control/sharing/allocate.hpp"
+#include "control/rates/allocate.hpp"
 #include "dataplane/plan.hpp"
 #include "protocol/messages.hpp"
 #include "protocol/wire.hpp"

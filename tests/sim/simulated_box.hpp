@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "control/controller.hpp"
+#include "control/groups/controller.hpp"
 #include "dataplane/lane/dataplane.hpp"
 #include "tests/sim/checked_pool.hpp"
 #include "tests/sim/connection.hpp"

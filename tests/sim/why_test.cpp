@@ -1,5 +1,5 @@
 // Each cause that `why` names from what the lanes measure, provoked in virtual time.
-#include "control/explain/diagnosis.hpp"
+#include "report/why/diagnosis.hpp"
 #include "tests/sim/checks.hpp"
 
 namespace sumbox::sim {

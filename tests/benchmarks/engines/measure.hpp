@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "gpu_reduce/engines.hpp"
+#include "gpu_reduce/split/engines.hpp"
 #include "tests/benchmarks/packets.hpp"
 
 namespace sumbox::benchmark {

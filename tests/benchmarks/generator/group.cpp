@@ -6,7 +6,7 @@
 
 namespace sumbox::generator {
 
-Header Group::Terms::header(PacketType type, uint16_t rank, uint64_t sequence) const {
+Header LoadGroup::Terms::header(PacketType type, uint16_t rank, uint64_t sequence) const {
   Header header;
   header.type = type;
   header.group = id;
@@ -17,7 +17,7 @@ Header Group::Terms::header(PacketType type, uint16_t rank, uint64_t sequence) c
   return header;
 }
 
-Group::Group(Terms terms, Cable& cable, bool hears_multicast)
+LoadGroup::LoadGroup(Terms terms, Cable& cable, bool hears_multicast)
     : sealer_(terms.key, Sealer::Side::rank),
       tags_(cable.tags_of_frames(sealer_)),
       terms_(std::move(terms)),
@@ -29,12 +29,12 @@ Group::Group(Terms terms, Cable& cable, bool hears_multicast)
   }
 }
 
-uint64_t Group::open_chunk() {
+uint64_t LoadGroup::open_chunk() {
   expected(opened_) = {.copies = hears_multicast_ ? 1 : static_cast<uint32_t>(envelopes_.size())};
   return opened_++;
 }
 
-Chunk Group::chunk_at(uint64_t sequence) const {
+Chunk LoadGroup::chunk_at(uint64_t sequence) const {
   constexpr uint64_t kChunksInCollective = 4096;
   const uint64_t elements = terms_.start.chunk_bytes / sizeof(float);
   Chunk chunk;
@@ -44,7 +44,7 @@ Chunk Group::chunk_at(uint64_t sequence) const {
   return chunk;
 }
 
-void Group::contribute(Cable& cable, uint64_t sequence, uint16_t rank, Time now) {
+void LoadGroup::contribute(Cable& cable, uint64_t sequence, uint16_t rank, Time now) {
   Header header = terms_.header(PacketType::contribution, rank, sequence);
   header.chunk = chunk_at(sequence);
   header.window = sequence - std::min(completed_, sequence);
@@ -54,7 +54,7 @@ void Group::contribute(Cable& cable, uint64_t sequence, uint16_t rank, Time now)
   expected(sequence).sum += cable.contribute(envelopes_[rank], header, sealer_, tags_);
 }
 
-void Group::check(const Header& header, std::span<std::byte> payload, Time now) {
+void LoadGroup::check(const Header& header, std::span<std::byte> payload, Time now) {
   if (!sealer_.open(header, payload)) throw SetupError("the box sent a packet with a wrong check");
   Expected& result = expected(header.sequence);
   if (header.type != PacketType::result || header.sequence - completed_ >= in_flight() ||

@@ -9,7 +9,7 @@ namespace sumbox::generator {
 
 // All the ranks of one group, in an endless run of fp32 all-reduces. A memif loses nothing, so they
 // repair nothing: any packet but the right result is an error.
-class Group {
+class LoadGroup {
  public:
   // What the box told its ranks.
   struct Terms {
@@ -23,7 +23,7 @@ class Group {
     Header header(PacketType type, uint16_t rank, uint64_t sequence) const;
   };
 
-  Group(Terms terms, Cable& cable, bool hears_multicast);
+  LoadGroup(Terms terms, Cable& cable, bool hears_multicast);
 
   uint16_t id() const { return terms_.id; }
   uint32_t window() const { return window_; }  // as the latest result gave it

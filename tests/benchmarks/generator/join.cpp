@@ -8,7 +8,7 @@ namespace sumbox::generator {
 namespace {
 
 // Each rank probes, and then returns the token in the answer.
-void confirm_paths(const Group::Terms& terms, Cable& cable) {
+void confirm_paths(const LoadGroup::Terms& terms, Cable& cable) {
   constexpr size_t kRanksAtOnce = 64;  // the box answers only while its outbox is shallow
   const Sealer sealer(terms.key, Sealer::Side::rank);
   const auto probe = [&](uint16_t rank, uint64_t token) {
@@ -35,8 +35,8 @@ void confirm_paths(const Group::Terms& terms, Cable& cable) {
 
 }  // namespace
 
-Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Cable& cable,
-                        Heartbeats& heartbeats) {
+LoadGroup::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Cable& cable,
+                            Heartbeats& heartbeats) {
   std::vector<ControlConnection> connections;
   while (connections.size() < ranks) connections.emplace_back(box);
   message::Join join{.version = kProtocolVersion,
@@ -51,7 +51,7 @@ Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Ca
     connections[join.rank].send(join);
   }
 
-  Group::Terms terms;
+  LoadGroup::Terms terms;
   for (join.rank = 0; join.rank < ranks; ++join.rank) {
     const auto welcome = connections[join.rank].await<message::Welcome>();
     terms.key = unwrap_key(welcome.key, "", nonces[join.rank], join).value();

@@ -7,7 +7,7 @@ namespace sumbox::generator {
 
 // Takes every rank of a new group through joining and probing, on a box with one lane and one port.
 // Their connections go to `heartbeats`.
-Group::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Cable& cable,
-                        Heartbeats& heartbeats);
+LoadGroup::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks, Cable& cable,
+                            Heartbeats& heartbeats);
 
 }  // namespace sumbox::generator

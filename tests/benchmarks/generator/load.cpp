@@ -6,7 +6,7 @@
 
 namespace sumbox::generator {
 
-Load::Load(Cable& cable, std::vector<Group>& groups, uint32_t ranks, size_t sweep_chunks,
+Load::Load(Cable& cable, std::vector<LoadGroup>& groups, uint32_t ranks, size_t sweep_chunks,
            Heartbeats* heartbeats)
     : cable_(cable),
       groups_(groups),
@@ -15,7 +15,7 @@ Load::Load(Cable& cable, std::vector<Group>& groups, uint32_t ranks, size_t swee
       sweep_chunks_(sweep_chunks),
       heartbeats_(heartbeats),
       sending_ranks_(ranks) {
-  for (Group& group : groups) by_id_.at(group.id()) = &group;
+  for (LoadGroup& group : groups) by_id_.at(group.id()) = &group;
 }
 
 template <class Condition>
@@ -24,7 +24,7 @@ void Load::run_until(Condition is_done, bool opens_chunks) {
   Time last_worked = now_ = std::chrono::steady_clock::now();
   while (!is_done()) {
     bool worked = cable_.receive([this](const Header& header, std::span<std::byte> payload) {
-      Group* group = by_id_.at(header.group);
+      LoadGroup* group = by_id_.at(header.group);
       if (group == nullptr) throw SetupError("the box sent a packet of another group");
       const uint64_t before = group->in_flight();
       group->check(header, payload, now_);
@@ -56,7 +56,7 @@ Load::Tally Load::run_for(Duration duration) {
 
 size_t Load::fill_windows() {
   finish();
-  for (Group& group : groups_) {
+  for (LoadGroup& group : groups_) {
     for (uint32_t slot = 0; slot < group.window(); ++slot) {
       sweep_.push_back({&group, group.open_chunk()});
     }
@@ -95,7 +95,7 @@ bool Load::step(bool opens_chunks) {
 }
 
 bool Load::open_chunk() {
-  Group& group = groups_[next_group_];
+  LoadGroup& group = groups_[next_group_];
   if (heartbeats_ == nullptr) group.forget_chunks();
   if (group.is_at_limit()) return false;
   next_group_ = (next_group_ + 1) % groups_.size();

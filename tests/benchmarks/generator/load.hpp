@@ -20,7 +20,7 @@ class Load {
   };
 
   // With no `heartbeats` the receiver is not a box, and no result is waited for.
-  Load(Cable& cable, std::vector<Group>& groups, uint32_t ranks, size_t sweep_chunks,
+  Load(Cable& cable, std::vector<LoadGroup>& groups, uint32_t ranks, size_t sweep_chunks,
        Heartbeats* heartbeats);
 
   // Ends with nothing in flight.
@@ -33,7 +33,7 @@ class Load {
 
  private:
   struct OpenChunk {
-    Group* group;
+    LoadGroup* group;
     uint64_t sequence;
   };
 
@@ -44,8 +44,8 @@ class Load {
   bool open_chunk();
 
   Cable& cable_;
-  std::vector<Group>& groups_;
-  std::vector<Group*> by_id_;
+  std::vector<LoadGroup>& groups_;
+  std::vector<LoadGroup*> by_id_;
   uint32_t ranks_;
   size_t sweep_chunks_;
   Heartbeats* heartbeats_;

@@ -63,12 +63,12 @@ void run(std::span<char*> words) {
 
   Cable cable(words[0], chunk_bytes, rewrites);
   Heartbeats heartbeats;
-  std::vector<Group> groups;
+  std::vector<LoadGroup> groups;
   for (uint32_t i = 0; i < group_count; ++i) {
     groups.emplace_back(is_box ? join_group(box, fmt::format("load{}", i), ranks, cable, heartbeats)
-                               : Group::Terms{.id = static_cast<uint16_t>(i),
-                                              .cookies = std::vector<uint64_t>(ranks),
-                                              .start = {chunk_bytes, Shape::kMinWindow, 1, 1}},
+                               : LoadGroup::Terms{.id = static_cast<uint16_t>(i),
+                                                  .cookies = std::vector<uint64_t>(ranks),
+                                                  .start = {chunk_bytes, Shape::kMinWindow, 1, 1}},
                         cable, hears_multicast);
     heartbeats.tend(std::chrono::steady_clock::now());
   }

@@ -39,7 +39,7 @@ REMOVALS = [
         "close waits",
         [
             (
-                "control/roster.cpp",
+                "control/groups/roster.cpp",
                 "*member->posted > everywhere",
                 "*member->posted > member->completed",
             )
@@ -48,7 +48,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "the box keeps a group",
-        [("control/controller.cpp", "if (group.roster.connections().empty())", "if (true)")],
+        [("control/groups/controller.cpp", "if (group.roster.connections().empty())", "if (true)")],
     ),
     (
         LANE,
@@ -94,7 +94,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "once one rank has closed",
-        [("control/roster.cpp", "first_to_leave_->posted <= everywhere &&", "false &&")],
+        [("control/groups/roster.cpp", "first_to_leave_->posted <= everywhere &&", "false &&")],
     ),
     (
         SCENARIOS,
@@ -109,18 +109,18 @@ REMOVALS = [
     (
         SCENARIOS,
         "an idle group",
-        [("control/lending.cpp", "kIdleAfter = 2 *", "kIdleAfter = 200 *")],
+        [("control/groups/lending.cpp", "kIdleAfter = 2 *", "kIdleAfter = 200 *")],
     ),
     (
         SCENARIOS,
         "busy groups borrow",
-        [("control/lending.cpp", "push_back({tenant.weight})", "push_back({})")],
+        [("control/groups/lending.cpp", "push_back({tenant.weight})", "push_back({})")],
     ),
-    (SCENARIOS, "busy groups borrow", [("control/lending.cpp", "is_idle || is_stuck", "true")]),
+    (SCENARIOS, "busy groups borrow", [("control/groups/lending.cpp", "is_idle || is_stuck", "true")]),
     (
         SCENARIOS,
         "a group that waits",
-        [("control/lending.cpp", "kEvictAfter = 200ms", "kEvictAfter = 1h")],
+        [("control/groups/lending.cpp", "kEvictAfter = 200ms", "kEvictAfter = 1h")],
     ),
     (
         LANE,

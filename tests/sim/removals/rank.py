@@ -35,8 +35,8 @@ REMOVALS = [
         "a group may always",
         [
             ("worker/core/stream.cpp", "return std::max(limit, 1U);", "return limit;"),
-            ("control/sharing/allocate.cpp", "shape.ranks), 2.0)", "shape.ranks) - 1, 0.0)"),
-            ("control/sharing/allocate.cpp", "(in_flight, 1.0)", "(in_flight, 0.0)"),
+            ("control/rates/allocate.cpp", "shape.ranks), 2.0)", "shape.ranks) - 1, 0.0)"),
+            ("control/rates/allocate.cpp", "(in_flight, 1.0)", "(in_flight, 0.0)"),
         ],
     ),
     (

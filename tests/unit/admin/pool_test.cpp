@@ -7,7 +7,7 @@
 
 #include "apps/sumboxctl/load_view.hpp"
 #include "base/setup_error.hpp"
-#include "control/explain/replies.hpp"
+#include "control/admin/replies.hpp"
 #include "tests/unit/admin/sample_report.hpp"
 
 using namespace sumbox;

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "apps/sumboxd/check/check.hpp"
+#include "control/check/check.hpp"
 
 namespace sumbox::check {
 

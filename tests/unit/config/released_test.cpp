@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "control/config/config.hpp"
-#include "control/policy/policy_book.hpp"
+#include "control/config/tenant_policies.hpp"
 
 namespace sumbox {
 namespace {
@@ -76,7 +76,7 @@ TEST_CASE("a released box's saved policy opens whole, over its topology") {
   CHECK_FALSE(file.damage());
 
   const Config config = released_topology();
-  const std::vector<Tenant> tenants = PolicyBook(config, {Rate{100'000'000'000}}).tenants();
+  const std::vector<Tenant> tenants = TenantPolicies(config, {Rate{100'000'000'000}}).tenants();
   CHECK(tenants.at(0).weight == 0.25);
   CHECK(tenants.at(0).min == Rate{1'500'000'000});
   CHECK(tenants.at(0).max.is_unlimited());

@@ -3,4 +3,4 @@ if(NOT SUMBOX_BOX)
 endif()
 
 sumbox_test(control SOURCES admission_test.cpp controller_test.cpp port_balance_test.cpp
-            USES sumbox_control)
+            USES sumbox_groups)

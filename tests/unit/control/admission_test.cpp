@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "control/lending.hpp"
+#include "control/groups/lending.hpp"
 
 namespace sumbox {
 namespace {

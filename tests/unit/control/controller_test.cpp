@@ -1,4 +1,4 @@
-#include "control/controller.hpp"
+#include "control/groups/controller.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "control/port_balance.hpp"
+#include "control/groups/port_balance.hpp"
 
 #include <doctest/doctest.h>
 
@@ -9,9 +9,9 @@
 namespace sumbox {
 namespace {
 
-using Groups = std::vector<std::vector<RailLoad>>;
+using LoadsByGroup = std::vector<std::vector<RailLoad>>;
 
-std::vector<double> balanced_loads(const std::vector<double>& capacities, Groups& groups) {
+std::vector<double> balanced_loads(const std::vector<double>& capacities, LoadsByGroup& groups) {
   balance_ports(capacities, std::vector<std::span<RailLoad>>(groups.begin(), groups.end()));
   std::vector<double> loads(capacities.size());
   for (const auto& rails : groups) {
@@ -21,18 +21,19 @@ std::vector<double> balanced_loads(const std::vector<double>& capacities, Groups
 }
 
 TEST_CASE("ports are loaded in the ratio of their capacities") {
-  Groups groups = {std::vector<RailLoad>(10, {1, 0b111, 0})};
+  LoadsByGroup groups = {std::vector<RailLoad>(10, {1, 0b111, 0})};
   CHECK(balanced_loads({10, 40, 50}, groups) == std::vector<double>{1, 4, 5});
 }
 
 TEST_CASE("each group is spread, even where the total is level already") {
-  Groups groups = {std::vector<RailLoad>(4, {1, 0b11, 0}), std::vector<RailLoad>(4, {1, 0b11, 1})};
+  LoadsByGroup groups = {std::vector<RailLoad>(4, {1, 0b11, 0}),
+                         std::vector<RailLoad>(4, {1, 0b11, 1})};
   CHECK(balanced_loads({10, 10}, groups) == std::vector<double>{4, 4});
   CHECK(std::ranges::count(groups[0], 0, &RailLoad::port) == 2);
 }
 
 TEST_CASE("a port that is down is emptied of the rails that have another") {
-  Groups groups = {{{1, 0b11, 0}, {2, 0b01, 0}}};
+  LoadsByGroup groups = {{{1, 0b11, 0}, {2, 0b01, 0}}};
   CHECK(balanced_loads({0, 10}, groups) == std::vector<double>{2, 1});
 }
 
@@ -41,7 +42,7 @@ TEST_CASE("a rail goes only where it reaches, and a balance is left as it is") {
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<double> capacities(2 + random() % 5);
     for (double& capacity : capacities) capacity = 1.0 + random() % 100;
-    Groups groups(1 + random() % 4);
+    LoadsByGroup groups(1 + random() % 4);
     for (auto& rails : groups) {
       for (size_t count = 1 + random() % 8; count > 0; --count) {
         const uint8_t port = random() % capacities.size();

@@ -3,4 +3,4 @@ if(NOT SUMBOX_BOX)
 endif()
 
 sumbox_test(dataplane SOURCES cores_test.cpp lane_test.cpp pacer_test.cpp schedule_test.cpp
-            spinner_test.cpp USES sumbox_dataplane)
+            spinner_test.cpp USES sumbox_dataplane sumbox_cpu_engine)

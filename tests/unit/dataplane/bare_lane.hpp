@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/lane/dataplane.hpp"
-#include "gpu_reduce/cpu_engine.hpp"
+#include "gpu_reduce/cpu/cpu_engine.hpp"
 #include "tests/sim/checked_pool.hpp"
 
 namespace sumbox {

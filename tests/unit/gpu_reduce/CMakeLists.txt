@@ -10,12 +10,12 @@ if(NOT SUMBOX_SANITIZE)
 endif()
 
 add_library(test_batches STATIC batches.cpp)
-target_link_libraries(test_batches PUBLIC sumbox_gpu_reduce test_main test_oracle)
+target_link_libraries(test_batches PUBLIC sumbox_split_engine test_main test_oracle)
 
 sumbox_test(gpu_reduce SOURCES batcher_test.cpp engines_test.cpp kernel_body_test.cpp
             split_test.cpp virtual_box.cpp USES sumbox_lanes test_batches test_host_grid)
 
-get_target_property(has_cuda sumbox_gpu_reduce HAS_CUDA)
+get_target_property(has_cuda sumbox_cuda_engine HAS_CUDA)
 if(NOT has_cuda)
   return()
 endif()
@@ -34,7 +34,7 @@ list(JOIN kernels "|" kernels)
 sumbox_test(ptx SOURCES ptx_test.cpp)
 target_compile_definitions(test_ptx PRIVATE "SUMBOX_CUDA_SOURCES=\"${kernels}\""
                            SUMBOX_PTX_FOLDER="${PROJECT_BINARY_DIR}/nvcc")
-add_dependencies(test_ptx sumbox_gpu_reduce benchmark_kernels)
+add_dependencies(test_ptx sumbox_cuda_engine benchmark_kernels)
 
 sumbox_test(cuda_device SOURCES device_test.cpp USES test_batches CUDA::cudart_static)
 

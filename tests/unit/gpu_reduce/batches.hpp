@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "gpu_reduce/engines.hpp"
+#include "gpu_reduce/split/engines.hpp"
 
 namespace sumbox::testing {
 

@@ -1,4 +1,4 @@
-#include "gpu_reduce/engines.hpp"
+#include "gpu_reduce/split/engines.hpp"
 
 #include <doctest/doctest.h>
 

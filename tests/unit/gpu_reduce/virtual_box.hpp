@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "gpu_reduce/split_engine.hpp"
+#include "gpu_reduce/split/split_engine.hpp"
 
 namespace sumbox::testing {
 

@@ -2,4 +2,4 @@ if(NOT SUMBOX_BOX)
   return()
 endif()
 
-sumbox_test(policy SOURCES policy_test.cpp USES sumbox_policy)
+sumbox_test(policy SOURCES policy_test.cpp USES sumbox_config)

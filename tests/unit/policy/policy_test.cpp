@@ -5,7 +5,7 @@
 
 #include "base/text_file.hpp"
 #include "control/config/restart.hpp"
-#include "control/policy/policy_book.hpp"
+#include "control/config/tenant_policies.hpp"
 #include "tests/unit/config/topology.hpp"
 
 namespace sumbox {
@@ -40,7 +40,7 @@ class Office {
   }
 
   Config config = read(kTopology);
-  std::optional<PolicyBook> book;
+  std::optional<TenantPolicies> book;
 
  private:
   fs::path folder_ = fs::temp_directory_path() / ("sumbox-policy-" + std::to_string(getpid()));

@@ -1,0 +1,12 @@
+// `sumboxd --check`: would this machine run this topology well? It changes nothing.
+#pragma once
+
+#include "base/findings.hpp"
+#include "control/check/machine.hpp"
+
+namespace sumbox::check {
+
+// `memory_bytes` is what the box takes for packets. Every finding is a warning at worst.
+Findings examine(const Machine& machine, const Config& config, uint64_t memory_bytes);
+
+}  // namespace sumbox::check

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+
+#include "control/config/config.hpp"
+#include "control/groups/actions.hpp"
+
+namespace sumbox {
+
+// 64 bits that nobody can guess; in the simulator, its seeded generator.
+using Entropy = std::function<uint64_t()>;
+
+struct MemberId {
+  GroupId group;
+  uint32_t rank;
+};
+
+// The control connections: how many there may be, who is behind each, and whether it is alive.
+class ConnectionTable {
+ public:
+  struct Connection {
+    Ipv4 address;
+    std::string nonce;
+    Time heard;
+    std::optional<MemberId> member;  // once it has joined
+  };
+
+  static constexpr Duration kGreetingTimeout = 5s;
+
+  ConnectionTable(const Config& config, Entropy entropy, Actions& actions);
+
+  // Challenges a new connection. False if the box is full.
+  bool open(ConnectionId id, Ipv4 address, Time now);
+  bool is_full() const { return connections_.size() >= config_.max_connections; }
+  std::string describe_full() const;
+  Connection* find(ConnectionId id);
+  size_t size() const { return connections_.size(); }
+
+  // The tenant whose token it proves, or why it is refused. A tenant lasts as long as the table.
+  std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Join& join);
+  std::variant<const Tenant*, Failure> check(ConnectionId id, const message::Why& why);
+  // For the answer to a join that has passed that check.
+  std::string wrap(const SessionKey& key, ConnectionId id, const message::Join& join) const;
+  // The config's tenants have changed. One that is gone keeps its last limits.
+  void reconfigure();
+  void bind(ConnectionId id, MemberId member);
+  void forget(ConnectionId id);  // and leaves it open
+  // Sends the failure, if any, and hangs up.
+  void dismiss(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure);
+  void dismiss_all(const Failure& failure);
+
+  // Sends heartbeats and drops connections that send no join. Returns the members that are silent.
+  std::vector<ConnectionId> tick(Time now);
+  // The box itself has stood still for so long, which is nobody else's silence.
+  void excuse(Duration pause);
+
+ private:
+  using Prover = std::function<std::string(std::string_view token)>;
+  std::variant<const Tenant*, Failure> identify(const std::string& name, const std::string& proof,
+                                                const Prover& prove);
+  const Tenant* listed(std::string_view name) const;
+  const Tenant* admit(const Tenant& tenant) { return &(admitted_[tenant.name] = tenant); }
+
+  const Config& config_;
+  Entropy entropy_;
+  Actions& actions_;
+  std::map<std::string, Tenant> admitted_;  // copies, since a reload replaces the config's
+  std::map<ConnectionId, Connection> connections_;
+  std::set<ConnectionId> unjoined_;  // not yet joined; ids grow, so the oldest is first
+  Time next_heartbeat_{};
+};
+
+}  // namespace sumbox

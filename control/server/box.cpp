@@ -1,0 +1,121 @@
+#include "control/server/box.hpp"
+
+namespace sumbox {
+namespace {
+
+size_t lanes_of(const Config& config) { return std::max<size_t>(config.cores.size(), 1); }
+
+EngineKind kind_of(EngineChoice choice) {
+  if (choice == EngineChoice::automatic) return EngineKind::automatic;
+  return choice == EngineChoice::cpu ? EngineKind::cpu : EngineKind::cuda;
+}
+
+EngineSettings engine_settings(const Config& config) {
+  return {.kind = kind_of(config.engine), .lanes = lanes_of(config), .devices = config.gpus};
+}
+
+size_t spare_buffers(const Config& config) {
+  return Cores::spare_buffers(lanes_of(config), config.ports.size()) +
+         spare_buffers_for(engine_settings(config));
+}
+
+// Before anything is allocated, since memory lands on the node of the thread that touches it first.
+Locality move_near_ports(const Config& config) {
+  const Numa numa;
+  Locality locality = find_locality(numa, config.ports, config.cores);
+  if (locality.home) numa.confine_to(*locality.home);
+  return locality;
+}
+
+std::vector<CoreReport> report_on(const Cores& cores, std::span<const unsigned> cpus) {
+  std::vector<CoreReport> reports(cores.size());
+  for (size_t i = 0; i < cores.size(); ++i) {
+    if (!cpus.empty()) {
+      reports[i].cpu = cpus[i];
+      reports[i].numa_node = Numa().node_of(cpus[i]);
+    }
+    reports[i].busy_seconds = seconds(cores[i].busy());
+    reports[i].load = cores[i].load();
+    reports[i].moves = cores[i].moves();
+    reports[i].starved_seconds = seconds(cores[i].starved());
+  }
+  for (size_t lane = 0; lane < cores.size(); ++lane) {
+    reports[cores.core_of(lane)].lanes.push_back(lane);
+  }
+  return reports;
+}
+
+}  // namespace
+
+Box::Box(const Config& config)
+    : locality_(move_near_ports(config)),
+      ports_(open_ports(config.ports, lanes_of(config), config.memory, spare_buffers(config))),
+      engines_(make_engines(engine_settings(config), ports_.pool->regions())),
+      dataplane_(engines_.per_lane, ports_.ports.size(), *ports_.pool),
+      cores_(std::in_place, dataplane_, ports_.ports,
+             CoreSettings{.cpus = locality_.cpus, .polling = config.polling}) {}
+
+// An engine may still be writing into the groups' buffers, so it must stop before they go.
+Box::~Box() {
+  cores_.reset();
+  engines_.per_lane.clear();
+}
+
+uint64_t Box::memory_for(const Config& config) {
+  return memory_for_ports(config.ports, lanes_of(config), config.memory, spare_buffers(config));
+}
+
+Controller::Resources Box::resources() const {
+  Controller::Resources resources{.lanes = static_cast<uint32_t>(dataplane_.lane_count()),
+                                  .buffers = ports_.group_buffers,
+                                  .buffer_bytes = ports_.pool->buffer_bytes()};
+  for (const auto& port : ports_.ports)
+    resources.ports.push_back({port->rate(), port->backlog_packets()});
+  return resources;
+}
+
+void Box::apply(const Plan& plan) {
+  dataplane_.apply(plan);
+  cores_->wake();
+}
+
+UsageOf Box::usage_at(Time now) const {
+  return [this, now](GroupId id) { return dataplane_.usage(id, now); };
+}
+
+void Box::complete(Report& report) const {
+  StatusReport& status = report.status;
+  status.engine = engines_.name;
+  status.engine_reason = engines_.reason;
+  status.engine_bytes_per_second = engine_capacity();
+  status.engines = engines_.model->report();
+  status.buffers = ports_.pool->capacity();
+  status.buffers_held = dataplane_.buffers_held();
+  status.buffers_in_use = ports_.pool->in_use();
+  status.cores = report_on(*cores_, locality_.cpus);
+  status.drops = dataplane_.drops();
+  status.counters["failed_batches"] = dataplane_.failed_batches();
+  for (size_t i = 0; i < report.ports.size(); ++i) {
+    PortStatistics statistics = ports_.ports[i]->statistics();
+    PortReport& port = report.ports[i];
+    port.link_up = statistics.link_up;
+    port.received_packets = statistics.received_packets;
+    port.received_bytes = statistics.received_bytes;
+    port.sent_packets = statistics.sent_packets;
+    port.sent_bytes = statistics.sent_bytes;
+    port.drops = std::move(statistics.drops);
+    port.advice = std::move(statistics.advice);
+    port.xdp = std::move(statistics.xdp);
+    port.offloads = std::move(statistics.offloads);
+  }
+}
+
+std::vector<std::string> Box::advice() const {
+  std::vector<std::string> lines = locality_.warnings;
+  std::ranges::move(engines_.model->faults(), std::back_inserter(lines));
+  for (const auto& port : ports_.ports)
+    std::ranges::move(port->statistics().advice, std::back_inserter(lines));
+  return lines;
+}
+
+}  // namespace sumbox

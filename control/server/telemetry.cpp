@@ -1,0 +1,110 @@
+#include "control/server/telemetry.hpp"
+
+#include <fmt/core.h>
+
+#include "base/setup_error.hpp"
+#include "control/admin/replies.hpp"
+#include "control/config/quantity.hpp"
+
+namespace sumbox {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+Duration length_in(const Arguments& arguments, Duration otherwise) {
+  const std::optional<std::string> text = arguments.find("seconds");
+  try {
+    if (!text) return otherwise;
+    return std::chrono::round<Duration>(std::min(parse_number(*text), 1e6) * 1s);
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format("seconds: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+Telemetry::Telemetry(asio::io_context& io, std::optional<Endpoint> metrics,
+                     std::function<Report()> report)
+    : report_(std::move(report)),
+      sampler_(report_),
+      metrics_(seconds(std::chrono::system_clock::now().time_since_epoch())),
+      metrics_http_(
+          {.render = [this] { return metrics_.render(report_()); },
+           .send = [this](ConnectionId id, auto text) { http_->send(id, std::move(text)); },
+           .hang_up = [this](ConnectionId id) { http_->hang_up(id); }}),
+      timer_(io) {
+  if (metrics) http_.emplace(io, "control.metrics", *metrics, http_handlers());
+}
+
+LineServer::Handlers Telemetry::http_handlers() {
+  return {.connected =
+              [this](ConnectionId id, Ipv4) {
+                metrics_http_.connected(id, Clock::now());
+                schedule();
+              },
+          .line = [this](ConnectionId id,
+                         std::string_view line) { metrics_http_.receive(id, line, Clock::now()); },
+          .disconnected = [this](ConnectionId id, bool) { metrics_http_.disconnected(id); }};
+}
+
+std::vector<AdminCommand> Telemetry::commands(
+    const std::function<void(const std::string&)>& reply) {
+  const auto refuse = [=](const std::string& error) { reply(admin_error(error)); };
+  const auto top = [=, this](const Arguments& arguments) {
+    watch({.length = length_in(arguments, kTopLength),
+           .done = [=](const Samples& taken) { reply(top_reply(*taken.front(), *taken.back())); },
+           .refuse = refuse});
+  };
+  const auto why = [=, this](const Arguments& arguments) {
+    const Question question{arguments.require("job"), arguments.find("tenant")};
+    watch({.length = length_in(arguments, kWhyLength),
+           .samples = kSamplesForWhy,
+           .check_first = [=](const Report& first) { find_owner(first, question); },
+           .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },
+           .refuse = refuse});
+  };
+  return {admin_measurement("top", {"seconds"}, top),
+          admin_measurement("why", {"job", "tenant", "seconds"}, why)};
+}
+
+void Telemetry::explain(const message::Why& why, const std::function<void(const Message&)>& reply) {
+  const Question question{why.job, why.tenant};
+  watch({.tenant = why.tenant,
+         .length = why.measure_ms * 1ms,
+         .samples = kSamplesForWhy,
+         .check_first = [=](const Report& first) { find_owner(first, question); },
+         .done =
+             [=](const Samples& taken) {
+               const Diagnosis diagnosis = diagnose(taken, question);
+               reply(message::Explanation{describe(diagnosis), why_reply(diagnosis)});
+             },
+         .refuse =
+             [=](const std::string& error) {
+               reply(Failure{Status::invalid, error});
+             }});
+}
+
+void Telemetry::watch(Sampler::Watch watch) {
+  sampler_.add(std::move(watch));
+  schedule();
+}
+
+void Telemetry::schedule() {
+  const Time due = std::min(sampler_.deadline(), metrics_http_.deadline());
+  if (due == kNever) return;
+  timer_.expires_at(std::max(due, Clock::now()));
+  timer_.async_wait([this](asio::error_code cancelled) {
+    if (cancelled) return;
+    sampler_.tick(Clock::now());
+    metrics_http_.tick(Clock::now());
+    schedule();
+  });
+}
+
+void Telemetry::stop() {
+  if (http_) http_->stop_listening();
+  sampler_.refuse_all("the box is shutting down");
+  timer_.cancel();
+}
+
+}  // namespace sumbox

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "control/admin/admin.hpp"
+#include "control/server/line_server.hpp"
+#include "control/server/metrics_http.hpp"
+#include "report/metrics/metrics.hpp"
+#include "report/why/diagnosis.hpp"
+
+namespace sumbox {
+
+// Answers those who watch the box: Prometheus, `top` and `why`. It runs on the control thread, and
+// never makes it wait.
+class Telemetry {
+ public:
+  // Throws a SetupError if it cannot listen at `metrics`.
+  Telemetry(asio::io_context& io, std::optional<Endpoint> metrics, std::function<Report()> report);
+
+  // They measure first, and then pass their line to `reply`.
+  std::vector<AdminCommand> commands(const std::function<void(const std::string&)>& reply);
+  // For a job's owner, who has proved to be of that tenant. `reply` gets an answer or a Failure.
+  void explain(const message::Why& why, const std::function<void(const Message&)>& reply);
+
+  void stop();
+
+ private:
+  void watch(Sampler::Watch watch);
+  LineServer::Handlers http_handlers();
+  void schedule();
+
+  std::function<Report()> report_;
+  Sampler sampler_;
+  Metrics metrics_;
+  MetricsHttp metrics_http_;
+  std::optional<LineServer> http_;
+  asio::steady_timer timer_;
+};
+
+}  // namespace sumbox

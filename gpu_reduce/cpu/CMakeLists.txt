@@ -1,0 +1,2 @@
+sumbox_layer(cpu_engine cpu_engine.cpp)
+target_link_libraries(sumbox_cpu_engine PUBLIC sumbox_engine)

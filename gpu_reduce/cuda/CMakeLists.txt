@@ -1,0 +1,21 @@
+if(SUMBOX_CUDA)
+  find_package(CUDAToolkit 12 QUIET)  # the first that compiles C++20
+endif()
+
+if(SUMBOX_CUDA AND CUDAToolkit_FOUND)
+  message(STATUS "The CUDA engine is built with CUDA ${CUDAToolkit_VERSION}")
+  sumbox_layer(cuda_engine cuda_engine.cpp gpus.cpp job_table.cpp pinned_regions.cpp resources.cpp)
+  include(${PROJECT_SOURCE_DIR}/cmake/kernels.cmake)
+  sumbox_kernel(sumbox_cuda_engine kernel.cu)
+  # The static runtime looks for the driver when first called, so the box starts without CUDA.
+  target_link_libraries(sumbox_cuda_engine PRIVATE CUDA::cudart_static)
+  set_target_properties(sumbox_cuda_engine PROPERTIES HAS_CUDA ON)
+else()
+  if(SUMBOX_CUDA)
+    message(STATUS "The CUDA engine is left out: no CUDA Toolkit 12 or later was found")
+  else()
+    message(STATUS "The CUDA engine is left out: SUMBOX_CUDA is off")
+  endif()
+  sumbox_layer(cuda_engine no_cuda.cpp)
+endif()
+target_link_libraries(sumbox_cuda_engine PUBLIC sumbox_engine)

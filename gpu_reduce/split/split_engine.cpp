@@ -1,0 +1,199 @@
+#include "gpu_reduce/split/split_engine.hpp"
+
+#include "base/invariant.hpp"
+
+namespace sumbox {
+namespace {
+
+// A lane is under load once folding everything itself would have kept it busy for a quarter of the
+// time, and by this margin, which no small collective reaches.
+constexpr double kLoadedPressureSeconds = 200e-6;
+constexpr double kReliefPerSecondOfOtherWork = 1.0 / 3;
+
+}  // namespace
+
+SplitEngine::SplitEngine(std::shared_ptr<Roofline> model, size_t lane, Parts parts)
+    : model_(std::move(model)),
+      cpu_account_(model_->cpu(lane)),
+      cpu_(std::move(parts.cpu)),
+      gpu_timeout_(parts.gpu_timeout),
+      clock_(std::move(parts.clock)) {
+  ensure(parts.gpus.size() == model_->gpus().size(), "a lane has an engine for each GPU");
+  gpus_.reserve(parts.gpus.size());
+  for (GpuAccount& account : model_->gpus()) {
+    gpus_.push_back({std::move(parts.gpus[gpus_.size()]), account});
+    for (Share& share : gpus_.back().shares) share.jobs.reserve(kMaxBatchJobs);
+  }
+  cpu_jobs_.reserve(kMaxBatchJobs);
+}
+
+void SplitEngine::submit(uint32_t batch, std::span<const FoldJob> jobs) {
+  ensure(batch < kMaxBatches && batches_[batch].unfinished_parts == 0, "a submitted batch is idle");
+  ensure(jobs.size() <= kMaxBatchJobs, "a batch has at most kMaxBatchJobs jobs");
+  batches_[batch].jobs = jobs.size();
+  batches_[batch].unfinished_parts = 1;
+  batches_[batch].completion = {batch, true};
+  fold_on_cpu(gpus_.empty() ? jobs : deal(batch, jobs));
+  end_part(batch);
+}
+
+std::span<const FoldJob> SplitEngine::deal(uint32_t batch, std::span<const FoldJob> jobs) {
+  const Time now = clock_();
+  std::array<std::optional<GpuOffer>, kMaxGpus> offers;
+  for (size_t gpu = 0; gpu < gpus_.size(); ++gpu) offers[gpu] = gpus_[gpu].account.offer(now);
+  std::optional<CpuOffer> cpu;
+  if (model_->cpu_takes_part())
+    cpu = {cpu_account_.cost.get(), lead_seconds(input_bytes(jobs), now)};
+  const auto places = std::span(batches_[batch].places).first(jobs.size());
+  split(jobs, cpu, std::span(offers).first(gpus_.size()), places);
+
+  const auto gather = [&](Place place, std::vector<FoldJob>& into) {
+    into.clear();
+    for (size_t job = 0; job < jobs.size(); ++job) {
+      if (places[job] == place) into.push_back(jobs[job]);
+    }
+  };
+  for (size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
+    if (!offers[gpu]) continue;
+    const auto place = static_cast<Place>(gpu);
+    gather(place, gpus_[gpu].shares[batch].jobs);
+    if (!launch(gpus_[gpu], batch)) std::replace(places.begin(), places.end(), place, kOnCpu);
+  }
+  gather(kOnCpu, cpu_jobs_);
+  return cpu_jobs_;
+}
+
+// A lone batch ends first if its parts end together. But under load that would leave the GPUs idle
+// while the lane moves packets and launches the next, so they get enough to last through that.
+double SplitEngine::lead_seconds(uint64_t bytes, Time now) {
+  const Cost cpu = cpu_account_.cost.get();
+  const double gap = seconds(now - last_submit_ended_);
+  pressure_seconds_ = std::clamp(pressure_seconds_ - gap * kReliefPerSecondOfOtherWork, 0.0,
+                                 2 * kLoadedPressureSeconds);
+  const bool is_loaded = is_under_load();
+  pressure_seconds_ += cpu.transfer_seconds(bytes);
+
+  // With the last free batch on a GPU too, the core would have nothing to do but wait.
+  const bool is_last = std::ranges::count(batches_, size_t{0}, &Batch::unfinished_parts) == 0;
+  if (!is_loaded || is_last) return 0;
+
+  double fixed = 0;
+  double bytes_per_second = cpu.bytes_per_second;
+  for (const Gpu& gpu : gpus_) {
+    if (gpu.account.is_out()) continue;
+    fixed = std::max(fixed, gpu.account.cost().fixed_seconds);
+    bytes_per_second += gpu.account.cost().bytes_per_second;
+  }
+  const double margin = static_cast<double>(bytes) / bytes_per_second / 2;  // half a batch
+  return gap + fixed + margin;
+}
+
+bool SplitEngine::is_under_load() const { return pressure_seconds_ > kLoadedPressureSeconds; }
+
+// The roofline's knee: a smaller batch spends longer on the fixed cost than on the bus.
+uint64_t SplitEngine::worthwhile_bytes() const {
+  if (model_->cpu_takes_part() && !is_under_load()) return 0;
+  double knee = 0;
+  for (const Gpu& gpu : gpus_) {
+    const Cost cost = gpu.account.cost();
+    if (!gpu.account.is_out()) knee = std::max(knee, cost.fixed_seconds * cost.bytes_per_second);
+  }
+  return static_cast<uint64_t>(knee);
+}
+
+bool SplitEngine::launch(Gpu& gpu, uint32_t batch) {
+  Share& share = gpu.shares[batch];
+  if (share.jobs.empty()) return true;
+  const Time start = clock_();
+  share.booking = gpu.account.book(input_bytes(share.jobs), share.jobs.size(), start);
+  if (!share.booking) return false;
+
+  gpu.engine->submit(batch, share.jobs);
+  share.launched = clock_();
+  share.last_seen_running = start;
+  gpu.account.launched_in(share.launched - start);
+  ++gpu.in_flight;
+  ++batches_[batch].unfinished_parts;
+  return true;
+}
+
+void SplitEngine::fold_on_cpu(std::span<const FoldJob> jobs) {
+  const Time start = clock_();
+  last_submit_ended_ = start;
+  if (jobs.empty()) return;
+  cpu_->submit(0, jobs);
+  ensure(cpu_->poll().has_value(), "the CPU ends a batch within submit()");
+  last_submit_ended_ = clock_();
+
+  const uint64_t bytes = input_bytes(jobs);
+  const Cost cost = cpu_account_.cost.get();
+  const double error = believed_error(cost.seconds_for(bytes), seconds(last_submit_ended_ - start));
+  cpu_account_.cost.set(cost.corrected(bytes, cost.fixed_seconds, error));
+  cpu_account_.bytes.add(bytes);
+  cpu_account_.batches.add();
+}
+
+std::optional<Engine::Completion> SplitEngine::poll() {
+  for (Gpu& gpu : gpus_) collect_from(gpu);
+  if (ended_.empty()) return std::nullopt;
+  return batches_[ended_.pop()].completion;
+}
+
+void SplitEngine::collect_from(Gpu& gpu) {
+  while (gpu.in_flight > 0) {
+    const Time asked = clock_();  // before asking, in case this thread is held up after it
+    const std::optional<Completion> part = gpu.engine->poll();
+    if (!part) {
+      bool is_overdue = false;
+      for (Share& share : gpu.shares) {
+        share.last_seen_running = asked;
+        is_overdue |= share.booking && asked - share.launched > gpu_timeout_;
+      }
+      if (is_overdue) give_up_on(gpu);
+      return;
+    }
+    const Share& share = gpu.shares[part->batch];
+    if (part->succeeded) {
+      gpu.account.settle(*share.booking, share.last_seen_running, clock_());
+    } else if (part->fault != nullptr) {
+      // The error may be another kernel's, even on another GPU, while this one still runs.
+      gpu.account.take_out(part->fault);
+      abandon(gpu, part->batch);
+    } else {
+      gpu.account.cancel(*share.booking);
+      batches_[part->batch].completion.succeeded = false;
+    }
+    end_share(gpu, part->batch);
+  }
+}
+
+void SplitEngine::give_up_on(Gpu& gpu) {
+  gpu.account.take_out("it stopped answering");
+  for (uint32_t batch = 0; batch < kMaxBatches; ++batch) {
+    if (!gpu.shares[batch].booking) continue;
+    abandon(gpu, batch);
+    end_share(gpu, batch);
+  }
+}
+
+// The booking stays open, so that all lanes together abandon at most GpuAccount::kMaxJobs.
+void SplitEngine::abandon(const Gpu& gpu, uint32_t number) {
+  const auto place = static_cast<Place>(&gpu - gpus_.data());
+  Batch& batch = batches_[number];
+  batch.completion.succeeded = false;
+  for (size_t job = 0; job < batch.jobs; ++job) {
+    if (batch.places[job] == place) batch.completion.abandoned.set(job);
+  }
+}
+
+void SplitEngine::end_share(Gpu& gpu, uint32_t batch) {
+  gpu.shares[batch].booking.reset();
+  --gpu.in_flight;
+  end_part(batch);
+}
+
+void SplitEngine::end_part(uint32_t batch) {
+  if (--batches_[batch].unfinished_parts == 0) ended_.push(batch);
+}
+
+}  // namespace sumbox

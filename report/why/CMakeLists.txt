@@ -1,0 +1,4 @@
+sumbox_layer(why diagnosis.cpp evidence.cpp sampler.cpp stream.cpp)
+target_link_libraries(sumbox_why PUBLIC sumbox_report PRIVATE sumbox_protocol)
+# No packet waits for this code, and it compiles in half the time.
+target_compile_options(sumbox_why PRIVATE -O1)

@@ -1,0 +1,7 @@
+if(NOT SUMBOX_BOX)
+  return()
+endif()
+
+sumbox_test(report SOURCES clock_test.cpp diagnosis_test.cpp serving_test.cpp
+            USES sumbox_server)
+target_compile_options(test_report PRIVATE -O0)

@@ -1,5 +1,0 @@
-if(NOT SUMBOX_BOX)
-  return()
-endif()
-
-sumbox_test(sharing SOURCES allocate_test.cpp fair_shares_test.cpp USES sumbox_sharing)
