@@ -55,7 +55,7 @@ bool Core::give_turns() {
     if (!had_work) continue;
     runner->count_busy(now_ - began);
     busy_ns_.add((now_ - began).count());
-    patience_.worked(began, now_);
+    idle_.worked(began, now_);
     worked = true;
   }
   return worked;
@@ -105,16 +105,16 @@ void Core::measure_load() {
 }
 
 void Core::wait() {
-  if (waiting_ == Waiting::spin_then_sleep && patience_.may_spin(now_)) return;
+  if (waiting_ == Waiting::spin_then_sleep && idle_.may_spin(now_)) return;
   for (const LaneRunner* runner : own_) {
-    if (spinner_.may_spin(runner->last_small_collective(), now_)) return spinner_.yield();
+    if (idle_.may_yield(runner->last_small_collective(), now_)) return idle_.yield();
   }
   Time until = now_ + (own_.empty() ? kLoadInterval : kLongestQueueSleep);
   if (must_poll_) {
-    until = now_ + patience_.nap(now_, std::ranges::any_of(own_, &LaneRunner::has_groups));
+    until = now_ + idle_.nap(now_, std::ranges::any_of(own_, &LaneRunner::has_groups));
   }
   for (const LaneRunner* runner : own_) until = std::min(until, runner->deadline());
-  doorbell_.sleep_for(std::max(until - now_, Patience::kShortestNap));
+  doorbell_.sleep_for(std::max(until - now_, IdleWait::kShortestNap));
 }
 
 }  // namespace sumbox

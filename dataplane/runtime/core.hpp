@@ -4,9 +4,8 @@
 
 #include <stop_token>
 
-#include "dataplane/runtime/patience.hpp"
+#include "base/idle_wait.hpp"
 #include "dataplane/runtime/scheduler.hpp"
-#include "net/spinner.hpp"
 
 namespace sumbox {
 
@@ -48,8 +47,7 @@ class Core {
   std::vector<LaneRunner*> own_;
   bool must_poll_ = false;  // some queue cannot wake a sleeper
   Time now_ = std::chrono::steady_clock::now();
-  Patience patience_{now_};
-  Spinner spinner_{300us};
+  IdleWait idle_{300us, now_};
 
   std::atomic<pid_t> thread_{0};
   Counter busy_ns_;

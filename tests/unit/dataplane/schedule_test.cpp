@@ -5,8 +5,6 @@
 #include <random>
 #include <vector>
 
-#include "dataplane/runtime/patience.hpp"
-
 namespace sumbox {
 namespace {
 
@@ -108,36 +106,6 @@ TEST_CASE("any steady load settles, on cores that have room for it") {
       }
     }
   }
-}
-
-// The share of its gaps that a core spins away, when work and gaps alternate.
-double share_spun(Duration work, Duration gap) {
-  Time now(1h);
-  Patience patience(now);
-  Duration spun{};
-  for (int i = 0; i < 100; ++i) {
-    patience.worked(now, now + work);
-    now += work;
-    for (const Time next = now + gap; now < next; now += 1us) spun += patience.may_spin(now) * 1us;
-  }
-  return seconds(spun) / seconds(100 * gap);
-}
-
-TEST_CASE("a loaded core spins through its gaps, and a lightly loaded one sleeps") {
-  CHECK(share_spun(400us, 50us) == 1);
-  CHECK(share_spun(8us, 80us) < 0.03);
-  CHECK(share_spun(1s, 1ms) == doctest::Approx(0.1));
-}
-
-TEST_CASE("naps grow with the pause, and more slowly while a group may resume") {
-  const Time start(1h);
-  const Patience patience(start);
-  CHECK(patience.nap(start, true) == Patience::kShortestNap);
-  CHECK(patience.nap(start + 4ms, true) == 500us);
-  CHECK(patience.nap(start + 100ms, true) == 1ms);
-  CHECK(patience.nap(start + 100ms, false) == 12500us);
-  CHECK(patience.nap(start + 1s, true) == 10ms);
-  CHECK(patience.nap(start + 1h, true) == 25ms);
 }
 
 }  // namespace
