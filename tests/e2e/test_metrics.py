@@ -113,7 +113,8 @@ def test_prometheus_scrapes_all_that_the_rules_and_the_dashboard_name(lab, box, 
     for query in dashboard_queries():
         prometheus.wait_for(query.removesuffix(" > 0"))
 
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/metrics.md").read_text()))
+    section = (ROOT / "docs/reports.md").read_text().partition("\n## Metrics\n")[2]
+    documented = set(re.findall(r"`(\w+)`", section))
     counters = {f"{name}_total" for name in box.report("status")["counters"]}
     assert set(re.findall(r"# TYPE sumbox_(\w+)", page)) - counters <= documented
 
