@@ -8,9 +8,23 @@
 namespace sumbox {
 namespace {
 
-template <class Item, class... Numbers>
-void subtract(Item& item, const Item& earlier, Numbers Item::*... fields) {
-  ((item.*fields -= std::min(item.*fields, earlier.*fields)), ...);
+template <class Item>
+void subtract(Item& item, const Item& earlier) {
+  const auto lower = [](auto& count, auto by) { count -= std::min(count, by); };
+  for_each_field<Item>([&]<class Value>(const FieldInfo& field, Value Item::*member) {
+    if (!field.is_counter) return;
+    if constexpr (std::is_same_v<Value, Counts>) {
+      for (const auto& [name, count] : earlier.*member) lower((item.*member)[name], count);
+    } else if constexpr (std::is_arithmetic_v<Value>) {
+      lower(item.*member, earlier.*member);
+    }
+  });
+}
+
+template <class Item>
+void subtract(std::vector<Item>& items, const std::vector<Item>& earlier) {
+  for (size_t i = 0; i < std::min(items.size(), earlier.size()); ++i)
+    subtract(items[i], earlier[i]);
 }
 
 // Reports list groups and ranks in the order of their numbers.
@@ -21,18 +35,12 @@ const Item* find_numbered(const std::vector<Item>& items, uint32_t Item::*field,
 }
 
 void subtract_group(JobReport& group, const JobReport& earlier) {
-  subtract(group, earlier, &JobReport::age_seconds, &JobReport::chunks, &JobReport::received_bytes,
-           &JobReport::lost_contributions, &JobReport::resent_results, &JobReport::collectives,
-           &JobReport::streaming_seconds);
+  subtract(group, earlier);
   for (RankReport& rank : group.ranks) {
     const RankReport* was = find_numbered(earlier.ranks, &RankReport::rank, rank.rank);
     if (was == nullptr) continue;
-    subtract(rank, *was, &RankReport::waited_for_seconds, &RankReport::late_start_seconds);
-    for (size_t i = 0; i < std::min(rank.rails.size(), was->rails.size()); ++i) {
-      subtract(rank.rails[i], was->rails[i], &RailReport::received_packets,
-               &RailReport::received_bytes, &RailReport::sent_bytes,
-               &RailReport::lost_contributions, &RailReport::resent_results);
-    }
+    subtract(rank, *was);
+    subtract(rank.rails, was->rails);
   }
 }
 
@@ -46,19 +54,10 @@ const JobReport* find_earlier(const Report& before, const JobReport& group,
 }
 
 Report growth(const Report& before, Report after) {
-  subtract(after.status, before.status, &StatusReport::uptime_seconds);
-  for (size_t i = 0; i < before.status.cores.size(); ++i) {
-    subtract(after.status.cores[i], before.status.cores[i], &CoreReport::busy_seconds,
-             &CoreReport::moves, &CoreReport::starved_seconds);
-  }
-  for (size_t i = 0; i < before.ports.size(); ++i) {
-    subtract(after.ports[i], before.ports[i], &PortReport::received_packets,
-             &PortReport::received_bytes, &PortReport::sent_packets, &PortReport::sent_bytes);
-    for (const auto& [cause, earlier] : before.ports[i].drops) {
-      uint64_t& drops = after.ports[i].drops[cause];
-      drops -= std::min(drops, earlier);
-    }
-  }
+  subtract(after.status, before.status);
+  subtract(after.status.cores, before.status.cores);
+  subtract(after.status.engines, before.status.engines);
+  subtract(after.ports, before.ports);
 
   std::map<uint32_t, const RateReport*> earlier_rates;
   for (const RateReport& rate : before.rates) earlier_rates[rate.group] = &rate;
@@ -71,9 +70,7 @@ Report growth(const Report& before, Report after) {
     }
   }
   for (RateReport& rate : after.rates) {
-    if (!earlier_rates.contains(rate.group)) continue;
-    subtract(rate, *earlier_rates[rate.group], &RateReport::charged_bytes,
-             &RateReport::limited_seconds, &RateReport::held_seconds);
+    if (earlier_rates.contains(rate.group)) subtract(rate, *earlier_rates[rate.group]);
   }
   return after;
 }
@@ -97,13 +94,9 @@ void add_rails(const JobReport& group, RailTotals& totals) {
       RailReport& total = totals[name];
       total.up = total.up && rail.up;
       total.rate = std::min(total.rate, rail.rate);
-      total.received_packets += rail.received_packets;
-      total.received_bytes += rail.received_bytes;
-      if (!rank.multicast || heard_multicast.insert(name).second) {
-        total.sent_bytes += rail.sent_bytes;
-      }
-      total.lost_contributions += rail.lost_contributions;
-      total.resent_results += rail.resent_results;
+      add_counters(total, rail);
+      if (rank.multicast && !heard_multicast.insert(name).second)
+        total.sent_bytes -= rail.sent_bytes;
       if (rail.received_packets == 0) continue;  // its delays are from long ago
       total.round_trip_seconds = std::max(total.round_trip_seconds, rail.round_trip_seconds);
       total.queue_seconds = std::max(total.queue_seconds, rail.queue_seconds);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <type_traits>
 
 #include "report/report.hpp"
 
@@ -10,6 +11,15 @@ namespace sumbox {
 // since the earlier. So `uptime_seconds` is the time between them, and a group's `age_seconds` is
 // the part of that for which it was there. Groups that have gone are left out.
 Report growth(const Report& before, Report after);
+
+template <class Item>
+void add_counters(Item& total, const Item& part) {
+  for_each_field<Item>([&]<class Value>(const FieldInfo& field, Value Item::*member) {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      if (field.is_counter) total.*member += part.*member;
+    }
+  });
+}
 
 // The same group in an earlier report, if it was there.
 const JobReport* find_earlier(const Report& before, const JobReport& group, double seconds_between);

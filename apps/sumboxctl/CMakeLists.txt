@@ -1,9 +1,6 @@
-sumbox_layer(ctl client.cpp command.cpp commands.cpp complete.cpp drain.cpp line_socket.cpp
-             load_view.cpp measuring.cpp plan.cpp pool.cpp pool_views.cpp rates_view.cpp relay.cpp
-             screen.cpp table.cpp views.cpp)
-find_package(Threads REQUIRED)
-target_link_libraries(sumbox_ctl PUBLIC sumbox_admin
-                                 PRIVATE sumbox_net sumbox_sizing Threads::Threads)
+sumbox_layer(ctl command.cpp commands.cpp complete.cpp load_view.cpp plan.cpp pool_views.cpp
+             rates_view.cpp screen.cpp table.cpp views.cpp)
+target_link_libraries(sumbox_ctl PUBLIC sumbox_client PRIVATE sumbox_sizing)
 
 add_executable(sumboxctl main.cpp)
 target_link_libraries(sumboxctl PRIVATE sumbox_ctl CLI11::CLI11)

@@ -3,18 +3,12 @@
 #pragma once
 
 #include <functional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "apps/sumboxctl/pool.hpp"
+#include "apps/sumboxctl/pool_views.hpp"
 
 namespace sumbox {
-
-// A mistake on the command line, for which sumboxctl exits with 2.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 struct Parameter {
   // "job" is positional and required, and "--weight" an option. Its argument has no dashes.
@@ -30,7 +24,7 @@ struct Parameter {
 struct Invocation {
   std::string command;
   Arguments arguments;
-  BoxLinks boxes;  // one or more
+  AdminClients boxes;  // one or more
   Duration timeout{};
   Style style = Style::table;
 };
@@ -59,13 +53,7 @@ Duration seconds_given(const Invocation& in, Duration usual, Duration longest); 
 
 void print_out(std::string_view text);  // to standard output, at once
 
-Command ports_command();
-Command top_command();
-Command why_command();
 Command plan_command();
-Command drain_command();
-Command relay_command();
-
 std::vector<Command> all_commands();  // in the order of the help
 
 }  // namespace sumbox

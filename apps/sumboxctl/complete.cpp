@@ -10,7 +10,7 @@
 namespace sumbox {
 namespace {
 
-constexpr Duration kPatienceOfAShell = 2s;
+constexpr Duration kCompletionTimeout = 2s;
 
 using Offers = std::map<std::string, std::string>;  // the help for each word
 
@@ -21,12 +21,12 @@ struct Typed {
   std::vector<Parameter> options;
   std::vector<Parameter> positionals;  // those still to come
   std::optional<Parameter> awaited;    // an option that lacks its value
-  BoxLinks boxes;  // never those of --host: a key that completes must start no command
+  AdminClients boxes;  // never those of --host: a key that completes must start no command
 
   void add(const std::string& word, const std::vector<Command>& commands) {
     if (awaited && word == "=") return;  // bash splits --socket=PATH in three
     if (const auto option = std::exchange(awaited, std::nullopt)) {
-      if (option->name == "--socket") boxes.push_back(link_to_socket(word));
+      if (option->name == "--socket") boxes.push_back(socket_client(word));
     } else if (word.starts_with('-')) {
       const size_t equals = word.find('=');
       const auto found = std::ranges::find(options, word.substr(0, equals), &Parameter::name);
@@ -49,12 +49,12 @@ struct Typed {
   }
 };
 
-Offers values_for(const Parameter& parameter, const BoxLinks& boxes) {
+Offers values_for(const Parameter& parameter, const AdminClients& boxes) {
   Offers offers;
   if (parameter.value != "JOB" && parameter.value != "TENANT") return offers;
   const auto [list, field] =
       parameter.value == "JOB" ? std::pair("jobs", "job") : std::pair("tenants", "name");
-  for (const Reply& reply : ask_each({"top", {{{"seconds", "0.1"}}}, boxes, kPatienceOfAShell})) {
+  for (const Reply& reply : ask_each({"top", {{{"seconds", "0.1"}}}, boxes, kCompletionTimeout})) {
     try {
       for (const std::string& name : names_in_top(reply.line, list, field)) {
         if (!name.empty() && printable(name) == name) offers[name];  // workers choose these
@@ -90,7 +90,7 @@ std::string complete(std::span<const std::string> words, const std::vector<Comma
   if (words.empty()) return "";
   Typed typed{.options = options};
   for (const std::string& word : words.first(words.size() - 1)) typed.add(word, commands);
-  if (typed.boxes.empty()) typed.boxes.push_back(link_to_socket(std::move(usual_socket)));
+  if (typed.boxes.empty()) typed.boxes.push_back(socket_client(std::move(usual_socket)));
   std::string lines;
   for (const auto& [word, help] : offers_after(typed, words.back(), commands)) {
     if (word.starts_with(words.back())) lines.append(word).append("\t").append(help).append("\n");

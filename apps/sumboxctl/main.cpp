@@ -5,8 +5,8 @@
 
 #include "apps/sumboxctl/command.hpp"
 #include "apps/sumboxctl/complete.hpp"
-#include "apps/sumboxctl/relay.hpp"
 #include "base/text.hpp"
+#include "control/client/relay.hpp"
 #include "control/config/config.hpp"
 
 using namespace sumbox;
@@ -60,12 +60,12 @@ std::vector<Parameter> options_of(const CLI::App& app) {
   return options;
 }
 
-BoxLinks links_to(const std::vector<std::string>& sockets, const std::vector<std::string>& hosts,
-                  const std::string& ssh) {
-  BoxLinks boxes;
-  for (const std::string& path : sockets) boxes.push_back(link_to_socket(path));
-  for (const std::string& host : hosts) boxes.push_back(link_to_host(host, ssh));
-  if (boxes.empty()) boxes.push_back(link_to_socket(Config().admin_socket));
+AdminClients clients_for(const std::vector<std::string>& sockets,
+                         const std::vector<std::string>& hosts, const std::string& ssh) {
+  AdminClients boxes;
+  for (const std::string& path : sockets) boxes.push_back(socket_client(path));
+  for (const std::string& host : hosts) boxes.push_back(relay_client(host, ssh));
+  if (boxes.empty()) boxes.push_back(socket_client(Config().admin_socket));
   if (boxes.size() > kMaxListedBoxes) {
     throw UsageError(fmt::format("give at most {} boxes", kMaxListedBoxes));
   }
@@ -128,7 +128,7 @@ int main(int argc, char** argv) {
       throw CLI::ValidationError("--timeout", "give more than 0 seconds, up to 86400");
 
     invocation.command = chosen->name;
-    invocation.boxes = links_to(sockets, hosts, ssh);
+    invocation.boxes = clients_for(sockets, hosts, ssh);
     invocation.timeout = std::chrono::duration_cast<Duration>(timeout_seconds * 1s);
     invocation.style = json ? Style::json : Style::table;
     chosen->run(invocation);

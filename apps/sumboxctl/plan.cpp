@@ -2,20 +2,17 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "apps/sumboxctl/command.hpp"
 #include "base/datagram.hpp"
 #include "base/port_settings.hpp"
 #include "base/setup_error.hpp"
 #include "control/config/quantity.hpp"
+#include "report/json/json.hpp"
 #include "report/sizing/sizing.hpp"
 
 namespace sumbox {
 namespace {
-
-constexpr double kLeastGain = 1.05;  // less is within what the measurements vary by
-constexpr std::array kLimitNames = {"links", "ports", "cores", "window"};
 
 template <class Parse>
 auto plan_option(const Arguments& arguments, const std::string& name, const Parse& parse) {
@@ -59,95 +56,22 @@ Cluster read_cluster(const Arguments& arguments) {
   return cluster;
 }
 
-std::string verdict_on(const Cluster& cluster, const Sizing& sizing) {
-  if (sizing.gain() >= kLeastGain) {
-    return fmt::format("Large all-reduces can be {:.2f} times as fast as a ring's.", sizing.gain());
-  }
-  if (cluster.servers / cluster.jobs == 2) {
-    return "There is no gain: between two servers a ring sends one copy too.";
-  }
-  if (sizing.copies > 1) {
-    return fmt::format(
-        "There is no gain: each server sends {} copies; give it a power of two of "
-        "ranks.",
-        sizing.copies);
-  }
-  if (sizing.limit == Sizing::Limit::window) {
-    return "There is no gain: a group has too little in flight for this link and round trip.";
-  }
-  return fmt::format("There is no gain: the box's {} take in too little of what the servers send.",
-                     sizing.limit == Sizing::Limit::cores ? "cores" : "ports");
-}
-
-std::vector<std::string> notes_on(const Cluster& cluster, const Sizing& sizing) {
-  std::vector<std::string> notes;
-  if (sizing.ports < sizing.ports_needed) {
-    notes.push_back(fmt::format("The links need {} such ports, and a box takes up to {}.",
-                                sizing.ports_needed, kMaxPorts));
-  }
-  if (cluster.port < cluster.link) {
-    notes.emplace_back("A NIC sends to one port, so it goes no faster than a port.");
-  }
-  if (sizing.cores < sizing.cores_needed) {
-    notes.push_back(fmt::format("The ports need {} such cores, and a box takes up to {}.",
-                                sizing.cores_needed, kMaxLanes));
-  }
-  notes.emplace_back("A lone all-gather or reduce-scatter gains nothing.");
-  return notes;
-}
-
-std::vector<std::string> assumptions_of(const Cluster& cluster) {
-  return {
-      fmt::format("a core handles {} of input{}", to_string(cluster.core),
-                  cluster.core != kMeasuredCoreRate
-                      ? ""
-                      : ", as measured with 8 KiB packets over memif on a Zen 3 core"),
-      fmt::format("a round trip takes {} us{}", cluster.round_trip / 1us,
-                  cluster.round_trip != kMeasuredRoundTrip ? "" : ", as measured on virtual links"),
-      fmt::format("the MTU is {}, no packet is lost, and the ring wastes none of its links",
-                  cluster.mtu),
-      "memory, PCIe and the workers keep up; no physical NIC has been measured"};
-}
-
 std::string plan_as_text(const Cluster& cluster, const Sizing& sizing) {
-  std::string text = verdict_on(cluster, sizing) + "\n\n";
+  std::string text = sizing.verdict + "\n\n";
   text += with_notes(
       {{"ports", fmt::format("{} of {}", sizing.ports, to_string(cluster.port))},
        {"cores", fmt::format("at least {}", sizing.cores)},
-       {"memory", fmt::format("{}MiB for the widest window, {}; the jobs start with {}MiB",
-                              sizing.memory / kMiB, sizing.window, sizing.least_memory / kMiB)},
+       {"memory",
+        fmt::format("{}MiB for the widest window, {}; the jobs start with {}MiB",
+                    sizing.memory_bytes / kMiB, sizing.window, sizing.least_memory_bytes / kMiB)},
        {"groups", fmt::format("{}, with {} connections", sizing.groups, sizing.connections)},
-       {"all-reduce",
-        fmt::format("at most {} of tensor, limited by the {}", to_string(sizing.speed),
-                    kLimitNames[static_cast<size_t>(sizing.limit)])},
+       {"all-reduce", fmt::format("at most {} of tensor, limited by the {}",
+                                  to_string(sizing.speed), name_of(sizing.limit))},
        {"a ring", fmt::format("at most {}", to_string(sizing.ring_speed))}},
-      notes_on(cluster, sizing));
+      sizing.notes);
   text += "\nThis assumes that:\n";
-  for (const std::string& assumption : assumptions_of(cluster)) text += "- " + assumption + '\n';
+  for (const std::string& assumption : sizing.assumptions) text += "- " + assumption + '\n';
   return text;
-}
-
-std::string plan_as_json(const Cluster& cluster, const Sizing& sizing) {
-  Json json;
-  json["version"] = kAdminVersion;
-  Json& plan = json["plan"];
-  plan["verdict"] = verdict_on(cluster, sizing);
-  plan["gain"] = sizing.gain();
-  plan["limit"] = kLimitNames[static_cast<size_t>(sizing.limit)];
-  plan["ports"] = sizing.ports;
-  plan["ports_needed"] = sizing.ports_needed;
-  plan["cores"] = sizing.cores;
-  plan["cores_needed"] = sizing.cores_needed;
-  plan["memory_bytes"] = sizing.memory;
-  plan["least_memory_bytes"] = sizing.least_memory;
-  plan["window"] = sizing.window;
-  plan["groups"] = sizing.groups;
-  plan["connections"] = sizing.connections;
-  plan["speed_bits_per_second"] = sizing.speed.bits_per_second;
-  plan["ring_bits_per_second"] = sizing.ring_speed.bits_per_second;
-  plan["notes"] = notes_on(cluster, sizing);
-  plan["assumptions"] = assumptions_of(cluster);
-  return json.dump(2) + '\n';
 }
 
 }  // namespace
@@ -167,8 +91,10 @@ Command plan_command() {
            {"--round-trip", "MICROSECONDS", "From a rank to the box and back: as measured"}},
           [](const Invocation& invocation) {
             const Cluster cluster = read_cluster(invocation.arguments);
-            const auto present = invocation.style == Style::json ? plan_as_json : plan_as_text;
-            print_out(present(cluster, size_box(cluster)));
+            const Sizing sizing = size_box(cluster);
+            print_out(invocation.style == Style::json
+                          ? indented({{"version", kAdminVersion}, {"plan", sizing}})
+                          : plan_as_text(cluster, sizing));
           }};
 }
 

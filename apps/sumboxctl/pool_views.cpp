@@ -5,11 +5,32 @@
 #include <set>
 
 #include "apps/sumboxctl/load_view.hpp"
-#include "apps/sumboxctl/pool.hpp"
+#include "apps/sumboxctl/pool_views.hpp"
 #include "base/text.hpp"
+#include "control/client/replies.hpp"
 
 namespace sumbox {
 namespace {
+
+// A reply that `view` cannot show becomes that box's error, so it spoils nothing of the others'.
+Json box_entries(const std::string& command, const std::vector<Reply>& replies, View view) {
+  Json boxes = Json::array();
+  for (const Reply& reply : replies) {
+    Json& box = boxes.emplace_back();
+    box["box"] = reply.box;
+    box["answered"] = reply.why_silent.empty();
+    box["error"] = nullptr;
+    box["reply"] = nullptr;
+    try {
+      if (!reply.why_silent.empty()) throw SetupError(reply.why_silent);
+      present_reply(command, reply.line, view, Style::table);
+      box["reply"] = body_of_reply(command, reply.line);
+    } catch (const SetupError& error) {
+      box["error"] = error.what();
+    }
+  }
+  return boxes;
+}
 
 std::string trouble_with(const Json& box) {
   return printable(fmt::format("{}{}: {}", box.at("box").get<std::string>(),
@@ -141,6 +162,30 @@ std::string pool_message_view(const Json& document) {
     }
   }
   return text;
+}
+
+Outcome present_pool(const std::string& command, const std::vector<Reply>& replies,
+                     const Display& display, Style style) {
+  Json document = {{"version", kAdminVersion},
+                   {"command", command},
+                   {"boxes", box_entries(command, replies, display.of_box)}};
+  if (display.merge != nullptr) {
+    Json pool = display.merge(document["boxes"]);
+    document["pool"] = std::move(pool);
+  }
+  Outcome outcome{style == Style::table ? display.of_pool(document) : indented(document)};
+  const Json& boxes = document["boxes"];
+  const size_t failed = std::count_if(boxes.begin(), boxes.end(),
+                                      [](const Json& box) { return box.at("reply").is_null(); });
+  if (failed == replies.size() || (failed > 0 && display.needs_every_box)) {
+    outcome.failure = fmt::format("{} failed on {} of {} boxes", command, failed, replies.size());
+  }
+  return outcome;
+}
+
+std::optional<std::string> owner_in_pool(const std::vector<Reply>& replies,
+                                         const std::string& job) {
+  return owner_of_job(box_entries("jobs", replies, jobs_view), job);
 }
 
 }  // namespace sumbox

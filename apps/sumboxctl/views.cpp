@@ -8,7 +8,8 @@
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
+#include "control/client/replies.hpp"
+#include "report/json/pool.hpp"
 
 namespace sumbox {
 
@@ -34,9 +35,6 @@ std::string memory_text(const Json& box) {
 std::string fault_note(const Json& engine) {
   return engine.at("name").get<std::string>() + " is out: " + engine.at("fault").get<std::string>();
 }
-
-// In a rolling upgrade, a box may be too old to have the field.
-bool is_draining(const Json& status) { return status.value("draining", false); }
 
 std::string indented(const Json& document) {
   return document.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
@@ -217,39 +215,12 @@ std::string message_view(const Json& action) {
   return text;
 }
 
-namespace {
-
-// Passes a good reply to `read`, which may also find that it is none.
-template <class Read>
-auto read_reply(std::string_view reply, const Read& read) {
-  try {
-    const Json json = Json::parse(reply);
-    if (json.contains("error")) throw SetupError(json.at("error").get<std::string>());
-    if (json.at("version") != kAdminVersion) {
-      throw SetupError("the box speaks another admin API; use the sumboxctl that came with it");
-    }
-    return read(json);
-  } catch (const Json::exception&) {
-    throw SetupError("the answer is not a sumbox's; give its control.admin_socket with --socket");
-  }
-}
-
-}  // namespace
-
 std::string present_reply(const std::string& command, std::string_view reply, View view,
                           Style style) {
   return read_reply(reply, [&](const Json& json) {
     const Json& body = json.at(command);
     return style == Style::table ? view(body) : indented(json);
   });
-}
-
-Json body_of_reply(const std::string& command, std::string_view reply) {
-  return read_reply(reply, [&](const Json& json) { return json.at(command); });
-}
-
-bool is_good_reply(const std::string& command, std::string_view reply) {
-  return Json::parse(reply, nullptr, /*allow_exceptions=*/false).contains(command);
 }
 
 std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field) {

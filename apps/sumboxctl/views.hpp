@@ -17,10 +17,6 @@ using View = std::string (*)(const Json& body);
 std::string present_reply(const std::string& command, std::string_view reply, View view,
                           Style style);
 
-// The body of a good reply. Any other throws as in present_reply().
-Json body_of_reply(const std::string& command, std::string_view reply);
-bool is_good_reply(const std::string& command, std::string_view reply);
-
 // The text `field` of each entry of a list in the reply to `top`. Throws as present_reply() does.
 std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field);
 
@@ -41,7 +37,6 @@ std::string bandwidth_text(double bytes_per_second);
 std::string memory_text(const Json& box);  // "24 MiB of 512 MiB"
 std::string fault_note(const Json& engine);
 std::string lateness_note(const Json& job);
-bool is_draining(const Json& status);
 std::string indented(const Json& document);
 // Where the entries come from a pool, puts each one's box before its row. `rows` begin with a head.
 std::vector<Row> with_boxes(std::vector<Row> rows, const Json& entries);

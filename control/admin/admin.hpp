@@ -4,19 +4,20 @@
 #include <cstddef>
 #include <functional>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "report/report.hpp"
+#include "report/json/json_fwd.hpp"
+#include "report/why/diagnosis.hpp"
 
 namespace sumbox {
 
 inline constexpr int kAdminVersion = 1;
 inline constexpr size_t kMaxAdminRequestBytes = 4096;
-
-using Json = nlohmann::ordered_json;
+// For how long `why` and `top` measure, unless they are told.
+inline constexpr Duration kWhyLength = 3s;
+inline constexpr Duration kTopLength = 1s;
 
 // A command's arguments by name, as the operator typed them. The box judges them, so that every
 // client gets the same refusals.
@@ -43,7 +44,8 @@ AdminCommand admin_measurement(std::string name, std::vector<std::string> parame
                                std::function<void(const Arguments&)> begin);
 std::string admin_reply(const std::string& command, Json body);
 std::string admin_error(const std::string& text);
-Json bits_or_null(Rate rate);  // as every reply gives a rate
+std::string top_reply(const Report& before, const Report& after);
+std::string why_reply(const Diagnosis& diagnosis);
 
 // The reply, in ASCII and without a line end, from one of `commands` or from a part of the report.
 // A bad request gets an error reply, and nothing is done or gathered for it. A measurement

@@ -111,9 +111,9 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
                                              .host = member->host,
                                              .pid = member->pid,
                                              .multicast = usage.multicast_ranks.contains(rank),
-                                             .rails = rails.report(rank, used.paths, ports),
                                              .waited_for_seconds = seconds(used.waited_for),
-                                             .late_start_seconds = seconds(used.late_start)});
+                                             .late_start_seconds = seconds(used.late_start),
+                                             .rails = rails.report(rank, used.paths, ports)});
     const auto up = std::ranges::find_if(added.rails, &RailReport::up);
     if (up != added.rails.end()) added.port = up->port;
   }

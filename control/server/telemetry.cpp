@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/setup_error.hpp"
-#include "control/admin/replies.hpp"
 #include "control/config/quantity.hpp"
 
 namespace sumbox {
@@ -51,17 +50,17 @@ std::vector<AdminCommand> Telemetry::commands(
     const std::function<void(const std::string&)>& reply) {
   const auto refuse = [=](const std::string& error) { reply(admin_error(error)); };
   const auto top = [=, this](const Arguments& arguments) {
-    watch({.length = length_in(arguments, kTopLength),
-           .done = [=](const Samples& taken) { reply(top_reply(*taken.front(), *taken.back())); },
-           .refuse = refuse});
+    sample({.length = length_in(arguments, kTopLength),
+            .done = [=](const Samples& taken) { reply(top_reply(*taken.front(), *taken.back())); },
+            .refuse = refuse});
   };
   const auto why = [=, this](const Arguments& arguments) {
     const Question question{arguments.require("job"), arguments.find("tenant")};
-    watch({.length = length_in(arguments, kWhyLength),
-           .samples = kSamplesForWhy,
-           .check_first = [=](const Report& first) { find_owner(first, question); },
-           .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },
-           .refuse = refuse});
+    sample({.length = length_in(arguments, kWhyLength),
+            .samples = kSamplesForWhy,
+            .check_first = [=](const Report& first) { find_owner(first, question); },
+            .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },
+            .refuse = refuse});
   };
   return {admin_measurement("top", {"seconds"}, top),
           admin_measurement("why", {"job", "tenant", "seconds"}, why)};
@@ -69,23 +68,23 @@ std::vector<AdminCommand> Telemetry::commands(
 
 void Telemetry::explain(const message::Why& why, const std::function<void(const Message&)>& reply) {
   const Question question{why.job, why.tenant};
-  watch({.tenant = why.tenant,
-         .length = why.measure_ms * 1ms,
-         .samples = kSamplesForWhy,
-         .check_first = [=](const Report& first) { find_owner(first, question); },
-         .done =
-             [=](const Samples& taken) {
-               const Diagnosis diagnosis = diagnose(taken, question);
-               reply(message::Explanation{describe(diagnosis), why_reply(diagnosis)});
-             },
-         .refuse =
-             [=](const std::string& error) {
-               reply(Failure{Status::invalid, error});
-             }});
+  sample({.tenant = why.tenant,
+          .length = why.measure_ms * 1ms,
+          .samples = kSamplesForWhy,
+          .check_first = [=](const Report& first) { find_owner(first, question); },
+          .done =
+              [=](const Samples& taken) {
+                const Diagnosis diagnosis = diagnose(taken, question);
+                reply(message::Explanation{describe(diagnosis), why_reply(diagnosis)});
+              },
+          .refuse =
+              [=](const std::string& error) {
+                reply(Failure{Status::invalid, error});
+              }});
 }
 
-void Telemetry::watch(Sampler::Watch watch) {
-  sampler_.add(std::move(watch));
+void Telemetry::sample(Sampler::Request request) {
+  sampler_.add(std::move(request));
   schedule();
 }
 

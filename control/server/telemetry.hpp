@@ -23,7 +23,7 @@ class Telemetry {
   void stop();
 
  private:
-  void watch(Sampler::Watch watch);
+  void sample(Sampler::Request request);
   LineServer::Handlers http_handlers();
   void schedule();
 

@@ -4,7 +4,7 @@
 
 #include "base/units.hpp"
 #include "gpu_reduce/split/split.hpp"
-#include "report/engine_report.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 

@@ -9,6 +9,7 @@
 #include "base/setup_error.hpp"
 #include "control/groups/admission.hpp"
 #include "protocol/wire.hpp"
+#include "report/sizing/advice.hpp"
 
 namespace sumbox {
 namespace {
@@ -82,9 +83,9 @@ uint32_t rounded_up(double count) { return static_cast<uint32_t>(std::min(std::c
 Sizing size_box(const Cluster& cluster) {
   const JobGroups job = groups_of_job(cluster);
   const uint32_t servers_in_job = cluster.servers / cluster.jobs;
-  Sizing sizing{.groups = cluster.jobs * (1 + job.slices),
+  Sizing sizing{.window = narrowest_window(cluster, job, 1, kAmpleMemory),
+                .groups = cluster.jobs * (1 + job.slices),
                 .connections = cluster.jobs * (job.ranks + job.slices * job.blocks),
-                .window = narrowest_window(cluster, job, 1, kAmpleMemory),
                 .copies = job.blocks / servers_in_job};
   if (sizing.window == 0) {
     throw SetupError(fmt::format("the jobs need {} groups, and a box has {}; lower --jobs",
@@ -107,8 +108,8 @@ Sizing size_box(const Cluster& cluster) {
   const double core = cluster.core.bits_per_second;
   sizing.cores_needed = rounded_up(cluster.servers * std::min(links, ports) / core);
   sizing.cores = std::min<uint32_t>(sizing.cores_needed, kMaxLanes);
-  sizing.memory = memory_for(cluster, job, sizing.cores, sizing.window);
-  sizing.least_memory = memory_for(cluster, job, sizing.cores, Shape::kMinWindow);
+  sizing.memory_bytes = memory_for(cluster, job, sizing.cores, sizing.window);
+  sizing.least_memory_bytes = memory_for(cluster, job, sizing.cores, Shape::kMinWindow);
 
   const double in_flight_bits = 8.0 * Shape{.window = sizing.window}.max_in_flight() * chunk_bytes;
   // In the order of Limit: the payload that each lets one server send.
@@ -122,6 +123,10 @@ Sizing size_box(const Cluster& cluster) {
   }
   sizing.speed = {static_cast<uint64_t>(*least / sizing.copies)};
   sizing.ring_speed = {static_cast<uint64_t>(links * servers_in_job / (2 * (servers_in_job - 1)))};
+  sizing.gain = 1.0 * sizing.speed.bits_per_second / sizing.ring_speed.bits_per_second;
+  sizing.verdict = verdict_on(cluster, sizing);
+  sizing.notes = notes_on(cluster, sizing);
+  sizing.assumptions = assumptions_of(cluster);
   return sizing;
 }
 

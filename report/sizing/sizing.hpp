@@ -1,10 +1,7 @@
 // What box a cluster needs, and what it gains over a ring. docs/sizing.md gives the model.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
-#include "base/units.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 
@@ -28,24 +25,29 @@ struct Cluster {
 struct Sizing {
   enum class Limit : uint8_t { links, ports, cores, window };
 
-  uint32_t ports_needed = 0;  // for every NIC to run at its rate
-  uint32_t ports = 0;
-  uint32_t cores_needed = 0;  // for what those ports take in
-  uint32_t cores = 0;
-
-  uint32_t groups = 0;
-  uint32_t connections = 0;
-  uint32_t window = 0;        // the widest that the box grants
-  uint64_t memory = 0;        // the dataplane.memory with which all-reduces get that window
-  uint64_t least_memory = 0;  // with which every group is admitted
-
+  SUMBOX_FIELD(std::string, verdict);
+  SUMBOX_FIELD(double, gain) = 0;  // over the ring
+  SUMBOX_FIELD(Limit, limit) = Limit::links;
+  SUMBOX_FIELD(uint32_t, ports) = 0;
+  SUMBOX_FIELD(uint32_t, ports_needed) = 0;  // for every NIC to run at its rate
+  SUMBOX_FIELD(uint32_t, cores) = 0;
+  SUMBOX_FIELD(uint32_t, cores_needed) = 0;  // for what those ports take in
+  SUMBOX_FIELD(uint64_t, memory_bytes) = 0;  // the dataplane.memory that gives the widest window
+  SUMBOX_FIELD(uint64_t, least_memory_bytes) = 0;  // with which every group is admitted
+  SUMBOX_FIELD(uint32_t, window) = 0;              // the widest that the box grants
+  SUMBOX_FIELD(uint32_t, groups) = 0;
+  SUMBOX_FIELD(uint32_t, connections) = 0;
+  SUMBOX_FIELD(Rate, speed);  // of a large all-reduce: the tensor's bits over its time
+  SUMBOX_FIELD(Rate, ring_speed, JsonKey{"ring"});  // the most that a ring reaches on these links
+  SUMBOX_FIELD(std::vector<std::string>, notes);
+  SUMBOX_FIELD(std::vector<std::string>, assumptions);
   uint32_t copies = 1;  // of a tensor on each server's links
-  Rate speed;           // of a large all-reduce: the tensor's bits over its time
-  Rate ring_speed;      // the most that a ring can reach on the same links
-  Limit limit = Limit::links;
-
-  double gain() const { return 1.0 * speed.bits_per_second / ring_speed.bits_per_second; }
 };
+
+constexpr const char* name_of(Sizing::Limit limit) {
+  constexpr std::array kNames = {"links", "ports", "cores", "window"};
+  return kNames[static_cast<size_t>(limit)];
+}
 
 // Throws a SetupError for jobs that no box admits. Each number must be above zero.
 Sizing size_box(const Cluster& cluster);

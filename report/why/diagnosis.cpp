@@ -10,8 +10,8 @@
 
 #include "base/text.hpp"
 #include "report/growth.hpp"
+#include "report/why/bottleneck.hpp"
 #include "report/why/evidence.hpp"
-#include "report/why/stream.hpp"
 
 namespace sumbox {
 namespace {
@@ -120,8 +120,8 @@ Finding find_late_ranks(const Evidence& evidence, const std::vector<Lateness>& r
 
 Finding own_time(const Evidence& evidence, double share, double taking_turns) {
   const JobReport& group = evidence.group;
-  Finding own{.summary = "the job is not sending: it computes, or waits for something else",
-              .share = share};
+  Finding own{.share = share,
+              .summary = "the job is not sending: it computes, or waits for something else"};
   if (group.collectives == 0) {
     own.evidence = {"it began no collective"};
     return own;
@@ -166,7 +166,7 @@ Diagnosis diagnose(const Samples& samples, const Question& question) {
   const double left = 1 - stall.share - late.share;
   streaming_seconds = std::min(streaming_seconds, left * evidence.seconds());
   Finding bottleneck =
-      streaming_seconds > 0 ? StreamAnalysis(evidence, streaming_seconds).bottleneck() : Finding{};
+      streaming_seconds > 0 ? find_bottleneck({evidence, streaming_seconds}) : Finding{};
   bottleneck.share = ratio(streaming_seconds, evidence.seconds());
 
   std::vector findings = {stall, late, bottleneck,

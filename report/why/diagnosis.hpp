@@ -30,26 +30,26 @@ constexpr const char* name_of(Cause cause) {
 
 // What a part of the job's time went to.
 struct Finding {
-  Cause cause = Cause::job;
-  std::string summary;
-  std::vector<std::string> evidence;
-  double share = 0;  // of the time
+  SUMBOX_FIELD(Cause, cause) = Cause::job;
+  SUMBOX_FIELD(double, share) = 0;  // of the time
+  SUMBOX_FIELD(std::string, summary);
+  SUMBOX_FIELD(std::vector<std::string>, evidence);
   // Those that it is about, if any.
-  std::optional<uint32_t> rank;
-  std::string host;
-  std::string nic;
-  std::string port;
+  SUMBOX_FIELD(std::optional<uint32_t>, rank);
+  SUMBOX_FIELD(std::string, host, kNullIfEmpty);
+  SUMBOX_FIELD(std::string, nic, kNullIfEmpty);
+  SUMBOX_FIELD(std::string, port, kNullIfEmpty);
 };
 
 struct Diagnosis {
-  std::string tenant;
-  std::string job;
-  uint32_t group = 0;  // the one that the job spent most time in
-  std::string key;
-  uint32_t groups = 0;
-  uint32_t ranks = 0;
-  double seconds = 0;
-  std::vector<Finding> findings;  // at least one, and the largest share first
+  SUMBOX_FIELD(std::string, tenant);
+  SUMBOX_FIELD(std::string, job);
+  SUMBOX_FIELD(uint32_t, group) = 0;  // the one that the job spent most time in
+  SUMBOX_FIELD(std::string, key);
+  SUMBOX_FIELD(uint32_t, groups) = 0;
+  SUMBOX_FIELD(uint32_t, ranks) = 0;
+  SUMBOX_FIELD(double, seconds) = 0;
+  SUMBOX_FIELD(std::vector<Finding>, findings);  // at least one, and the largest share first
 };
 
 struct Question {

@@ -9,22 +9,22 @@
 
 namespace sumbox {
 
-void Sampler::add(Watch watch) {
-  if (watch.length < kShortest || watch.length > kLongest) {
-    return watch.refuse(fmt::format("give from {} to {} seconds to measure", seconds(kShortest),
-                                    seconds(kLongest)));
+void Sampler::add(Request request) {
+  if (request.length < kShortest || request.length > kLongest) {
+    return request.refuse(fmt::format("give from {} to {} seconds to measure", seconds(kShortest),
+                                      seconds(kLongest)));
   }
   size_t own = 0;
   size_t of_tenants = 0;
   for (const Running& other : running_) {
-    own += other.watch.tenant == watch.tenant ? 1 : 0;
-    of_tenants += other.watch.tenant ? 1 : 0;
+    own += other.request.tenant == request.tenant ? 1 : 0;
+    of_tenants += other.request.tenant ? 1 : 0;
   }
-  if (watch.tenant ? own >= kMaxOfATenant || of_tenants >= kMaxOfAllTenants
-                   : own >= kMaxOfOperators) {
-    return watch.refuse("the box is measuring for too many others; ask again in a few seconds");
+  if (request.tenant ? own >= kMaxOfATenant || of_tenants >= kMaxOfAllTenants
+                     : own >= kMaxOfOperators) {
+    return request.refuse("the box is measuring for too many others; ask again in a few seconds");
   }
-  running_.push_back({std::move(watch)});
+  running_.push_back({std::move(request)});
 }
 
 void Sampler::tick(Time now) {
@@ -36,19 +36,19 @@ void Sampler::tick(Time now) {
 
 bool Sampler::Running::take(const std::shared_ptr<const Report>& report, Time now) {
   try {
-    if (taken.empty()) watch.check_first(*report);
+    if (taken.empty()) request.check_first(*report);
     taken.push_back(report);
-    due = now + watch.length / static_cast<int64_t>(watch.samples - 1);
-    if (taken.size() < watch.samples) return false;
-    watch.done(taken);
+    due = now + request.length / static_cast<int64_t>(request.samples - 1);
+    if (taken.size() < request.samples) return false;
+    request.done(taken);
   } catch (const SetupError& error) {
-    watch.refuse(error.what());
+    request.refuse(error.what());
   }
   return true;
 }
 
 void Sampler::refuse_all(const std::string& reason) {
-  for (const Running& each : std::exchange(running_, {})) each.watch.refuse(reason);
+  for (const Running& each : std::exchange(running_, {})) each.request.refuse(reason);
 }
 
 Time Sampler::deadline() const {

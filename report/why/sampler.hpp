@@ -17,11 +17,11 @@ using Samples = std::vector<std::shared_ptr<const Report>>;  // oldest first
 // thread never waits. However many ask, it gathers at most ten a second, and they share them.
 class Sampler {
  public:
-  struct Watch {
+  struct Request {
     std::optional<std::string> tenant;  // who asks, if not the operator
     Duration length{};
     size_t samples = 2;  // evenly spread, from the start to the end
-    // A SetupError from either of these two ends the watch, and goes to `refuse`.
+    // A SetupError from either of these two ends the request, and goes to `refuse`.
     std::function<void(const Report&)> check_first = [](const Report&) {};
     std::function<void(const Samples&)> done;
     std::function<void(const std::string&)> refuse;
@@ -35,14 +35,14 @@ class Sampler {
 
   explicit Sampler(std::function<Report()> report) : report_(std::move(report)) {}
 
-  void add(Watch watch);  // or refuses it, past a limit
+  void add(Request request);  // or refuses it, past a limit
   void refuse_all(const std::string& reason);
   void tick(Time now);
   Time deadline() const;
 
  private:
   struct Running {
-    Watch watch;
+    Request request;
     Samples taken;
     Time due = Time::min();
 

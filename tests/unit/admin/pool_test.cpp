@@ -1,5 +1,5 @@
 // sumboxctl's view of several boxes, from replies that the box's own code makes.
-#include "apps/sumboxctl/pool.hpp"
+#include "apps/sumboxctl/pool_views.hpp"
 
 #include <doctest/doctest.h>
 
@@ -7,7 +7,6 @@
 
 #include "apps/sumboxctl/load_view.hpp"
 #include "base/setup_error.hpp"
-#include "control/admin/replies.hpp"
 #include "tests/unit/admin/sample_report.hpp"
 
 using namespace sumbox;

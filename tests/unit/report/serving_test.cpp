@@ -123,17 +123,17 @@ TEST_CASE("names that print alike share one series") {
   CHECK(count_in(page, R"(sumbox_job_groups{tenant="t",job_name="\"\\xff\\x0a"} 2)") == 1);
 }
 
-TEST_CASE("watches share their reports, and no tenant can crowd the others out") {
+TEST_CASE("measurements share their reports, and no tenant can crowd the others out") {
   Time now = kStart;
   int reports = 0;
-  Sampler watches([&] {
+  Sampler sampler([&] {
     ++reports;
     return Report{.status = {.uptime_seconds = seconds(now - kStart)}};
   });
   std::vector<std::string> ends;
   const auto add = [&](std::optional<std::string> tenant, Duration length = 2s) {
     const size_t before = ends.size();
-    watches.add({.tenant = std::move(tenant),
+    sampler.add({.tenant = std::move(tenant),
                  .length = length,
                  .samples = 5,
                  .done =
@@ -153,7 +153,7 @@ TEST_CASE("watches share their reports, and no tenant can crowd the others out")
   for (int i = 0; i < 17; ++i) CHECK(add(std::nullopt) == (i < 16));
 
   ends.clear();
-  for (; watches.deadline() != kNever; now += 10ms) watches.tick(now);
+  for (; sampler.deadline() != kNever; now += 10ms) sampler.tick(now);
   CHECK(ends == std::vector<std::string>(32, "5 to 2"));
   CHECK(reports == 5);
 }
@@ -161,17 +161,17 @@ TEST_CASE("watches share their reports, and no tenant can crowd the others out")
 TEST_CASE("questions that are refused at once cost ten reports a second") {
   int reports = 0;
   int refusals = 0;
-  Sampler watches([&] {
+  Sampler sampler([&] {
     ++reports;
     return Report();
   });
   for (int i = 0; i < 1000; ++i) {
-    watches.add({.length = 1s,
+    sampler.add({.length = 1s,
                  .check_first = [](const Report&) { throw SetupError("no such job"); },
                  .refuse = [&](const std::string&) { ++refusals; }});
-    watches.tick(kStart + i * 1ms);
+    sampler.tick(kStart + i * 1ms);
   }
-  watches.refuse_all("stopping");
+  sampler.refuse_all("stopping");
   CHECK(reports == 10);
   CHECK(refusals == 1000);
 }

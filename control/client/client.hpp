@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,11 +12,16 @@
 
 namespace sumbox {
 
+// A mistake on the command line, for which sumboxctl exits with 2.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The way to one box's admin API.
-class BoxLink {
+class AdminClient {
  public:
-  explicit BoxLink(std::string name) : name_(std::move(name)) {}
-  virtual ~BoxLink() = default;
+  explicit AdminClient(std::string name) : name_(std::move(name)) {}
+  virtual ~AdminClient() = default;
 
   const std::string& name() const { return name_; }  // as the operator gave it
   // Sends one request and returns the line that the box answers, all within `timeout`. Throws a
@@ -26,9 +32,9 @@ class BoxLink {
   std::string name_;
 };
 
-using BoxLinks = std::vector<std::shared_ptr<BoxLink>>;
+using AdminClients = std::vector<std::shared_ptr<AdminClient>>;
 
-std::shared_ptr<BoxLink> link_to_socket(std::string path);
+std::shared_ptr<AdminClient> socket_client(std::string path);
 
 struct Reply {
   std::string box;
@@ -37,7 +43,7 @@ struct Reply {
 };
 
 // Talks to all the boxes at once, each on a thread. `talk` returns a reply, or throws a SetupError.
-std::vector<Reply> talk_to_each(const BoxLinks& boxes,
-                                const std::function<std::string(BoxLink&)>& talk);
+std::vector<Reply> talk_to_each(const AdminClients& boxes,
+                                const std::function<std::string(AdminClient&)>& talk);
 
 }  // namespace sumbox

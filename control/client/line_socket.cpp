@@ -1,4 +1,4 @@
-#include "apps/sumboxctl/line_socket.hpp"
+#include "control/client/line_socket.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -1,4 +1,4 @@
-#include "apps/sumboxctl/relay.hpp"
+#include "control/client/relay.hpp"
 
 #include <fmt/core.h>
 #include <spawn.h>
@@ -13,9 +13,9 @@
 #include <optional>
 #include <system_error>
 
-#include "apps/sumboxctl/command.hpp"
-#include "apps/sumboxctl/line_socket.hpp"
 #include "base/setup_error.hpp"
+#include "control/admin/admin.hpp"
+#include "control/client/line_socket.hpp"
 #include "report/why/sampler.hpp"
 
 namespace sumbox {
@@ -56,7 +56,7 @@ class Child {
   const LineSocket& socket() const { return socket_; }
 
   // The last line of its standard error: ssh's warnings and banners come before the cause.
-  std::string last_words() const {
+  std::string last_error_line() const {
     constexpr off_t kMostBytes = 1000;
     std::string text(kMostBytes, '\0');
     const off_t start = std::max<off_t>(lseek(errors_.get(), 0, SEEK_CUR) - kMostBytes, 0);
@@ -73,10 +73,10 @@ class Child {
 
 // One relay serves every request, so that a live `top` logs in once. A failure stands for a
 // while, or `top` would log in for every frame until the box is back.
-class RelayLink : public BoxLink {
+class RelayClient : public AdminClient {
  public:
-  RelayLink(std::string name, std::vector<std::string> words)
-      : BoxLink(std::move(name)), words_(std::move(words)) {}
+  RelayClient(std::string name, std::vector<std::string> words)
+      : AdminClient(std::move(name)), words_(std::move(words)) {}
 
   std::string ask(std::string_view request, Duration timeout) override {
     const Time now = std::chrono::steady_clock::now();
@@ -99,7 +99,7 @@ class RelayLink : public BoxLink {
     if (error.value() == EAGAIN) {
       return "no answer came in time; check the host and sumboxd, or raise --timeout";
     }
-    const std::string said = relay_ ? relay_->last_words() : "";
+    const std::string said = relay_ ? relay_->last_error_line() : "";
     return said.empty() ? fmt::format("no relay ran ({}); check --ssh", error.message()) : said;
   }
   std::vector<std::string> words_;
@@ -116,27 +116,9 @@ bool is_plain_word(std::string_view word) {
   return !word.empty() && word[0] != '-' && std::ranges::all_of(word, is_plain);
 }
 
-void run_relay(const Invocation& in) {
-  if (in.boxes.size() != 1) throw UsageError("relay serves one box");
-  BoxLink& box = *in.boxes[0];
-  std::array<char, kMaxAdminRequestBytes + 1> request;
-  print_out(std::string(kGreeting));
-  while (std::cin.getline(request.data(), request.size())) {
-    try {
-      // The far end knows how long the box will measure, and gives up first.
-      print_out(box.ask(request.data(), Sampler::kLongest + in.timeout) + '\n');
-    } catch (const SetupError& error) {
-      throw SetupError(fmt::format("{}: {}", box.name(), error.what()));
-    }
-  }
-  if (!std::cin.eof()) {
-    throw SetupError(fmt::format("a request may have {} bytes", kMaxAdminRequestBytes));
-  }
-}
-
 }  // namespace
 
-std::shared_ptr<BoxLink> link_to_host(const std::string& host, const std::string& ssh) {
+std::shared_ptr<AdminClient> relay_client(const std::string& host, const std::string& ssh) {
   const size_t colon = host.find(":/");
   if (!is_plain_word(host) || colon == 0) {
     throw UsageError(fmt::format(
@@ -145,11 +127,23 @@ std::shared_ptr<BoxLink> link_to_host(const std::string& host, const std::string
   std::vector<std::string> words = {"/bin/sh", "-c", "exec " + ssh + R"( "$@")", "sh"};
   words.insert(words.end(), {host.substr(0, colon), "sumboxctl", "relay"});
   if (colon != std::string::npos) words.insert(words.end(), {"--socket", host.substr(colon + 1)});
-  return std::make_shared<RelayLink>(host, std::move(words));
+  return std::make_shared<RelayClient>(host, std::move(words));
 }
 
-Command relay_command() {
-  return {"relay", "Passes requests from standard input to the box: --host runs it", {}, run_relay};
+void serve_relay(AdminClient& box, Duration timeout, void (*print)(std::string_view)) {
+  std::array<char, kMaxAdminRequestBytes + 1> request;
+  print(kGreeting);
+  while (std::cin.getline(request.data(), request.size())) {
+    try {
+      // The far end knows how long the box will measure, and gives up first.
+      print(box.ask(request.data(), Sampler::kLongest + timeout) + '\n');
+    } catch (const SetupError& error) {
+      throw SetupError(fmt::format("{}: {}", box.name(), error.what()));
+    }
+  }
+  if (!std::cin.eof()) {
+    throw SetupError(fmt::format("a request may have {} bytes", kMaxAdminRequestBytes));
+  }
 }
 
 }  // namespace sumbox

@@ -1,11 +1,11 @@
-#include "apps/sumboxctl/client.hpp"
+#include "control/client/client.hpp"
 
 #include <cerrno>
 #include <future>
 #include <system_error>
 
-#include "apps/sumboxctl/line_socket.hpp"
 #include "base/setup_error.hpp"
+#include "control/client/line_socket.hpp"
 
 namespace sumbox {
 namespace {
@@ -34,9 +34,9 @@ std::string advice_for(int error) {
   }
 }
 
-class SocketLink : public BoxLink {
+class SocketClient : public AdminClient {
  public:
-  using BoxLink::BoxLink;
+  using AdminClient::AdminClient;
 
   std::string ask(std::string_view request, Duration timeout) override {
     const Time deadline = std::chrono::steady_clock::now() + timeout;
@@ -50,12 +50,12 @@ class SocketLink : public BoxLink {
 
 }  // namespace
 
-std::shared_ptr<BoxLink> link_to_socket(std::string path) {
-  return std::make_shared<SocketLink>(std::move(path));
+std::shared_ptr<AdminClient> socket_client(std::string path) {
+  return std::make_shared<SocketClient>(std::move(path));
 }
 
-std::vector<Reply> talk_to_each(const BoxLinks& boxes,
-                                const std::function<std::string(BoxLink&)>& talk) {
+std::vector<Reply> talk_to_each(const AdminClients& boxes,
+                                const std::function<std::string(AdminClient&)>& talk) {
   std::vector<std::future<std::string>> lines;
   for (const auto& box : boxes) {
     lines.push_back(std::async(std::launch::async, talk, std::ref(*box)));

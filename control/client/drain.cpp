@@ -1,19 +1,16 @@
-// The box only says that it drains, and its jobs leave by themselves. This waits for them.
+#include "control/client/drain.hpp"
+
 #include <fmt/core.h>
 
 #include <atomic>
-#include <nlohmann/json.hpp>
 #include <thread>
 
-#include "apps/sumboxctl/command.hpp"
-#include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "control/client/replies.hpp"
 
 namespace sumbox {
 namespace {
 
-constexpr Duration kUsualWait = 5s;
-constexpr Duration kLongestWait = 24h;
 constexpr Duration kLookInterval = 200ms;
 
 std::string why_it_stays(const std::string& state) {
@@ -36,7 +33,7 @@ Json staying_jobs(const Json& groups) {
   return jobs;
 }
 
-Json wait_until_empty(BoxLink& box, Duration wait, Duration timeout) {
+Json wait_until_empty(AdminClient& box, Duration wait, Duration timeout) {
   const Time deadline = std::chrono::steady_clock::now() + wait;
   while (true) {
     const Json groups = body_of_reply("jobs", box.ask(admin_request("jobs", {}), timeout));
@@ -57,42 +54,18 @@ std::string drained_reply(const Json& jobs) {
   return admin_reply("drain", {{"message", message}, {"empty", jobs.empty()}, {"jobs", jobs}});
 }
 
-void run_drain(const Invocation& in) {
-  constexpr Display kDisplay{.needs_every_box = true};
-  if (in.arguments.find("cancel")) {
-    const Invocation cancel{"drain cancel", {}, in.boxes, in.timeout, in.style};
-    return conclude(present(cancel, ask_each(cancel), kDisplay));
-  }
-  if (in.boxes.size() > 1 && !in.arguments.find("all")) {
-    throw UsageError(fmt::format(
-        "these {} boxes may be all that their jobs have: drain one at a time, or add --all",
-        in.boxes.size()));
-  }
-  const Duration wait = seconds_given(in, kUsualWait, kLongestWait);
-  std::atomic<bool> has_jobs = false;
-  const auto drain = [&](BoxLink& box) {
-    std::string begun = box.ask(admin_request("drain", {}), in.timeout);
-    if (!is_good_reply("drain", begun)) return begun;
-    const Json jobs = wait_until_empty(box, wait, in.timeout);
-    if (!jobs.empty()) has_jobs = true;
-    return drained_reply(jobs);
-  };
-  conclude(present(in, talk_to_each(in.boxes, drain), kDisplay));
-  if (has_jobs) {
-    throw SetupError(
-        "jobs remain: wait longer with --seconds, or stop the box and they pause until it is back");
-  }
-}
-
 }  // namespace
 
-Command drain_command() {
-  return {"drain",
-          "Refuses new jobs, and moves the others to their other boxes",
-          {{"--seconds", "SECONDS", "How long to wait for the box to be empty: 5"},
-           {"--cancel", "", "Take jobs again"},
-           {"--all", "", "Drain all of several boxes at once"}},
-          run_drain};
+Drained drain(const AdminClients& boxes, Duration wait, Duration timeout) {
+  std::atomic<bool> has_jobs = false;
+  std::vector<Reply> replies = talk_to_each(boxes, [&](AdminClient& box) {
+    std::string begun = box.ask(admin_request("drain", {}), timeout);
+    if (!Json::parse(begun, nullptr, /*allow_exceptions=*/false).contains("drain")) return begun;
+    const Json jobs = wait_until_empty(box, wait, timeout);
+    if (!jobs.empty()) has_jobs = true;
+    return drained_reply(jobs);
+  });
+  return {std::move(replies), has_jobs};
 }
 
 }  // namespace sumbox

@@ -1,21 +1,11 @@
-// Several boxes' replies, as one. docs/sumboxctl.md lists the fields.
+// The replies of a pool's boxes, as text for people.
 #pragma once
 
-#include <optional>
-
-#include "apps/sumboxctl/client.hpp"
 #include "apps/sumboxctl/views.hpp"
+#include "control/client/client.hpp"
+#include "report/json/pool.hpp"
 
 namespace sumbox {
-
-// Makes the "pool" of a pool's document from its "boxes".
-using Merge = Json (*)(const Json& boxes);
-
-Json merge_status(const Json& boxes);
-Json merge_jobs(const Json& boxes);
-Json merge_ports(const Json& boxes);
-Json merge_rates(const Json& boxes);
-Json merge_top(const Json& boxes);
 
 // Views of the whole document.
 std::string pool_status_view(const Json& document);
@@ -42,8 +32,7 @@ struct Outcome {
 Outcome present_pool(const std::string& command, const std::vector<Reply>& replies,
                      const Display& display, Style style);
 
-// The tenant that has a job of this name, by the replies to `jobs`. Throws a SetupError if several
-// have, which no one box need know.
+// By the replies to `jobs`, as owner_of_job() finds it.
 std::optional<std::string> owner_in_pool(const std::vector<Reply>& replies, const std::string& job);
 
 }  // namespace sumbox

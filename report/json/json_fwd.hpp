@@ -1,0 +1,9 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace sumbox {
+
+using Json = nlohmann::ordered_json;
+
+}  // namespace sumbox
