@@ -25,10 +25,7 @@ std::optional<Failure> check_names(std::initializer_list<std::string_view> names
 
 }  // namespace
 
-ConnectionTable::ConnectionTable(const Config& config, Entropy entropy, Actions& actions)
-    : config_(config), entropy_(std::move(entropy)), actions_(actions) {}
-
-bool ConnectionTable::open(ConnectionId id, Ipv4 address, Time now) {
+bool ConnectionTable::open(ConnectionId id, Ipv4 address) {
   if (is_full()) {
     // The oldest unjoined connection makes room, so that clients who connect and stall keep nobody
     // out.
@@ -36,18 +33,17 @@ bool ConnectionTable::open(ConnectionId id, Ipv4 address, Time now) {
     dismiss({loser}, Failure{Status::refused, describe_full()});
     if (loser == id) return false;
   }
-  const std::string nonce = fmt::format("{:016x}{:016x}", entropy_(), entropy_());
-  connections_[id] = {address, nonce, now};
+  const std::string nonce = fmt::format("{:016x}{:016x}", context_.entropy(), context_.entropy());
+  connections_[id] = {address, nonce, context_.now};
   unjoined_.insert(id);
-  actions_.emplace_back(
-      action::Send{{id}, message::Challenge{kVersions.oldest, kVersions.newest, nonce}});
+  context_.send({id}, message::Challenge{kVersions.oldest, kVersions.newest, nonce});
   return true;
 }
 
 std::string ConnectionTable::describe_full() const {
   return fmt::format(
       "the box is at its control.max_connections of {}, which its limit on open files also caps",
-      config_.max_connections);
+      context_.config.max_connections);
 }
 
 ConnectionTable::Connection* ConnectionTable::find(ConnectionId id) {
@@ -56,8 +52,8 @@ ConnectionTable::Connection* ConnectionTable::find(ConnectionId id) {
 }
 
 const Tenant* ConnectionTable::listed(std::string_view name) const {
-  const auto found = std::ranges::find(config_.tenants, name, &Tenant::name);
-  return found == config_.tenants.end() ? nullptr : &*found;
+  const auto found = std::ranges::find(context_.config.tenants, name, &Tenant::name);
+  return found == context_.config.tenants.end() ? nullptr : &*found;
 }
 
 std::variant<const Tenant*, Failure> ConnectionTable::check(ConnectionId id,
@@ -88,7 +84,7 @@ std::variant<const Tenant*, Failure> ConnectionTable::identify(const std::string
                                                                const std::string& proof,
                                                                const Prover& prove) {
   const Tenant* tenant = listed(name);
-  if (!config_.require_token) {
+  if (!context_.config.require_token) {
     if (tenant == nullptr) tenant = listed(kGuestTenant);
     return tenant != nullptr ? admit(*tenant) : admit({.name = kGuestTenant});
   }
@@ -113,13 +109,13 @@ std::string ConnectionTable::wrap(const SessionKey& key, ConnectionId id,
   const std::string& nonce = connections_.at(id).nonce;
   const Tenant* const tenant = listed(join.tenant);
   const bool has_proved =
-      config_.require_token ||
+      context_.config.require_token ||
       (tenant != nullptr && is_same_proof(join.proof, prove_join(tenant->token, nonce, join)));
   return wrap_key(key, has_proved ? tenant->token : "", nonce, join);
 }
 
 void ConnectionTable::reconfigure() {
-  for (const Tenant& tenant : config_.tenants) {
+  for (const Tenant& tenant : context_.config.tenants) {
     if (admitted_.contains(tenant.name)) admit(tenant);
   }
 }
@@ -136,9 +132,9 @@ void ConnectionTable::forget(ConnectionId id) {
 
 void ConnectionTable::dismiss(const std::vector<ConnectionId>& ids,
                               const std::optional<Failure>& failure) {
-  if (failure) actions_.emplace_back(action::Send{ids, *failure});
+  if (failure) context_.send(ids, *failure);
   for (const ConnectionId id : ids) {
-    actions_.emplace_back(action::HangUp{id});
+    context_.hang_up(id);
     forget(id);
   }
 }
@@ -154,21 +150,21 @@ void ConnectionTable::excuse(Duration pause) {
   for (auto& [id, connection] : connections_) connection.heard += pause;
 }
 
-std::vector<ConnectionId> ConnectionTable::tick(Time now) {
-  while (!unjoined_.empty() && now - find(*unjoined_.begin())->heard > kGreetingTimeout) {
+std::vector<ConnectionId> ConnectionTable::tick() {
+  while (!unjoined_.empty() && context_.now - find(*unjoined_.begin())->heard > kGreetingTimeout) {
     // Its join may have been held up on the way, so a rank may try again.
     const std::string text = fmt::format("no join came within {} s", kGreetingTimeout / 1s);
     dismiss({*unjoined_.begin()}, Failure{Status::box_lost, text, false});
   }
   std::vector<ConnectionId> silent;
-  if (now < next_heartbeat_) return silent;
-  next_heartbeat_ = now + kHeartbeatInterval;
-  action::Send heartbeat{.message = message::Heartbeat{}};
+  if (context_.now < next_heartbeat_) return silent;
+  next_heartbeat_ = context_.now + kHeartbeatInterval;
+  std::vector<ConnectionId> alive;
   for (const auto& [id, connection] : connections_) {
     if (connection.member)
-      (now - connection.heard >= kSilenceLimit ? silent : heartbeat.to).push_back(id);
+      (context_.now - connection.heard >= kSilenceLimit ? silent : alive).push_back(id);
   }
-  if (!heartbeat.to.empty()) actions_.emplace_back(std::move(heartbeat));
+  if (!alive.empty()) context_.send(std::move(alive), message::Heartbeat{});
   return silent;
 }
 

@@ -7,13 +7,9 @@
 #include <string>
 #include <variant>
 
-#include "control/config/config.hpp"
-#include "control/groups/actions.hpp"
+#include "control/groups/context.hpp"
 
 namespace sumbox {
-
-// 64 bits that nobody can guess; in the simulator, its seeded generator.
-using Entropy = std::function<uint64_t()>;
 
 struct MemberId {
   GroupId group;
@@ -32,11 +28,11 @@ class ConnectionTable {
 
   static constexpr Duration kGreetingTimeout = 5s;
 
-  ConnectionTable(const Config& config, Entropy entropy, Actions& actions);
+  explicit ConnectionTable(ControlContext& context) : context_(context) {}
 
   // Challenges a new connection. False if the box is full.
-  bool open(ConnectionId id, Ipv4 address, Time now);
-  bool is_full() const { return connections_.size() >= config_.max_connections; }
+  bool open(ConnectionId id, Ipv4 address);
+  bool is_full() const { return connections_.size() >= context_.config.max_connections; }
   std::string describe_full() const;
   Connection* find(ConnectionId id);
   size_t size() const { return connections_.size(); }
@@ -55,7 +51,7 @@ class ConnectionTable {
   void dismiss_all(const Failure& failure);
 
   // Sends heartbeats and drops connections that send no join. Returns the members that are silent.
-  std::vector<ConnectionId> tick(Time now);
+  std::vector<ConnectionId> tick();
   // The box itself has stood still for so long, which is nobody else's silence.
   void excuse(Duration pause);
 
@@ -66,9 +62,7 @@ class ConnectionTable {
   const Tenant* listed(std::string_view name) const;
   const Tenant* admit(const Tenant& tenant) { return &(admitted_[tenant.name] = tenant); }
 
-  const Config& config_;
-  Entropy entropy_;
-  Actions& actions_;
+  ControlContext& context_;
   std::map<std::string, Tenant> admitted_;  // copies, since a reload replaces the config's
   std::map<ConnectionId, Connection> connections_;
   std::set<ConnectionId> unjoined_;  // not yet joined; ids grow, so the oldest is first

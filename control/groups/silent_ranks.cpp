@@ -29,31 +29,31 @@ std::optional<Failure> SilentRanks::SilentRank::verdict(const Roster& roster, Ti
                  false};
 }
 
-void SilentRanks::add(ConnectionId id, SilentRank absentee) {
+void SilentRanks::add(ConnectionId id, SilentRank silent) {
   if (silent_ranks_.size() == kMostSilentRanks) remove(silent_ranks_.begin()->first);
-  silent_ranks_.emplace(id, std::move(absentee));
+  silent_ranks_.emplace(id, std::move(silent));
 }
 
 void SilentRanks::remove(ConnectionId id) {
-  if (silent_ranks_.erase(id) > 0) actions_.emplace_back(action::HangUp{id});
+  if (silent_ranks_.erase(id) > 0) context_.hang_up(id);
 }
 
 void SilentRanks::on_join(const GroupName& group, uint32_t rank) {
-  for (const auto& [id, absentee] : silent_ranks_) {
-    if (absentee.group == group && absentee.rank == rank) return remove(id);
+  for (const auto& [id, silent] : silent_ranks_) {
+    if (silent.group == group && silent.rank == rank) return remove(id);
   }
 }
 
-void SilentRanks::on_reset(ConnectionId id, Time now) {
+void SilentRanks::on_reset(ConnectionId id) {
   if (const auto found = silent_ranks_.find(id); found != silent_ranks_.end())
-    found->second.reset_at = now;
+    found->second.reset_at = context_.now;
 }
 
-void SilentRanks::forget_old(Time now) {
+void SilentRanks::forget_old() {
   for (auto next = silent_ranks_.begin(); next != silent_ranks_.end();) {
-    const auto& [id, absentee] = *next++;
-    const Time done = std::min(absentee.reset_at, absentee.silent_since + absentee.timeout);
-    if (now - done > kMemory + kSilenceLimit) remove(id);
+    const auto& [id, silent] = *next++;
+    const Time done = std::min(silent.reset_at, silent.silent_since + silent.timeout);
+    if (context_.now - done > kMemory + kSilenceLimit) remove(id);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "control/groups/context.hpp"
 #include "control/groups/group_record.hpp"
 
 namespace sumbox {
@@ -27,19 +28,19 @@ class SilentRanks {
     std::optional<Failure> verdict(const Roster& roster, Time now) const;
   };
 
-  explicit SilentRanks(Actions& actions) : actions_(actions) {}
+  explicit SilentRanks(ControlContext& context) : context_(context) {}
 
-  void add(ConnectionId id, SilentRank absentee);
+  void add(ConnectionId id, SilentRank silent);
   // It is alive, or nothing more can be learnt from its connection.
   void remove(ConnectionId id);
   void on_join(const GroupName& group, uint32_t rank);
-  void on_reset(ConnectionId id, Time now);
-  void forget_old(Time now);
+  void on_reset(ConnectionId id);
+  void forget_old();
 
   const std::map<ConnectionId, SilentRank>& all() const { return silent_ranks_; }
 
  private:
-  Actions& actions_;
+  ControlContext& context_;
   std::map<ConnectionId, SilentRank> silent_ranks_;
 };
 

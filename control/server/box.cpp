@@ -65,10 +65,10 @@ uint64_t Box::memory_for(const Config& config) {
   return memory_for_ports(config.ports, lanes_of(config), config.memory, spare_buffers(config));
 }
 
-Controller::Resources Box::resources() const {
-  Controller::Resources resources{.lanes = static_cast<uint32_t>(dataplane_.lane_count()),
-                                  .buffers = ports_.group_buffers,
-                                  .buffer_bytes = ports_.pool->buffer_bytes()};
+BoxResources Box::resources() const {
+  BoxResources resources{.lanes = static_cast<uint32_t>(dataplane_.lane_count()),
+                         .buffers = ports_.group_buffers,
+                         .buffer_bytes = ports_.pool->buffer_bytes()};
   for (const auto& port : ports_.ports)
     resources.ports.push_back({port->rate(), port->backlog_packets()});
   return resources;

@@ -17,7 +17,7 @@ class Box {
   // The bytes that a box of this topology takes for packets.
   static uint64_t memory_for(const Config& config);
 
-  Controller::Resources resources() const;
+  BoxResources resources() const;
   Cores& cores() { return *cores_; }
   const Engines& engines() const { return engines_; }
   // The bytes of input per second that the engines can fold together, as now modelled.

@@ -22,7 +22,7 @@ namespace sumbox {
 namespace {
 
 constexpr Duration kPortWatchInterval = 1s;
-constexpr Duration kFarewell = 200ms;  // for the last messages to leave
+constexpr Duration kLastMessagesTime = 200ms;  // for the last messages to leave
 
 Time now() { return std::chrono::steady_clock::now(); }
 
@@ -38,7 +38,7 @@ uint64_t affordable_connections() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  return files.rlim_max * 3 / 4;  // the rest are for ports, and for farewells
+  return files.rlim_max * 3 / 4;  // the rest are for ports, and for connections that are closing
 }
 
 class Service {
@@ -66,7 +66,7 @@ class Service {
   void run() {
     io_.run();
     io_.restart();
-    io_.run_for(kFarewell);
+    io_.run_for(kLastMessagesTime);
     spdlog::info("stopped");
   }
 
@@ -89,7 +89,7 @@ class Service {
                 },
             .turn_away =
                 [this] {
-                  const Failure refusal = controller_.note_out_of_descriptors(now());
+                  const Failure refusal = controller_.health().note_out_of_descriptors(now());
                   carry_out_actions();
                   return encode(refusal);
                 }};
@@ -142,7 +142,7 @@ class Service {
   void tick() {
     tick_due_ = kNever;
     while (const std::optional<Event> event = box_.poll_event()) controller_.receive(*event);
-    controller_.rates().set_engine_capacity({static_cast<uint64_t>(8 * box_.engine_capacity())});
+    controller_.set_engine_capacity({static_cast<uint64_t>(8 * box_.engine_capacity())});
     controller_.tick(now(), [this](GroupId id) { return box_.traffic(id); });
     carry_out_actions();
   }
@@ -160,7 +160,7 @@ class Service {
   void watch_ports() {
     for (size_t port = 0; port < box_.port_count(); ++port)
       controller_.set_link(port, box_.is_link_up(port));
-    if (starvation_.look(now())) controller_.note_starved(now());
+    if (starvation_.look(now())) controller_.health().note_starved(now());
     carry_out_actions();
     // Drops that have a known fix are logged, once each.
     for (const std::string& advice : box_.advice()) {

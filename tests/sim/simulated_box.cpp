@@ -39,7 +39,7 @@ std::vector<std::unique_ptr<Engine>> engines_for(const Scenario& scenario, Sched
   return engines;
 }
 
-Controller::Resources resources_for(const Scenario& scenario, Rate port_rate) {
+BoxResources resources_for(const Scenario& scenario, Rate port_rate) {
   const PortCapacity port{scenario.knows_port_rate ? port_rate : Rate::unlimited(),
                           scenario.port_backlog};
   return {std::vector(scenario.ports, port), scenario.lanes, scenario.buffers, scenario.mtu};

@@ -48,7 +48,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "the box keeps a group",
-        [("control/groups/controller.cpp", "if (group.roster.connections().empty())", "if (true)")],
+        [("control/groups/member_handler.cpp", "if (group.roster.connections().empty())", "if (true)")],
     ),
     (
         LANE,
