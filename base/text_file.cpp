@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <iconv.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
@@ -36,9 +37,14 @@ std::string utf8_from_utf16(std::string wide) {
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& file, size_t max_bytes) {
-  std::string bytes(max_bytes + 1, '\0');
   const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(file.c_str(), "rbe"), std::fclose);
-  if (stream) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stream.get()));
+  // In pieces, since pipes and the files of /proc do not tell their size.
+  std::string bytes;
+  for (std::array<char, 4 * kKiB> piece; stream && bytes.size() <= max_bytes;) {
+    const size_t size = std::fread(piece.data(), 1, piece.size(), stream.get());
+    bytes.append(piece.data(), size);
+    if (size < piece.size()) break;
+  }
   if (!stream || std::ferror(stream.get()) != 0) {
     throw SetupError(std::generic_category().message(errno));
   }

@@ -1,4 +1,4 @@
-// Text as editors on any system save it.
+// The one reader of files, and text as editors on any system save it.
 #pragma once
 
 #include <filesystem>

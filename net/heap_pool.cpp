@@ -8,7 +8,7 @@ HeapPool::HeapPool(size_t capacity, size_t buffer_bytes)
     : capacity_(capacity),
       buffer_bytes_(buffer_bytes),
       stride_(round_up(std::max<size_t>(buffer_bytes, 1), kBufferAlignment)),
-      region_(capacity, stride_, Region::Hugepages::transparent),
+      region_(Region::resident(capacity, stride_, Region::Hugepages::transparent)),
       blocks_(capacity + 1) {
   ensure(capacity < UINT32_MAX, "a block's index fits 32 bits");
   for (size_t i = 0; i < capacity; ++i) {

@@ -1,7 +1,6 @@
 #include "net/lazy_pool.hpp"
 
 #include "base/invariant.hpp"
-#include "net/host/region.hpp"
 
 namespace sumbox {
 
@@ -10,7 +9,7 @@ LazyPool::LazyPool(size_t capacity, size_t buffer_bytes)
       buffer_bytes_(buffer_bytes),
       stride_(round_up(buffer_bytes, kBufferAlignment)),
       table_bytes_(round_up(capacity * sizeof(Block), kBufferAlignment)),
-      memory_(table_bytes_ + capacity * stride_) {
+      memory_(Region::lazy(table_bytes_ + capacity * stride_)) {
   ensure(capacity < kNoBlock, "a block's index fits 32 bits");
 }
 

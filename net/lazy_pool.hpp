@@ -1,14 +1,15 @@
 #pragma once
 
 #include "base/buffer.hpp"
-#include "net/host/lazy_memory.hpp"
+#include "net/host/region.hpp"
 
 namespace sumbox {
 
 // A rank's packet buffers, which take memory only once they are written. The buffer freed last is
 // handed out first, so the memory is that of the most buffers in use at once.
 //
-// Unlike the box's pools it is for one thread at a time, since a group's lock guards it anyway.
+// Unlike HeapPool it is for one thread at a time, and so needs no locked instruction: a group's
+// lock guards it anyway.
 class LazyPool final : public BufferPool {
  public:
   // Throws a SetupError if the address space is refused.
@@ -18,9 +19,7 @@ class LazyPool final : public BufferPool {
   size_t buffer_bytes() const override { return buffer_bytes_; }
   size_t capacity() const override { return capacity_; }
   size_t in_use() const override { return in_use_; }
-  std::vector<std::span<std::byte>> regions() const override {
-    return {{memory_.data(), memory_.size()}};
-  }
+  std::vector<std::span<std::byte>> regions() const override { return {memory_.bytes()}; }
 
   void prefer_hugepages() { memory_.prefer_hugepages(); }
   // Gives all of its memory back to the system. False, with no effect, while any buffer is in use.
@@ -42,7 +41,7 @@ class LazyPool final : public BufferPool {
   size_t buffer_bytes_;
   size_t stride_;
   size_t table_bytes_;
-  LazyMemory memory_;  // the table of blocks, and then the buffers
+  Region memory_;  // the table of blocks, and then the buffers
 
   size_t in_use_ = 0;
   uint32_t first_free_ = kNoBlock;

@@ -15,7 +15,8 @@ namespace sumbox {
 class Channel : public Queue {
  public:
   virtual void set_dscp(uint8_t dscp) = 0;
-  // Whether several datagrams may be handed to the driver as one (GSO). Off at first.
+  // Whether several datagrams may be handed to the driver as one (GSO). A Nic's channels
+  // start with it off.
   virtual void set_batching(bool on) = 0;
   // How many datagrams of this size can wait for receive() before any is lost.
   virtual size_t backlog_packets(size_t datagram_bytes) const = 0;

@@ -12,16 +12,16 @@
 namespace sumbox::dpdk {
 
 Device::Device(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool)
-    : refusal_(fmt::format("{} on {}", name_of(settings.driver), printable(settings.device))),
+    : description_(fmt::format("{} on {}", name_of(settings.driver), printable(settings.device))),
       fix_(plan.fix),
       receive_frames_(plan.ring_frames) {
   std::string arguments = plan.arguments;
-  std::optional<xdp::StandIn> stand_in;
+  std::optional<xdp::Placeholder> placeholder;
   if (settings.driver == Driver::af_xdp) {
     libxdp_set_print(nullptr);  // or it writes remarks on its own workings to the terminal
     program_ = std::make_unique<xdp::Program>(settings, plan.udp_ports,
                                               is_host_address(settings.address.address));
-    arguments += ",xdp_prog=" + stand_in.emplace(*plan.interface).path();
+    arguments += ",xdp_prog=" + placeholder.emplace(*plan.interface).path();
   } else if (settings.driver == Driver::memif) {
     relay_ = std::make_unique<MemifRelay>(
         plan.is_worker ? MemifRelay::Role::client : MemifRelay::Role::server, plan.socket_path);
@@ -38,11 +38,11 @@ Device::Device(const PortSettings& settings, const DevicePlan& plan, rte_mempool
   }
 
   if (program_) {
-    stand_in.reset();
+    placeholder.reset();
     check(sockets_.empty() ? -ENOTSOCK : 0, "find its sockets");
     for (size_t i = 0; i < sockets_.size(); ++i) program_->add_socket(i, sockets_[i].descriptor());
     program_->attach(*plan.interface);
-    if (plan.is_worker) all_multicast_ = hear_all_multicast(*plan.interface);
+    if (plan.is_worker) all_multicast_ = receive_all_multicast(*plan.interface);
   }
 
   check(rte_eth_dev_start(id_), "start");
@@ -75,7 +75,7 @@ void Device::restart() {
 void Device::check(int result, const char* step) const {
   const std::string logged = take_logged_error();
   if (result >= 0) return;
-  throw SetupError(fmt::format("{} cannot {} ({}): {}", refusal_, step,
+  throw SetupError(fmt::format("{} cannot {} ({}): {}", description_, step,
                                logged.empty() ? rte_strerror(-result) : logged, fix_));
 }
 

@@ -16,7 +16,7 @@ namespace sumbox::dpdk {
 // af_xdp gives the kernel its whole pool, in mbufs of one page whose payloads can never be aligned.
 // So each of its queues has a pool to itself, for its fill, send and completion rings.
 inline constexpr PoolShape kXdpPoolShape{.mbufs = 3 * kXdpRingFrames + 2 * Mempool::kMostCached,
-                                         .frame_bytes = 4096 - PoolShape::kOverheadBytes};
+                                         .frame_bytes = kPageBytes - PoolShape::kOverheadBytes};
 
 // An ethdev, configured and running.
 //
@@ -67,7 +67,7 @@ class Device {
   size_t configure(const PortSettings& settings, size_t wanted_queues);
   void make_queues(const PortSettings& settings, const DevicePlan& plan, rte_mempool* pool);
 
-  std::string refusal_;
+  std::string description_;
   std::string fix_;
   std::string virtual_name_;  // empty for a PCI device
   uint16_t id_ = 0;

@@ -224,9 +224,7 @@ DevicePlan plan_worker_device(const PortSettings& settings, size_t udp_ports) {
 }
 
 std::string pci_address(const std::string& device) {
-  std::string address = std::count(device.begin(), device.end(), ':') == 1 ? "0000:" : "";
-  for (const unsigned char letter : device) address += static_cast<char>(std::tolower(letter));
-  return address;
+  return (std::ranges::count(device, ':') == 1 ? "0000:" : "") + lower_case(device);
 }
 
 }  // namespace sumbox::dpdk

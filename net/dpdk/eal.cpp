@@ -48,7 +48,7 @@ std::vector<std::string> eal_arguments(const EalNeeds& needs) {
                                         fmt::format("--lcores=0@{}", cpu)};
   const bool has_pci = !needs.pci_ports.empty();
   const bool uses_hugepages = has_pci && hugepages_suffice(needs, cpu);
-  const size_t heap_bytes = needs.heap_bytes(uses_hugepages ? kHugepageBytes : 4 * kKiB);
+  const size_t heap_bytes = needs.heap_bytes(uses_hugepages ? kHugepageBytes : kPageBytes);
   // DPDK does not notice when the IOMMU refuses its memory, and the NIC would then get no frame.
   if (has_pci && !may_lock(heap_bytes)) {
     throw SetupError(fmt::format(

@@ -19,9 +19,7 @@ std::vector<Descriptor> reserve_udp_ports(const PortSettings& settings, const De
   if (settings.driver != Driver::af_xdp || plan.is_worker || !is_host_address(address)) return {};
   for (size_t lane = 0; lane < plan.udp_ports; ++lane) {
     const Endpoint endpoint{address, static_cast<uint16_t>(settings.udp_port + lane)};
-    const sockaddr_in name = to_sockaddr(endpoint);
-    const int socket = sockets.emplace_back(open_udp_socket()).get();
-    if (bind(socket, reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
+    if (!try_bind(sockets.emplace_back(open_udp_socket()), endpoint)) {
       const std::string cause = errno_text();
       throw SetupError(fmt::format("cannot take UDP {} ({}): choose another `udp_port`",
                                    to_string(endpoint), cause));

@@ -39,7 +39,7 @@ EthdevQueue::EthdevQueue(Device& device, uint16_t index, ethernet::Station& stat
 
 size_t EthdevQueue::receive(std::span<Incoming> burst, std::span<Endpoint> destinations, Time now) {
   now_ = now;
-  if (index_ == 0) tend_station(now);
+  if (index_ == 0) run_timers(now);
   std::array<rte_mbuf*, kBurst> frames;
   const size_t arrived = device_.receive(index_, {frames.data(), std::min(burst.size(), kBurst)});
   size_t count = 0;
@@ -50,15 +50,15 @@ size_t EthdevQueue::receive(std::span<Incoming> burst, std::span<Endpoint> desti
     if (!destinations.empty()) destinations[count] = *destination;
     ++count;
   }
-  if (count == 0 && socket_ != nullptr) socket_->tend(now);
+  if (count == 0 && socket_ != nullptr) socket_->service(now);
   return count;
 }
 
-void EthdevQueue::tend_station(Time now) {
+void EthdevQueue::run_timers(Time now) {
   now_ = now;
   if (xdp::Program* program = device_.program()) {
     // The kernel got these frames too, and any answer is its to give.
-    program->overhear([this](std::span<const std::byte> frame) {
+    program->snoop([this](std::span<const std::byte> frame) {
       station_.answer(ethernet::parse(station_.identity(), frame), now_, scratch_);
     });
   }

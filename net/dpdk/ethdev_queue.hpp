@@ -24,7 +24,7 @@ class EthdevQueue final : public Queue {
   // From the UDP ports and with the DSCP of `sender`. One with a single port ignores lanes.
   size_t send_as(const ethernet::Identity& sender, std::span<Outgoing> burst);
   // Sends what the station has due. The first queue's receive() does this too.
-  void tend_station(Time now);
+  void run_timers(Time now);
 
   const QueueCounters& counters() const { return counters_; }
 

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <filesystem>
-#include <fstream>
+#include <sstream>
 
 #include "base/setup_error.hpp"
 #include "net/host/socket.hpp"
+#include "net/host/sysfs.hpp"
 
 namespace sumbox::dpdk {
 namespace {
@@ -21,17 +21,16 @@ int family_of(int descriptor) { return get_option<int>(descriptor, SOL_SOCKET, S
 
 std::set<int> list_raw_sockets() {
   std::set<int> sockets;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-    const int descriptor = std::stoi(entry.path().filename());
+  for (const std::string& name : sysfs::names_in("/proc/self/fd")) {
+    const int descriptor = std::stoi(name);
     const int family = family_of(descriptor);
     if (family == AF_PACKET || family == AF_XDP) sockets.insert(descriptor);
   }
   return sockets;
 }
 
-Descriptor hear_all_multicast(const Interface& interface) {
-  Descriptor holder(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));  // of no protocol: it is deaf
+Descriptor receive_all_multicast(const Interface& interface) {
+  Descriptor holder(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));  // protocol 0 receives nothing
   set_option(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP,
              packet_mreq{.mr_ifindex = interface.index, .mr_type = PACKET_MR_ALLMULTI});
   return holder;
@@ -51,7 +50,7 @@ KernelSocket::KernelSocket(int descriptor)
   }
 }
 
-void KernelSocket::tend(Time now) {
+void KernelSocket::service(Time now) {
   // When the kernel stops part-way through af_packet's ring, the driver reports the rest as sent
   // and leaves it there until the next burst.
   if (may_hold_frames_) {
@@ -65,11 +64,11 @@ void KernelSocket::tend(Time now) {
   }
 }
 
-void KernelSocket::keep_rings_from_children() const {
+void KernelSocket::unmap_rings_on_fork() const {
   struct stat socket {};
   fstat(descriptor_, &socket);
   const std::string name = "socket:[" + std::to_string(socket.st_ino) + "]";
-  std::ifstream mappings("/proc/self/maps");
+  std::istringstream mappings(sysfs::text_of("/proc/self/maps"));
   for (std::string line; std::getline(mappings, line);) {
     void* start = nullptr;
     void* end = nullptr;

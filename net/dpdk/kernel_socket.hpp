@@ -14,10 +14,10 @@ namespace sumbox::dpdk {
 std::set<int> list_raw_sockets();
 
 // Keeps the NIC from filtering multicast, until the descriptor is closed.
-Descriptor hear_all_multicast(const Interface& interface);
+Descriptor receive_all_multicast(const Interface& interface);
 
 // The socket under one queue of an af_packet or af_xdp device, which the driver owns. Reaching
-// past the driver lets a core sleep on it, and mends what the driver leaves undone.
+// past the driver lets a core sleep on it, and lets us do what the driver leaves undone.
 class KernelSocket {
  public:
   // Throws a SetupError if receiving from it could block.
@@ -27,10 +27,10 @@ class KernelSocket {
 
   // The queue's thread calls these, after it sends and when it finds nothing to receive.
   void note_send() { may_hold_frames_ = is_packet_socket_; }
-  void tend(Time now);
+  void service(Time now);
 
   // A forked child that has the rings mapped keeps the socket open, even without its descriptor.
-  void keep_rings_from_children() const;
+  void unmap_rings_on_fork() const;
 
   // Frames that found af_packet's ring full, which its driver does not count. For any thread.
   uint64_t ring_drops() const;

@@ -66,7 +66,7 @@ rte_mbuf* MbufPool::refer_to(const Buffer& buffer) {
 
 Buffer MbufPool::first_view(rte_mbuf* mbuf, size_t size) {
   views_of(mbuf).store(1, std::memory_order_relaxed);
-  tally(1);
+  count_use(1);
   return {*this, mbuf, {reinterpret_cast<std::byte*>(mbuf) + kPayloadOffset, size}};
 }
 
@@ -78,18 +78,18 @@ void MbufPool::release(void* block) {
       views.fetch_sub(1, std::memory_order_acq_rel) != 1) {
     return;
   }
-  tally(-1);
+  count_use(-1);
   rte_pktmbuf_free(static_cast<rte_mbuf*>(block));
 }
 
-void MbufPool::tally(ptrdiff_t change) {
+void MbufPool::count_use(ptrdiff_t change) {
   const size_t thread = std::min<size_t>(rte_lcore_id(), RTE_MAX_LCORE);
-  tallies_[thread].buffers.fetch_add(change, std::memory_order_relaxed);
+  use_counts_[thread].buffers.fetch_add(change, std::memory_order_relaxed);
 }
 
 ptrdiff_t MbufPool::handed_out() const {
   ptrdiff_t sum = 0;
-  for (const Tally& tally : tallies_) sum += tally.buffers.load(std::memory_order_relaxed);
+  for (const UseCount& count : use_counts_) sum += count.buffers.load(std::memory_order_relaxed);
   return sum;
 }
 

@@ -32,19 +32,20 @@ class MbufPool final : public PortPool {
   rte_mbuf* refer_to(const Buffer& buffer);
 
  private:
-  struct alignas(RTE_CACHE_LINE_SIZE) Tally {
+  struct alignas(RTE_CACHE_LINE_SIZE) UseCount {
     std::atomic<ptrdiff_t> buffers{0};
   };
 
   Buffer first_view(rte_mbuf* mbuf, size_t size);
-  void tally(ptrdiff_t change);
+  void count_use(ptrdiff_t change);
   ptrdiff_t handed_out() const override;
   void retain(void* block) override;
   void release(void* block) override;
 
   Mempool mempool_;
   size_t buffer_bytes_;
-  std::array<Tally, RTE_MAX_LCORE + 1> tallies_;  // by thread; the last is for the unregistered
+  std::array<UseCount, RTE_MAX_LCORE + 1>
+      use_counts_;  // by thread; the last is for the unregistered
 };
 
 }  // namespace sumbox::dpdk

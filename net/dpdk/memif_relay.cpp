@@ -109,8 +109,8 @@ void MemifRelay::relay(const Descriptor& peer, const Descriptor& dpdk) {
     }
   }
   peer_ = -1;
-  if (dpdk) hang_up(dpdk);
-  ++endings_;
+  if (dpdk) disconnect(dpdk);
+  ++disconnects_;
 }
 
 // False when the connection is over. After the handshake, any message can only mean that.
@@ -138,7 +138,7 @@ bool MemifRelay::pass_message(int from, int to) {
   return sendmsg(to, &header, MSG_NOSIGNAL) == size;
 }
 
-void MemifRelay::hang_up(const Descriptor& dpdk) {
+void MemifRelay::disconnect(const Descriptor& dpdk) {
   // guard() writes and reads these two in the other order, so one side always sees the other.
   connected_ = false;
   while (in_burst_) std::this_thread::yield();

@@ -8,7 +8,7 @@
 
 namespace sumbox::dpdk {
 
-// Stands in a memif's control connection, between DPDK and the peer.
+// A proxy for a memif's control connection, between DPDK and the peer.
 //
 // When that connection ends, DPDK unmaps the rings on a thread of its own, even under a running
 // burst. The relay passes the handshake on, and holds back the end until no burst is running.
@@ -35,7 +35,7 @@ class MemifRelay {
   }
 
   // How many connections have ended or failed. DPDK is done with them.
-  uint64_t endings() const { return endings_; }
+  uint64_t disconnects() const { return disconnects_; }
   // The connection that the peer sees, or -1.
   int peer_descriptor() const { return peer_; }
 
@@ -43,7 +43,7 @@ class MemifRelay {
   void run();
   void relay(const Descriptor& peer, const Descriptor& dpdk);
   bool pass_message(int from, int to);
-  void hang_up(const Descriptor& dpdk);
+  void disconnect(const Descriptor& dpdk);
 
   Role role_;
   std::string path_;
@@ -52,7 +52,7 @@ class MemifRelay {
   Descriptor stop_;
   std::atomic<bool> connected_{false};
   std::atomic<bool> in_burst_{false};
-  std::atomic<uint64_t> endings_{0};
+  std::atomic<uint64_t> disconnects_{0};
   std::atomic<int> peer_{-1};
   std::thread thread_;
 };

@@ -17,10 +17,10 @@ Mempool::Mempool(const PoolShape& shape) {
   };
   if (shape.mbufs > UINT32_MAX) throw refused();
   if (!shape.for_dma) {
-    memory_.emplace(shape.mbufs, shape.stride(), Region::Hugepages::reserved_if_free);
+    memory_ = Region::resident(shape.mbufs, shape.stride(), Region::Hugepages::reserved_if_free);
     // Or every fork would copy the pages that af_xdp has pinned, and fail if they are reserved
     // hugepages of which no more are free. A child cannot use DPDK.
-    madvise(memory_->bytes().data(), memory_->bytes().size(), MADV_DONTFORK);
+    madvise(memory_->data(), memory_->bytes().size(), MADV_DONTFORK);
   }
 
   rte_pktmbuf_pool_private layout{
@@ -40,7 +40,7 @@ Mempool::Mempool(const PoolShape& shape) {
   rte_pktmbuf_pool_init(get(), &layout);
 
   if (memory_) {
-    rte_mempool_populate_iova(get(), reinterpret_cast<char*>(memory_->bytes().data()), RTE_BAD_IOVA,
+    rte_mempool_populate_iova(get(), reinterpret_cast<char*>(memory_->data()), RTE_BAD_IOVA,
                               memory_->bytes().size(), nullptr, nullptr);
   } else {
     rte_mempool_populate_default(get());
@@ -52,7 +52,6 @@ Mempool::Mempool(const PoolShape& shape) {
 // Whole pages, with neighbours joined: a GPU cannot register a page twice.
 std::vector<std::span<std::byte>> Mempool::regions() const {
   if (memory_) return {memory_->bytes()};
-  constexpr size_t kPageBytes = 4096;
   std::vector<std::span<std::byte>> chunks;
   const rte_mempool_memhdr* chunk = nullptr;
   STAILQ_FOREACH(chunk, &pool_->mem_list, next) {

@@ -11,9 +11,9 @@
 namespace sumbox::dpdk {
 namespace {
 
-constexpr Duration kShortestNap = 20us;
-constexpr Duration kLongestNap = 10ms;
-constexpr Duration kStationInterval = 100ms;  // for its timers, where frames wake the watcher
+constexpr Duration kShortestSleep = 20us;
+constexpr Duration kLongestSleep = 10ms;
+constexpr Duration kTimerInterval = 100ms;  // for ARP and IGMP, where frames wake the poller
 constexpr Duration kMemifHandshake = 5s;
 
 Time time_now() { return std::chrono::steady_clock::now(); }
@@ -32,41 +32,41 @@ class WorkerNic::OpenChannel final : public Channel {
       : nic_(nic),
         local_(local),
         sender_(nic.port_.station().identity()),
-        mailbox_(std::in_place, nic.switchboard_, local) {
+        inbox_(std::in_place, nic.demux_, local) {
     sender_.udp_port = local.port;
     sender_.lanes = 1;
     if (local.address.is_multicast()) nic.set_membership(local.address, true);
   }
   ~OpenChannel() override {
     const std::lock_guard lock(nic_.mutex_);
-    mailbox_.reset();
+    inbox_.reset();
     if (local_.address.is_multicast()) nic_.set_membership(local_.address, false);
   }
 
   size_t receive(std::span<Incoming> burst, Time /*now*/) override {
     const std::lock_guard lock(nic_.mutex_);
-    if (mailbox_->empty()) nic_.read_device(time_now(), &*mailbox_);
-    return mailbox_->take(burst);
+    if (inbox_->empty()) nic_.read_device(time_now(), &*inbox_);
+    return inbox_->take(burst);
   }
   size_t send(std::span<Outgoing> burst) override {
     const std::lock_guard lock(nic_.mutex_);
     return nic_.send(sender_, burst);
   }
-  int descriptor() const override { return mailbox_->descriptor(); }
+  int descriptor() const override { return inbox_->descriptor(); }
 
   void set_dscp(uint8_t dscp) override { sender_.dscp = dscp; }
   void set_batching(bool /*on*/) override {}  // a burst is one call to the driver already
   size_t backlog_packets(size_t /*datagram_bytes*/) const override {
-    return std::min(nic_.port_.backlog_packets(), Switchboard::kMostWaiting);
+    return std::min(nic_.port_.backlog_packets(), Demux::kMostWaiting);
   }
-  Time latest_arrival() const override { return mailbox_->latest_arrival(); }
+  Time latest_arrival() const override { return inbox_->latest_arrival(); }
   void release_memory() override {}  // all channels share the NIC's buffers
 
  private:
   WorkerNic& nic_;
   Endpoint local_;
   ethernet::Identity sender_;
-  std::optional<Switchboard::Mailbox> mailbox_;
+  std::optional<Demux::Inbox> inbox_;
 };
 
 void WorkerNic::check(const PortSettings& settings) { plan_worker_device(settings, kUdpPorts); }
@@ -74,16 +74,15 @@ void WorkerNic::check(const PortSettings& settings) { plan_worker_device(setting
 WorkerNic::WorkerNic(PortSettings settings, std::span<const PortSettings> all)
     : settings_(on_worker_ports(std::move(settings))),
       plan_(plan_worker_device(settings_, kUdpPorts)),
-      pool_(open_worker_pool(settings_, all,
-                             Switchboard::kMostWaiting + EthdevQueue::kBuffersInHand)),
+      pool_(open_worker_pool(settings_, all, Demux::kMostWaiting + EthdevQueue::kBuffersInHand)),
       port_(settings_, plan_, dynamic_cast<MbufPool&>(*pool_)),
       identity_{.name = settings_.name, .address = settings_.address.address, .rate = port_.rate()},
-      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!alarm_) throw SetupError("cannot open a descriptor: raise `ulimit -n`");
+      wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!wake_up_) throw SetupError("cannot open a descriptor: raise `ulimit -n`");
   for (size_t i = 0; i < port_.queue_count(); ++i) {
-    if (const KernelSocket* socket = port_.device().socket(i)) socket->keep_rings_from_children();
+    if (const KernelSocket* socket = port_.device().socket(i)) socket->unmap_rings_on_fork();
   }
-  watcher_ = std::thread([this] { watch(); });
+  poller_ = std::thread([this] { run_poller(); });
 }
 
 WorkerNic::~WorkerNic() {
@@ -91,8 +90,8 @@ WorkerNic::~WorkerNic() {
     const std::lock_guard lock(mutex_);
     is_closing_ = true;
   }
-  eventfd_write(alarm_.get(), 1);
-  watcher_.join();
+  eventfd_write(wake_up_.get(), 1);
+  poller_.join();
 }
 
 void WorkerNic::connect() {
@@ -101,10 +100,10 @@ void WorkerNic::connect() {
   if (relay == nullptr) return;
   {
     const std::lock_guard lock(mutex_);
-    redial();
+    reconnect_memif();
   }
   for (const Time until = time_now() + kMemifHandshake; !device.has_link();) {
-    if (relay->endings() == connections_ || time_now() > until) {
+    if (relay->disconnects() == connections_ || time_now() > until) {
       throw SetupError(
           "the box did not accept this memif: check that it is running, that this user may write "
           "to the socket, and that no other process is on that port");
@@ -114,9 +113,9 @@ void WorkerNic::connect() {
 }
 
 // Begins a memif's next connection, if the last has ended.
-void WorkerNic::redial() {
+void WorkerNic::reconnect_memif() {
   const MemifRelay* relay = port_.device().relay();
-  if (relay == nullptr || relay->endings() != connections_) return;
+  if (relay == nullptr || relay->disconnects() != connections_) return;
   port_.device().restart();
   ++connections_;
 }
@@ -137,11 +136,11 @@ std::optional<Nic::Route> WorkerNic::route_to(Ipv4 address) const {
 // Ports are taken in turn, so that a closed group's late datagrams find no channel.
 std::unique_ptr<Channel> WorkerNic::open(BufferPool& /*pool*/) {
   const std::lock_guard lock(mutex_);
-  redial();  // a group may be rejoining a box that has restarted
+  reconnect_memif();  // a group may be rejoining a box that has restarted
   for (size_t tried = 0; tried < kUdpPorts; ++tried) {
     const auto udp_port = static_cast<uint16_t>(kFirstUdpPort + ports_opened_++ % kUdpPorts);
     const Endpoint local{identity_.address, udp_port};
-    if (!switchboard_.has_mailbox(local)) return std::make_unique<OpenChannel>(*this, local);
+    if (!demux_.has_inbox(local)) return std::make_unique<OpenChannel>(*this, local);
   }
   throw SetupError(fmt::format("all {} UDP ports of {} are in use: close some groups", kUdpPorts,
                                identity_.name));
@@ -152,12 +151,12 @@ std::unique_ptr<Channel> WorkerNic::listen(BufferPool& /*pool*/, Endpoint group)
   return std::make_unique<OpenChannel>(*this, group);
 }
 
-void WorkerNic::read_device(Time now, const Switchboard::Mailbox* reader) {
+void WorkerNic::read_device(Time now, const Demux::Inbox* reader) {
   std::array<Endpoint, Queue::kBurst> destinations;
   for (size_t queue = 0; queue < port_.queue_count(); ++queue) {
     const size_t count = port_.queue(queue).receive(burst_, destinations, now);
     for (size_t i = 0; i < count; ++i) {
-      switchboard_.deliver(destinations[i], std::exchange(burst_[i], {}), now, reader);
+      demux_.deliver(destinations[i], std::exchange(burst_[i], {}), now, reader);
     }
     if (count > 0) last_traffic_ = now;
   }
@@ -169,57 +168,57 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
   for (Outgoing& datagram : burst) {
     const Ipv4 to = datagram.to.endpoint.address;
     const std::optional<Ipv4> hop = settings_.address.contains(to) ? to : settings_.gateway;
-    datagram.to.next_hop = hop ? port_.station().neighbours().look_up(*hop, now) : Mac{};
+    datagram.to.next_hop = hop ? port_.station().arp_cache().look_up(*hop, now) : Mac{};
   }
-  port_.queue(0).tend_station(now);
+  port_.queue(0).run_timers(now);
   const size_t taken = port_.queue(0).send_as(sender, burst);
-  if (nap_ends_ > now + 2 * kShortestNap) {  // an answer is coming
-    nap_ends_ = {};
-    eventfd_write(alarm_.get(), 1);
+  if (sleep_ends_ > now + 2 * kShortestSleep) {  // an answer is coming
+    sleep_ends_ = {};
+    eventfd_write(wake_up_.get(), 1);
   }
   return taken;
 }
 
 void WorkerNic::set_membership(Ipv4 group, bool is_member) {
-  ethernet::Memberships& memberships = port_.station().memberships();
+  ethernet::IgmpGroups& igmp_groups = port_.station().igmp_groups();
   xdp::Program* program = port_.device().program();
   if (is_member) {
     if (program != nullptr) program->join(group);
-    memberships.join(group);
-  } else if (memberships.leave(group) && program != nullptr) {
+    igmp_groups.join(group);
+  } else if (igmp_groups.leave(group) && program != nullptr) {
     program->leave(group);
   }
-  port_.queue(0).tend_station(time_now());
+  port_.queue(0).run_timers(time_now());
 }
 
-// Where it must poll, it naps for an eighth of the time since the last datagram in or out.
-void WorkerNic::watch() {
+// Where it must poll, it sleeps for an eighth of the time since the last datagram in or out.
+void WorkerNic::run_poller() {
   pthread_setname_np(pthread_self(), "sumbox-nic");
-  prctl(PR_SET_TIMERSLACK, 1000UL);  // the usual 50 µs would dwarf the shortest nap
+  prctl(PR_SET_TIMERSLACK, 1000UL);  // the usual 50 µs would dwarf the shortest sleep
   const bool must_poll = port_.queue(0).descriptor() < 0;
-  std::vector<pollfd> watched = {{alarm_.get(), POLLIN}};
+  std::vector<pollfd> watched = {{wake_up_.get(), POLLIN}};
   for (size_t i = 0; i < port_.queue_count(); ++i) {
     watched.push_back({port_.queue(i).descriptor(), POLLIN});
   }
   if (const xdp::Program* program = port_.device().program()) {
-    watched.push_back({program->overheard_descriptor(), POLLIN});
+    watched.push_back({program->snooped_descriptor(), POLLIN});
   }
 
   for (;;) {
-    Duration nap = kStationInterval;
+    Duration sleep = kTimerInterval;
     {
       const std::lock_guard lock(mutex_);
       if (is_closing_) return;
       const Time now = time_now();
       read_device(now, nullptr);
       if (must_poll) {
-        nap = std::clamp((now - last_traffic_) / 8, kShortestNap, kLongestNap);
-        nap_ends_ = now + nap;
+        sleep = std::clamp((now - last_traffic_) / 8, kShortestSleep, kLongestSleep);
+        sleep_ends_ = now + sleep;
       }
     }
-    const timespec timeout{.tv_nsec = nap.count()};
+    const timespec timeout{.tv_nsec = sleep.count()};
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
-    if (eventfd_t rings = 0; watched[0].revents != 0) eventfd_read(alarm_.get(), &rings);
+    if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_up_.get(), &count);
   }
 }
 

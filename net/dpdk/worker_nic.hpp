@@ -4,8 +4,8 @@
 #include <mutex>
 #include <thread>
 
+#include "net/dpdk/demux.hpp"
 #include "net/dpdk/ethdev_port.hpp"
-#include "net/dpdk/switchboard.hpp"
 #include "net/nic.hpp"
 
 namespace sumbox::dpdk {
@@ -41,12 +41,12 @@ class WorkerNic final : public Nic {
   class OpenChannel;
 
   // These need the lock.
-  void redial();
-  void read_device(Time now, const Switchboard::Mailbox* reader);
+  void reconnect_memif();
+  void read_device(Time now, const Demux::Inbox* reader);
   size_t send(const ethernet::Identity& sender, std::span<Outgoing> burst);
   void set_membership(Ipv4 group, bool is_member);
 
-  void watch();
+  void run_poller();
 
   PortSettings settings_;
   DevicePlan plan_;
@@ -56,14 +56,14 @@ class WorkerNic final : public Nic {
   std::atomic<uint64_t> connections_ = 1;  // that a memif has begun
 
   std::mutex mutex_;
-  Switchboard switchboard_{*pool_};
+  Demux demux_{*pool_};
   std::array<Incoming, Queue::kBurst> burst_;
   size_t ports_opened_ = 0;
   Time last_traffic_{};
-  Time nap_ends_{};  // the watcher's, where the device has no descriptor to wake it
+  Time sleep_ends_{};  // the poller's, where the device has no descriptor to wake it
   bool is_closing_ = false;
-  Descriptor alarm_;
-  std::thread watcher_;
+  Descriptor wake_up_;
+  std::thread poller_;
 };
 
 }  // namespace sumbox::dpdk

@@ -1,2 +1,2 @@
-sumbox_layer(ethernet build.cpp memberships.cpp neighbours.cpp parse.cpp station.cpp)
+sumbox_layer(ethernet arp_cache.cpp build.cpp igmp_groups.cpp parse.cpp station.cpp)
 target_link_libraries(sumbox_ethernet PUBLIC sumbox_net)

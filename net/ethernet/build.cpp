@@ -1,5 +1,9 @@
 #include "net/ethernet/build.hpp"
 
+#include <netinet/if_ether.h>
+#include <netinet/igmp.h>
+#include <netinet/ip_icmp.h>
+
 #include <cstring>
 
 #include "base/invariant.hpp"
@@ -7,13 +11,13 @@
 namespace sumbox::ethernet {
 namespace {
 
-constexpr std::array<uint8_t, 4> kRouterAlert = {0x94, 4, 0, 0};
+constexpr std::array<uint8_t, 4> kRouterAlert = {IPOPT_RA, 4, 0, 0};
 
 class FrameWriter {
  public:
   FrameWriter(const Identity& self, const Mac& to, uint16_t type, Out out)
       : self_(self), out_(out) {
-    put(EthernetHeader{to, self.mac, self.vlan ? kTypeVlan : type});
+    put(EthernetHeader{to, self.mac, self.vlan ? uint16_t{ETHERTYPE_VLAN} : type});
     if (self.vlan) put(VlanTag{*self.vlan, type});
   }
 
@@ -37,20 +41,20 @@ class FrameWriter {
     put(Ipv4Header{.version_and_words = static_cast<uint8_t>(0x40 | header_bytes / 4),
                    .service = static_cast<uint8_t>(self_.dscp << 2),
                    .total_bytes = static_cast<uint16_t>(header_bytes + body_bytes),
-                   .fragment = Ipv4Header::kDontFragment,
+                   .fragment = IP_DF,
                    .time_to_live = static_cast<uint8_t>(to.is_multicast() ? 1 : 64),
                    .protocol = protocol,
                    .source = self_.subnet.address.value,
                    .destination = to.value});
     put_bytes(std::as_bytes(options));
-    seal(start, offsetof(Ipv4Header, checksum));
+    fill_checksum(start, offsetof(Ipv4Header, checksum));
   }
 
   void put_message(const MessageHeader& header, std::span<const std::byte> rest) {
     const size_t start = size_;
     put(header);
     put_bytes(rest);
-    seal(start, offsetof(MessageHeader, checksum));
+    fill_checksum(start, offsetof(MessageHeader, checksum));
   }
 
   size_t padded() {
@@ -60,7 +64,7 @@ class FrameWriter {
 
  private:
   // Fills in the checksum of all that was written from `start` on.
-  void seal(size_t start, size_t checksum_offset) {
+  void fill_checksum(size_t start, size_t checksum_offset) {
     const Be16 checksum = checksum_of(out_.subspan(start, size_ - start));
     std::memcpy(&out_[start + checksum_offset], &checksum, sizeof checksum);
   }
@@ -71,8 +75,7 @@ class FrameWriter {
 };
 
 size_t build_arp(const Identity& self, uint16_t operation, const Peer& target, Out out) {
-  FrameWriter frame(self, operation == ArpPacket::kReply ? target.next_hop : kBroadcast, kTypeArp,
-                    out);
+  FrameWriter frame(self, operation == ARPOP_REPLY ? target.next_hop : kBroadcast, kTypeArp, out);
   frame.put(ArpPacket{.operation = operation,
                       .sender_mac = self.mac,
                       .sender = self.subnet.address.value,
@@ -84,16 +87,16 @@ size_t build_arp(const Identity& self, uint16_t operation, const Peer& target, O
 }  // namespace
 
 Mac mac_of_group(Ipv4 group) {
-  const auto byte = [&](int shift, int mask) {
-    return static_cast<uint8_t>(group.value >> shift & mask);
-  };
-  return {0x01, 0x00, 0x5e, byte(16, 0x7f), byte(8, 0xff), byte(0, 0xff)};
+  const in_addr address{htonl(group.value)};
+  Mac mac{};
+  ETHER_MAP_IP_MULTICAST(&address, mac);
+  return mac;
 }
 
 size_t build_udp_headers(const Identity& self, const Peer& to, uint8_t lane, size_t payload_bytes,
                          Out out) {
   const auto udp_bytes = static_cast<uint16_t>(sizeof(UdpHeader) + payload_bytes);
-  FrameWriter frame(self, to.next_hop, kTypeIpv4, out);
+  FrameWriter frame(self, to.next_hop, ETHERTYPE_IP, out);
   frame.put_ipv4(to.endpoint.address, Ipv4Header::kUdp, udp_bytes);
   frame.put(UdpHeader{.source_port = static_cast<uint16_t>(self.udp_port + lane),
                       .destination_port = to.endpoint.port,
@@ -102,46 +105,45 @@ size_t build_udp_headers(const Identity& self, const Peer& to, uint8_t lane, siz
 }
 
 size_t build_arp_request(const Identity& self, Ipv4 target, Out out) {
-  return build_arp(self, ArpPacket::kRequest, {{target}}, out);
+  return build_arp(self, ARPOP_REQUEST, {{target}}, out);
 }
 
 size_t build_arp_reply(const Identity& self, const Peer& to, Out out) {
-  return build_arp(self, ArpPacket::kReply, to, out);
+  return build_arp(self, ARPOP_REPLY, to, out);
 }
 
 size_t build_ping_reply(const Identity& self, const Peer& to, std::span<const std::byte> request,
                         Out out) {
   MessageHeader header;
   std::memcpy(&header, request.data(), sizeof header);
-  FrameWriter frame(self, to.next_hop, kTypeIpv4, out);
-  frame.put_ipv4(to.endpoint.address, Ipv4Header::kIcmp, request.size());
-  frame.put_message({.type = MessageHeader::kEchoReply, .rest = header.rest},
-                    request.subspan(sizeof header));
+  FrameWriter frame(self, to.next_hop, ETHERTYPE_IP, out);
+  frame.put_ipv4(to.endpoint.address, IPPROTO_ICMP, request.size());
+  frame.put_message({.type = ICMP_ECHOREPLY, .rest = header.rest}, request.subspan(sizeof header));
   return frame.padded();
 }
 
 // A general query of version 3, which leaves hosts free to use any version.
 size_t build_igmp_query(const Identity& self, Out out) {
-  constexpr Ipv4 kAllHosts{0xe0000001};
+  constexpr Ipv4 kAllHosts{INADDR_ALLHOSTS_GROUP};
   // A Linux bridge floods multicast until the hosts have had this long to answer a new querier.
   constexpr uint8_t kResponseTenthsOfSecond = 1;
   constexpr uint8_t kRobustness = 2;
   constexpr std::array<uint8_t, 4> kTail = {kRobustness, kQueryIntervalSeconds, 0, 0};
 
-  FrameWriter frame(self, mac_of_group(kAllHosts), kTypeIpv4, out);
-  frame.put_ipv4(kAllHosts, Ipv4Header::kIgmp, sizeof(MessageHeader) + kTail.size(), kRouterAlert);
-  frame.put_message({.type = MessageHeader::kMembershipQuery, .code = kResponseTenthsOfSecond},
+  FrameWriter frame(self, mac_of_group(kAllHosts), ETHERTYPE_IP, out);
+  frame.put_ipv4(kAllHosts, IPPROTO_IGMP, sizeof(MessageHeader) + kTail.size(), kRouterAlert);
+  frame.put_message({.type = IGMP_MEMBERSHIP_QUERY, .code = kResponseTenthsOfSecond},
                     std::as_bytes(std::span(kTail)));
   return frame.padded();
 }
 
 // Of version 2, which queriers and switches of both 2 and 3 understand.
 size_t build_igmp_report(const Identity& self, Ipv4 group, bool is_member, Out out) {
-  constexpr Ipv4 kAllRouters{0xe0000002};
+  constexpr Ipv4 kAllRouters{INADDR_ALLRTRS_GROUP};
   const Ipv4 to = is_member ? group : kAllRouters;
-  FrameWriter frame(self, mac_of_group(to), kTypeIpv4, out);
-  frame.put_ipv4(to, Ipv4Header::kIgmp, sizeof(MessageHeader), kRouterAlert);
-  const uint8_t type = is_member ? MessageHeader::kMembershipReport : MessageHeader::kLeaveGroup;
+  FrameWriter frame(self, mac_of_group(to), ETHERTYPE_IP, out);
+  frame.put_ipv4(to, IPPROTO_IGMP, sizeof(MessageHeader), kRouterAlert);
+  const uint8_t type = is_member ? IGMP_V2_MEMBERSHIP_REPORT : IGMP_V2_LEAVE_GROUP;
   frame.put_message({.type = type, .rest = group.value}, {});
   return frame.padded();
 }

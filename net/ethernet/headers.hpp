@@ -1,4 +1,5 @@
-// Ethernet, ARP, IPv4, UDP, ICMP and IGMP headers, laid out as on the wire.
+// Ethernet, ARP, IPv4, UDP, ICMP and IGMP headers, laid out as on the wire. Unlike glibc's, they
+// can lie at any address, and their fields convert the byte order themselves.
 #pragma once
 
 #include <array>
@@ -28,9 +29,7 @@ class BigEndian {
 using Be16 = BigEndian<uint16_t>;
 using Be32 = BigEndian<uint32_t>;
 
-inline constexpr uint16_t kTypeIpv4 = 0x0800;
 inline constexpr uint16_t kTypeArp = 0x0806;
-inline constexpr uint16_t kTypeVlan = 0x8100;
 inline constexpr size_t kMinFrameBytes = 60;
 inline constexpr Mac kBroadcast = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 
@@ -48,8 +47,6 @@ struct VlanTag {
 };
 
 struct ArpPacket {
-  static constexpr uint16_t kRequest = 1;
-  static constexpr uint16_t kReply = 2;
   // Ethernet addresses of 6 bytes, for IPv4 addresses of 4.
   static constexpr std::array<uint8_t, 6> kFormat = {0, 1, 8, 0, 6, 4};
 
@@ -62,10 +59,6 @@ struct ArpPacket {
 };
 
 struct Ipv4Header {
-  static constexpr uint16_t kDontFragment = 0x4000;
-  static constexpr uint16_t kFragmentMask = 0x3fff;  // "more fragments" and the offset
-  static constexpr uint8_t kIcmp = 1;
-  static constexpr uint8_t kIgmp = 2;
   static constexpr uint8_t kUdp = 17;
 
   uint8_t version_and_words;
@@ -89,12 +82,6 @@ struct UdpHeader {
 
 // How ICMP and IGMP messages start.
 struct MessageHeader {
-  static constexpr uint8_t kEchoReply = 0;
-  static constexpr uint8_t kEchoRequest = 8;
-  static constexpr uint8_t kMembershipQuery = 0x11;
-  static constexpr uint8_t kMembershipReport = 0x16;
-  static constexpr uint8_t kLeaveGroup = 0x17;
-
   uint8_t type;
   uint8_t code;
   Be16 checksum;

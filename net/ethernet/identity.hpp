@@ -6,7 +6,7 @@
 
 namespace sumbox::ethernet {
 
-// Who a port is on its link.
+// A port's addresses and limits on its link.
 struct Identity {
   Mac mac{};
   Subnet subnet;

@@ -1,5 +1,9 @@
 #include "net/ethernet/parse.hpp"
 
+#include <netinet/if_ether.h>
+#include <netinet/igmp.h>
+#include <netinet/ip_icmp.h>
+
 #include "net/ethernet/headers.hpp"
 
 namespace sumbox::ethernet {
@@ -29,7 +33,7 @@ Frame parse_arp(const Identity& self, Bytes packet) {
   const Ipv4 us = self.subnet.address;
   // Our own announcement may be reflected, and must not be answered.
   return Arp{.from = {{Ipv4{arp->sender}}, arp->sender_mac},
-             .asks_for_us = arp->operation == ArpPacket::kRequest && Ipv4{arp->target} == us &&
+             .asks_for_us = arp->operation == ARPOP_REQUEST && Ipv4{arp->target} == us &&
                             arp->sender_mac != self.mac};
 }
 
@@ -46,14 +50,13 @@ Frame parse_udp(const Identity& self, const Peer& from, Ipv4 to, Bytes datagram)
 Frame parse_icmp(const Peer& from, Bytes message) {
   const auto* icmp = peek<MessageHeader>(message);
   if (icmp == nullptr || checksum_of(message) != 0) return Drop::bad_icmp;
-  if (icmp->type != MessageHeader::kEchoRequest) return Drop::other_protocol;
+  if (icmp->type != ICMP_ECHO) return Drop::other_protocol;
   return Ping{from, message};
 }
 
 Frame parse_igmp(Ipv4 from, Bytes message) {
   const auto* igmp = peek<MessageHeader>(message);
-  if (igmp == nullptr || igmp->type != MessageHeader::kMembershipQuery ||
-      checksum_of(message) != 0) {
+  if (igmp == nullptr || igmp->type != IGMP_MEMBERSHIP_QUERY || checksum_of(message) != 0) {
     return Drop::other_protocol;
   }
   return IgmpQuery{from, Ipv4{igmp->rest}};
@@ -71,7 +74,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   }
 
   const Ipv4 destination{ip->destination};
-  const bool is_igmp = ip->protocol == Ipv4Header::kIgmp && destination.is_multicast();
+  const bool is_igmp = ip->protocol == IPPROTO_IGMP && destination.is_multicast();
   const bool is_for_group =
       self.takes_multicast && ip->protocol == Ipv4Header::kUdp && destination.is_multicast();
   const bool is_for_us = destination == self.subnet.address && link.destination == self.mac;
@@ -80,14 +83,14 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   if (total_bytes > self.link_mtu) return Drop::unsegmented;
   if (total_bytes > self.mtu) return Drop::oversized;
   if (total_bytes > packet.size()) return Drop::truncated;
-  if ((ip->fragment & Ipv4Header::kFragmentMask) != 0) return Drop::fragment;
+  if ((ip->fragment & (IP_MF | IP_OFFMASK)) != 0) return Drop::fragment;
 
   const Peer from{{Ipv4{ip->source}}, link.source};
   const Bytes body = packet.first(total_bytes).subspan(header_bytes);
   if (is_igmp) return parse_igmp(from.endpoint.address, body);
   if (!is_one_host(from)) return Drop::bad_ip_header;
   if (ip->protocol == Ipv4Header::kUdp) return parse_udp(self, from, destination, body);
-  if (ip->protocol == Ipv4Header::kIcmp) return parse_icmp(from, body);
+  if (ip->protocol == IPPROTO_ICMP) return parse_icmp(from, body);
   return Drop::other_protocol;
 }
 
@@ -100,7 +103,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   Bytes packet = frame.subspan(sizeof(EthernetHeader));
   uint16_t type = link->type;
   uint16_t tag_control = stripped_tag.value_or(0);
-  if (type == kTypeVlan && !stripped_tag) {
+  if (type == ETHERTYPE_VLAN && !stripped_tag) {
     const auto* tag = peek<VlanTag>(packet);
     if (tag == nullptr) return Drop::truncated;
     packet = packet.subspan(sizeof(VlanTag));
@@ -110,7 +113,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   // A tag with id 0 carries only a priority.
   if ((tag_control & VlanTag::kIdMask) != self.vlan.value_or(0)) return Drop::other_vlan;
 
-  if (type == kTypeIpv4) return parse_ipv4_packet(self, *link, packet);
+  if (type == ETHERTYPE_IP) return parse_ipv4_packet(self, *link, packet);
   if (type == kTypeArp) return parse_arp(self, packet);
   return Drop::other_protocol;
 }

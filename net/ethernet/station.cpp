@@ -20,12 +20,12 @@ size_t Station::answer(const Frame& frame, Time now, Out out) {
     if (arp->from.endpoint.address == gateway_) {
       gateway_mac_.store({arp->from.next_hop, 1}, std::memory_order_relaxed);
     }
-    neighbours_.learn(arp->from, now);
+    arp_cache_.learn(arp->from, now);
     if (arp->asks_for_us) return build_arp_reply(self_, arp->from, out);
   } else if (const auto* ping = std::get_if<Ping>(&frame)) {
     return build_ping_reply(self_, ping->from, ping->message, out);
   } else if (const auto* query = std::get_if<IgmpQuery>(&frame)) {
-    memberships_.ask(query->group);
+    igmp_groups_.on_query(query->group);
     // IGMP's election: the lowest address queries, and the others fall silent.
     if (query->from < self_.subnet.address) {
       silent_until_.store(now + kOtherQuerierTimeout, std::memory_order_relaxed);
@@ -46,8 +46,8 @@ size_t Station::poll(Time now, Out out) {
       query_.fires(now, kSecondQuery, std::chrono::seconds(kQueryIntervalSeconds))) {
     return build_igmp_query(self_, out);
   }
-  if (const auto host = neighbours_.take_question()) return build_arp_request(self_, *host, out);
-  if (const auto report = memberships_.take_report(now)) {
+  if (const auto host = arp_cache_.take_request()) return build_arp_request(self_, *host, out);
+  if (const auto report = igmp_groups_.take_report(now)) {
     return build_igmp_report(self_, report->group, report->is_member, out);
   }
   return 0;

@@ -3,9 +3,9 @@
 #include <atomic>
 
 #include "base/units.hpp"
+#include "net/ethernet/arp_cache.hpp"
 #include "net/ethernet/build.hpp"
-#include "net/ethernet/memberships.hpp"
-#include "net/ethernet/neighbours.hpp"
+#include "net/ethernet/igmp_groups.hpp"
 #include "net/ethernet/parse.hpp"
 
 namespace sumbox::ethernet {
@@ -26,10 +26,10 @@ class Station {
   // Where to send frames for a peer, if that is known.
   std::optional<Mac> next_hop(const Peer& peer) const;
 
-  // Only a worker speaks first and joins groups. A station that uses these is for one thread at a
-  // time.
-  Neighbours& neighbours() { return neighbours_; }
-  Memberships& memberships() { return memberships_; }
+  // Only a worker resolves addresses and joins groups. A station that uses these is for one thread
+  // at a time.
+  ArpCache& arp_cache() { return arp_cache_; }
+  IgmpGroups& igmp_groups() { return igmp_groups_; }
 
  private:
   // Eight bytes, so that it is atomic without a lock.
@@ -43,11 +43,11 @@ class Station {
   bool querier_;
   std::atomic<Gateway> gateway_mac_{Gateway{}};
   std::atomic<Time> silent_until_{Time::min()};  // while another querier is at work
-  Reminder announcement_;
-  Reminder gateway_request_;
-  Reminder query_;
-  Neighbours neighbours_;
-  Memberships memberships_;
+  BackoffTimer announcement_;
+  BackoffTimer gateway_request_;
+  BackoffTimer query_;
+  ArpCache arp_cache_;
+  IgmpGroups igmp_groups_;
 };
 
 }  // namespace sumbox::ethernet

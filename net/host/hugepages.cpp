@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <map>
 
-#include "net/host/region.hpp"
 #include "net/host/sysfs.hpp"
 
 namespace sumbox {

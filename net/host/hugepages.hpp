@@ -1,12 +1,10 @@
 // Whether the reserved hugepages suffice for `pci` ports.
 #pragma once
 
-#include "base/units.hpp"
 #include "net/host/numa.hpp"
+#include "net/host/region.hpp"
 
 namespace sumbox {
-
-inline constexpr uint64_t kHugepageBytes = 2 * kMiB;
 
 struct HugepageShortage {
   std::optional<unsigned> node;  // none under a kernel without NUMA

@@ -8,6 +8,7 @@
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 #include <set>
@@ -38,20 +39,20 @@ Ipv4 ipv4_of(const sockaddr* address) {
 }
 
 // The kernel's answer to an ioctl about an interface.
-std::optional<ifreq> ask_about(const std::string& name, unsigned long question,
-                               void* data = nullptr) {
+std::optional<ifreq> interface_ioctl(const std::string& name, unsigned long command,
+                                     void* data = nullptr) {
   if (name.size() >= IFNAMSIZ || name.find('\0') != std::string::npos) return std::nullopt;
   const Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   name.copy(request.ifr_name, name.size());
   request.ifr_data = static_cast<char*>(data);
-  if (!socket || ioctl(socket.get(), question, &request) != 0) return std::nullopt;
+  if (!socket || ioctl(socket.get(), command, &request) != 0) return std::nullopt;
   return request;
 }
 
 std::optional<Subnet> first_address_of(const std::string& name) {
-  const auto address = ask_about(name, SIOCGIFADDR);
-  const auto mask = ask_about(name, SIOCGIFNETMASK);
+  const auto address = interface_ioctl(name, SIOCGIFADDR);
+  const auto mask = interface_ioctl(name, SIOCGIFNETMASK);
   if (!address || !mask) return std::nullopt;
   return Subnet{ipv4_of(&address->ifr_addr),
                 static_cast<uint8_t>(std::popcount(ipv4_of(&mask->ifr_netmask).value))};
@@ -60,10 +61,10 @@ std::optional<Subnet> first_address_of(const std::string& name) {
 }  // namespace
 
 std::optional<Interface> find_interface(const std::string& name) {
-  const auto mtu = ask_about(name, SIOCGIFMTU);
-  const auto flags = ask_about(name, SIOCGIFFLAGS);
-  const auto hardware = ask_about(name, SIOCGIFHWADDR);
-  const auto index = ask_about(name, SIOCGIFINDEX);
+  const auto mtu = interface_ioctl(name, SIOCGIFMTU);
+  const auto flags = interface_ioctl(name, SIOCGIFFLAGS);
+  const auto hardware = interface_ioctl(name, SIOCGIFHWADDR);
+  const auto index = interface_ioctl(name, SIOCGIFINDEX);
   if (!mtu || !flags || !hardware || !index) return std::nullopt;
   return Interface{.name = name,
                    .index = index->ifr_ifindex,
@@ -81,12 +82,7 @@ bool has_carrier(const std::string& name, int socket) {
 }
 
 bool is_host_address(Ipv4 address) {
-  const AddressList list = list_addresses();
-  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    if (ipv4_of(entry->ifa_addr) == address) return true;
-  }
-  return false;
+  return std::ranges::count(list_ipv4_addresses(), address, &InterfaceAddress::address) > 0;
 }
 
 std::vector<InterfaceAddress> list_ipv4_addresses() {
@@ -115,14 +111,11 @@ Interface require_interface(const std::string& name) {
 
 Interface require_interface_with(Ipv4 address) {
   std::set<std::string> choices;
-  const AddressList list = list_addresses();
-  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    const Ipv4 own = ipv4_of(entry->ifa_addr);
-    if (own == address || (own.is_loopback() && address.is_loopback())) {
-      return require_interface(entry->ifa_name);
+  for (const InterfaceAddress& own : list_ipv4_addresses()) {
+    if (own.address == address || (own.address.is_loopback() && address.is_loopback())) {
+      return require_interface(own.interface);
     }
-    choices.insert(fmt::format("{} ({})", to_string(own), printable(entry->ifa_name)));
+    choices.insert(fmt::format("{} ({})", to_string(own.address), printable(own.interface)));
   }
   throw SetupError(fmt::format(
       "{} is not an address of this host: add it with `ip address add`{}{}", to_string(address),
@@ -144,7 +137,7 @@ void require_usable(const Interface& interface, uint32_t mtu) {
 
 std::optional<Rate> speed_of(const Interface& interface) {
   ethtool_cmd settings{.cmd = ETHTOOL_GSET};
-  if (!ask_about(interface.name, SIOCETHTOOL, &settings)) return std::nullopt;
+  if (!interface_ioctl(interface.name, SIOCETHTOOL, &settings)) return std::nullopt;
   const uint32_t megabits = ethtool_cmd_speed(&settings);
   if (megabits == 0 || megabits == static_cast<uint32_t>(SPEED_UNKNOWN)) return std::nullopt;
   return Rate{uint64_t{megabits} * 1'000'000};
@@ -152,7 +145,7 @@ std::optional<Rate> speed_of(const Interface& interface) {
 
 Channels channels_of(const Interface& interface) {
   ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-  ask_about(interface.name, SIOCETHTOOL, &channels);
+  interface_ioctl(interface.name, SIOCETHTOOL, &channels);
   return {channels.combined_count, channels.rx_count};
 }
 

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 
 #include "base/setup_error.hpp"
 #include "net/host/interface.hpp"
+#include "net/host/sysfs.hpp"
 
 namespace sumbox {
 namespace {
@@ -30,11 +30,10 @@ std::string device_folder(const PortSettings& port) {
 }  // namespace
 
 std::optional<unsigned> Numa::node_of(unsigned cpu) const {
-  std::error_code ignored;
   const auto folder = sysfs_ / fmt::format("devices/system/cpu/cpu{}", cpu);
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+  for (const std::string& name : sysfs::names_in(folder)) {
     unsigned node = 0;
-    if (std::sscanf(entry.path().filename().c_str(), "node%u", &node) == 1) return node;
+    if (std::sscanf(name.c_str(), "node%u", &node) == 1) return node;
   }
   return std::nullopt;
 }
@@ -44,8 +43,8 @@ std::optional<unsigned> Numa::node_of(const PortSettings& port) const {
   if (folder.empty()) return std::nullopt;
   // A virtio NIC hangs below the PCI device that has the file.
   for (const char* file : {"numa_node", "../numa_node"}) {
-    int node = -1;
-    if (std::ifstream(sysfs_ / folder / file) >> node && node >= 0) return node;
+    const int64_t node = sysfs::number_in(sysfs_ / folder / file).value_or(-1);
+    if (node >= 0) return node;
   }
   return std::nullopt;
 }

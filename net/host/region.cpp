@@ -4,12 +4,11 @@
 #include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
-#include "base/setup_error.hpp"
-#include "base/units.hpp"
+#include "net/host/shortage.hpp"
 
 namespace sumbox {
 namespace {
@@ -28,32 +27,49 @@ bool may_lock(size_t bytes) {
   return memory != MAP_FAILED && munmap(memory, bytes) == 0;
 }
 
-Region::Region(size_t buffers, size_t buffer_bytes, Hugepages hugepages) {
-  const size_t page_bytes = sysconf(_SC_PAGESIZE);
-  if (buffers <= installed_memory_bytes() / buffer_bytes) {
-    if (hugepages == Hugepages::reserved_if_free) memory_ = map_reserved(buffers * buffer_bytes);
-    if (!memory_) memory_ = map(buffers * buffer_bytes, page_bytes, 0);
-  }
-  if (!memory_) {
+Region Region::resident(size_t buffers, size_t buffer_bytes, Hugepages hugepages) {
+  Region region;
+  const size_t bytes = buffers * buffer_bytes;
+  const auto map_reserved = [&] {
+    return hugepages == Hugepages::reserved_if_free &&
+           (region.map(bytes, kHugepageBytes, MAP_HUGETLB | MAP_HUGE_2MB) ||
+            region.map(bytes, kGiB, MAP_HUGETLB | MAP_HUGE_1GB));
+  };
+  if (buffers > installed_memory_bytes() / buffer_bytes ||
+      !(map_reserved() || region.map(bytes, kPageBytes, 0))) {
     throw SetupError(fmt::format(
         "no memory for {} packet buffers of {}: ask for less, or raise the memory limit", buffers,
         size_to_string(buffer_bytes)));
   }
-  madvise(bytes().data(), bytes().size(), MADV_HUGEPAGE);
-  for (size_t offset = 0; offset < bytes().size(); offset += page_bytes) bytes()[offset] = {};
+  region.advise(MADV_HUGEPAGE);
+  for (size_t i = 0; i < region.bytes().size(); i += kPageBytes) region.data()[i] = {};
+  return region;
 }
 
-Region::Mapping Region::map(size_t bytes, size_t page_bytes, int flags) {
+Region Region::lazy(size_t bytes) {
+  Region region;
+  if (!region.map(bytes, kPageBytes, MAP_NORESERVE)) {
+    const std::string cause = explain_errno(errno);
+    throw Shortage(fmt::format("cannot map {} for packets: {}", size_to_string(bytes), cause));
+  }
+  region.advise(MADV_NOHUGEPAGE);  // on many hosts, one written byte would take 2 MiB
+  return region;
+}
+
+void Region::prefer_hugepages() { advise(MADV_HUGEPAGE, kHugepageBytes); }
+void Region::discard() { advise(MADV_DONTNEED); }
+
+bool Region::map(size_t bytes, size_t page_bytes, int flags) {
   bytes = round_up(std::max<size_t>(bytes, 1), page_bytes);
   void* memory =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-  return {memory == MAP_FAILED ? nullptr : static_cast<std::byte*>(memory), Unmap{bytes}};
+  if (memory == MAP_FAILED) return false;
+  memory_ = {static_cast<std::byte*>(memory), Unmap{bytes}};
+  return true;
 }
 
-Region::Mapping Region::map_reserved(size_t bytes) {
-  Mapping memory = map(bytes, 2 * kMiB, MAP_HUGETLB | MAP_HUGE_2MB);
-  if (!memory) memory = map(bytes, kGiB, MAP_HUGETLB | MAP_HUGE_1GB);
-  return memory;
+void Region::advise(int advice, size_t from) const {
+  if (from < bytes().size()) madvise(data() + from, bytes().size() - from, advice);
 }
 
 void Region::Unmap::operator()(std::byte* memory) const { munmap(memory, bytes); }

@@ -29,6 +29,11 @@ void enlarge_buffers(int socket) {
   }
 }
 
+bool try_bind(const Descriptor& socket, Endpoint local) {
+  const sockaddr_in address = to_sockaddr(local);
+  return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
 Endpoint local_endpoint(const Descriptor& socket) {
   sockaddr_in address{};
   socklen_t size = sizeof address;

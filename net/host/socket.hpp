@@ -41,6 +41,8 @@ Descriptor open_udp_socket();
 // To this size, or as near to it as this process may.
 inline constexpr int kSocketBufferBytes = 32 << 20;
 void enlarge_buffers(int socket);
+// False leaves the cause in errno.
+bool try_bind(const Descriptor& socket, Endpoint local);
 Endpoint local_endpoint(const Descriptor& socket);
 std::string errno_text();
 

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
+
+#include "base/setup_error.hpp"
+#include "base/text_file.hpp"
 
 namespace sumbox::sysfs {
 
-std::string text_of(const std::filesystem::path& file) {
-  std::ostringstream contents;
-  contents << std::ifstream(file).rdbuf();
-  std::string text = contents.str();
+std::string text_of(const std::filesystem::path& file) try {
+  std::string text = read_text_file(file, kGiB);
   if (text.ends_with('\n')) text.pop_back();
   return text;
+} catch (const SetupError&) {
+  return "";
 }
 
 std::optional<int64_t> number_in(const std::filesystem::path& file) {

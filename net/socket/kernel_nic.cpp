@@ -1,41 +1,24 @@
 #include "net/socket/kernel_nic.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "net/host/interface.hpp"
 #include "net/host/route.hpp"
 #include "net/host/shortage.hpp"
 #include "net/host/socket.hpp"
+#include "net/host/sysfs.hpp"
 #include "net/socket/udp_queue.hpp"
 
 namespace sumbox {
 namespace {
 
-class SocketChannel final : public Channel {
- public:
-  SocketChannel(BufferPool& pool, const UdpOptions& options) : queue_(pool, options) {
-    queue_.set_segmentation(false);
-    queue_.stamp_arrivals();
-  }
-
-  size_t receive(std::span<Incoming> burst, Time now) override {
-    return queue_.receive(burst, now);
-  }
-  size_t send(std::span<Outgoing> burst) override { return queue_.send(burst); }
-  int descriptor() const override { return queue_.descriptor(); }
-
-  void set_dscp(uint8_t dscp) override { set_option(descriptor(), IPPROTO_IP, IP_TOS, dscp << 2); }
-  void set_batching(bool on) override { queue_.set_segmentation(on); }
-  size_t backlog_packets(size_t datagram_bytes) const override {
-    return queue_.backlog_packets(datagram_bytes);
-  }
-  Time latest_arrival() const override { return queue_.latest_arrival(); }
-  void release_memory() override { queue_.release_memory(); }
-
- private:
-  UdpQueue queue_;
-};
+std::unique_ptr<Channel> open_channel(BufferPool& pool, UdpOptions options) {
+  options.spare_buffers = Nic::kSpareBuffers;
+  auto channel = std::make_unique<UdpQueue>(pool, options);
+  channel->set_batching(false);
+  channel->stamp_arrivals();
+  return channel;
+}
 
 class KernelNic final : public Nic {
  public:
@@ -67,18 +50,14 @@ class KernelNic final : public Nic {
   // It sends by this interface but is not bound to it, so that it still hears a peer whose ARP
   // request another of the host's interfaces has answered.
   std::unique_ptr<Channel> open(BufferPool& pool) override {
-    auto channel = std::make_unique<SocketChannel>(
-        pool, UdpOptions{.local = {identity_.address}, .spare_buffers = kSpareBuffers});
+    auto channel = open_channel(pool, {.local = {identity_.address}});
     set_option(channel->descriptor(), IPPROTO_IP, IP_UNICAST_IF, htonl(index_));
     return channel;
   }
 
   std::unique_ptr<Channel> listen(BufferPool& pool, Endpoint group) override {
-    return std::make_unique<SocketChannel>(pool,
-                                           UdpOptions{.local = group,
-                                                      .multicast_interface = identity_.address,
-                                                      .join_multicast = true,
-                                                      .spare_buffers = kSpareBuffers});
+    return open_channel(
+        pool, {.local = group, .multicast_interface = identity_.address, .join_multicast = true});
   }
 
  private:
@@ -89,23 +68,12 @@ class KernelNic final : public Nic {
   std::vector<Ipv4> siblings_;
 };
 
-// One in another VRF cannot be.
-bool can_bind(Ipv4 address) {
-  const Descriptor socket = open_udp_socket();
-  const sockaddr_in local = to_sockaddr({address});
-  return bind(socket.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) == 0;
-}
-
 // Or a VLAN or a bridge on one.
 bool is_bond(const std::filesystem::path& device, int depth = 3) {
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(device, ignored)) {
-    const std::string name = entry.path().filename();
-    if (name == "bonding" ||
-        (depth > 0 && name.starts_with("lower_") && is_bond(entry.path(), depth - 1)))
-      return true;
-  }
-  return false;
+  return std::ranges::any_of(sysfs::names_in(device), [&](const std::string& name) {
+    return name == "bonding" ||
+           (depth > 0 && name.starts_with("lower_") && is_bond(device / name, depth - 1));
+  });
 }
 
 }  // namespace
@@ -116,7 +84,8 @@ std::vector<std::shared_ptr<Nic>> kernel_nics() {
   for (const InterfaceAddress& each : addresses) {
     const std::optional<Interface> interface = find_interface(each.interface);
     if (!interface) throw_if_shortage("look at the network interfaces");
-    if (!interface || !interface->up || !can_bind(each.address)) continue;
+    // An address in another VRF cannot be bound to.
+    if (!interface || !interface->up || !try_bind(open_udp_socket(), {each.address})) continue;
     std::vector<Ipv4> siblings;
     for (const InterfaceAddress& other : addresses) {
       if (other.interface == each.interface && other.address != each.address)

@@ -16,8 +16,7 @@ namespace sumbox {
 namespace {
 
 void bind_to(const Descriptor& socket, Endpoint local) {
-  const sockaddr_in address = to_sockaddr(local);
-  if (bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return;
+  if (try_bind(socket, local)) return;
   const int error = errno;
   const std::string cause = errno_text();
   if (error == EADDRNOTAVAIL) require_interface_with(local.address);
@@ -56,17 +55,19 @@ UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
   enlarge_buffers(socket_.get());
   // Don't-fragment, whatever path MTU the kernel has cached: the protocol probes each path itself.
   set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-  set_option(socket_.get(), IPPROTO_IP, IP_TOS, options.dscp << 2);
+  set_dscp(options.dscp);
   set_option(socket_.get(), SOL_UDP, UDP_GRO, 1);
-  set_segmentation(true);
+  set_batching(true);
   if (options.join_multicast) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   bind_to(socket_, options.local);
   set_up_multicast(socket_, options);
 }
 
-void UdpQueue::set_segmentation(bool on) {
+void UdpQueue::set_dscp(uint8_t dscp) { set_option(socket_.get(), IPPROTO_IP, IP_TOS, dscp << 2); }
+
+void UdpQueue::set_batching(bool on) {
   // A kernel without GSO would ignore the request in a message, and send a run as one datagram.
-  sender_.set_segmentation(on && set_option(socket_.get(), SOL_UDP, UDP_SEGMENT, 0));
+  sender_.set_batching(on && set_option(socket_.get(), SOL_UDP, UDP_SEGMENT, 0));
 }
 
 void UdpQueue::stamp_arrivals() { set_option(socket_.get(), SOL_SOCKET, SO_TIMESTAMPNS, 1); }

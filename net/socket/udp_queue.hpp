@@ -1,10 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "net/host/descriptor.hpp"
-#include "net/port.hpp"
+#include "net/nic.hpp"
 #include "net/socket/udp_receiver.hpp"
 #include "net/socket/udp_sender.hpp"
 
@@ -23,7 +22,7 @@ struct UdpOptions {
 };
 
 // A kernel UDP socket, which needs no privilege. Its datagrams are never fragmented.
-class UdpQueue final : public Queue {
+class UdpQueue final : public Channel {
  public:
   static constexpr size_t kSpareBuffers = UdpReceiver::kSpareBuffers;
 
@@ -43,16 +42,16 @@ class UdpQueue final : public Queue {
     return sender_.send(source.socket_.get(), burst);
   }
 
-  // GSO. It starts on, and turns itself off where the kernel or the device refuses it.
-  void set_segmentation(bool on);
+  void set_dscp(uint8_t dscp) override;
+  // It starts on, and turns itself off where the kernel or the device refuses it.
+  void set_batching(bool on) override;
+  size_t backlog_packets(size_t datagram_bytes) const override;
+  Time latest_arrival() const override { return receiver_.latest_arrival(); }
+  void release_memory() override { receiver_.release_memory(); }
+
   // Has the kernel note when each datagram comes. Until then latest_arrival() is kNever.
   void stamp_arrivals();
-  // Of the datagrams that receive() has just read.
-  Time latest_arrival() const { return receiver_.latest_arrival(); }
-  void release_memory() { receiver_.release_memory(); }
   Endpoint local() const;
-  // How many datagrams of this size can wait in the socket before any is lost.
-  size_t backlog_packets(size_t datagram_bytes) const;
   // Any thread may call this.
   void add_statistics(PortStatistics& total) const;
 

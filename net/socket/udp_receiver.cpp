@@ -36,8 +36,7 @@ UdpReceiver::UdpReceiver(BufferPool& pool, size_t most_spares, QueueCounters& co
       port_pool_(dynamic_cast<PortPool*>(&pool)),
       counters_(counters),
       layout_{pool.buffer_bytes(), 1},
-      next_layout_(layout_),
-      spill_(kMessages * kMaxMessageBytes) {}
+      next_layout_(layout_) {}
 
 size_t UdpReceiver::receive(int socket, std::span<Incoming> burst) {
   // Bounded, so that a flood of datagrams that are all dropped cannot hold the thread.

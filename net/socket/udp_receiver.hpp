@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "net/host/lazy_memory.hpp"
+#include "net/host/region.hpp"
 #include "net/port_pool.hpp"
 #include "net/queue_counters.hpp"
 
@@ -66,7 +66,7 @@ class UdpReceiver {
   std::array<mmsghdr, kMessages> headers_{};
   std::array<Message, kMessages> messages_{};
   std::array<iovec, kSpareBuffers + kMessages> pieces_{};  // each message's row, and its spill
-  LazyMemory spill_;
+  Region spill_ = Region::lazy(kMessages * kMaxMessageBytes);
 
   size_t to_post_ = kMessages;  // this many messages, from the first, have been used
   size_t arrived_ = 0;

@@ -16,7 +16,7 @@ class UdpSender {
   explicit UdpSender(QueueCounters& counters) : counters_(counters) {}
 
   size_t send(int socket, std::span<Outgoing> burst);
-  void set_segmentation(bool on) { segmentation_ = on; }
+  void set_batching(bool on) { segmentation_ = on; }
 
  private:
   struct Message {

@@ -19,7 +19,7 @@ add_custom_command(OUTPUT ${object} DEPENDS steer.bpf.c steer.h VERBATIM
           -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
           -c ${CMAKE_CURRENT_SOURCE_DIR}/steer.bpf.c -o ${object})
 
-sumbox_layer(xdp object.cpp program.cpp)
-set_source_files_properties(object.cpp PROPERTIES
+sumbox_layer(xdp program.cpp)
+set_source_files_properties(program.cpp PROPERTIES
   OBJECT_DEPENDS ${object} COMPILE_DEFINITIONS SUMBOX_XDP_OBJECT="${object}")
 target_link_libraries(sumbox_xdp PUBLIC sumbox_net PRIVATE PkgConfig::LIBBPF)

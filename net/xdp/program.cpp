@@ -13,7 +13,15 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "net/host/socket.hpp"
-#include "net/xdp/object.hpp"
+
+// The ELF file that clang made of steer.bpf.c.
+asm(".pushsection .rodata\n"
+    ".balign 8\n"
+    "sumbox_xdp_start: .incbin \"" SUMBOX_XDP_OBJECT
+    "\"\n"
+    "sumbox_xdp_end:\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const char sumbox_xdp_start[], sumbox_xdp_end[];
 
 namespace sumbox::xdp {
 namespace {
@@ -21,6 +29,8 @@ namespace {
 constexpr std::string_view kProgramName = "sumbox_steer";
 constexpr std::array<const char*, XDP_COUNTERS> kCounterNames = {
     "to_port", "arp_to_kernel", "icmp_to_kernel", "tcp_to_kernel", "other_to_kernel", "no_socket"};
+
+std::span<const char> program_object() { return {+sumbox_xdp_start, +sumbox_xdp_end}; }
 
 void require(bool succeeded, const char* step) {
   if (succeeded) return;
@@ -51,7 +61,7 @@ std::string name_of_program(const Descriptor& program) {
 }  // namespace
 
 Program::Program(const PortSettings& settings, size_t udp_ports, bool kernel_has_address)
-    : object_(open_object(), bpf_object__close), overheard_(nullptr, ring_buffer__free) {
+    : object_(open_object(), bpf_object__close), snooped_(nullptr, ring_buffer__free) {
   require(object_ && bpf_object__load(object_.get()) == 0, "load the XDP program");
   const xdp_settings port{.address = settings.address.address.value,
                           .first_udp_port = settings.udp_port,
@@ -61,12 +71,12 @@ Program::Program(const PortSettings& settings, size_t udp_ports, bool kernel_has
   require(store(map_named("settings"), 0, port), "set the XDP program up");
 
   const auto tell_listener = [](void* self, void* record, size_t /*size*/) {
-    const auto& frame = *static_cast<const xdp_overheard*>(record);
+    const auto& frame = *static_cast<const xdp_snooped*>(record);
     (*static_cast<Program*>(self)->listener_)(std::as_bytes(std::span(frame.bytes, frame.size)));
     return 0;
   };
-  overheard_.reset(ring_buffer__new(map_named("overheard"), tell_listener, this, nullptr));
-  require(overheard_ != nullptr, "map the XDP program's ring");
+  snooped_.reset(ring_buffer__new(map_named("snooped"), tell_listener, this, nullptr));
+  require(snooped_ != nullptr, "map the XDP program's ring");
 }
 
 void Program::add_socket(uint32_t queue, int socket) {
@@ -86,12 +96,12 @@ void Program::join(Ipv4 group) {
 
 void Program::leave(Ipv4 group) { bpf_map_delete_elem(map_named("groups"), &group.value); }
 
-void Program::overhear(const Listener& listener) {
+void Program::snoop(const Listener& listener) {
   listener_ = &listener;
-  ring_buffer__consume(overheard_.get());
+  ring_buffer__consume(snooped_.get());
 }
 
-int Program::overheard_descriptor() const { return map_named("overheard"); }
+int Program::snooped_descriptor() const { return map_named("snooped"); }
 
 std::map<std::string, uint64_t> Program::counters() const {
   std::map<std::string, uint64_t> totals;
@@ -135,15 +145,15 @@ void require_no_program(const Interface& interface) {
   }
 }
 
-StandIn::StandIn(const Interface& interface)
+Placeholder::Placeholder(const Interface& interface)
     : interface_index_(interface.index), file_(memfd_create("sumbox-xdp", MFD_CLOEXEC)) {
   const auto object = program_object();
   require(write(file_.get(), object.data(), object.size()) == std::ssize(object),
           "hand DPDK the XDP program");
 }
 
-StandIn::~StandIn() { bpf_xdp_detach(interface_index_, 0, nullptr); }
+Placeholder::~Placeholder() { bpf_xdp_detach(interface_index_, 0, nullptr); }
 
-std::string StandIn::path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
+std::string Placeholder::path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
 
 }  // namespace sumbox::xdp

@@ -39,8 +39,8 @@ class Program {
   void leave(Ipv4 group);
 
   // Takes the copies of ARP and IGMP frames that went to the kernel. For one thread at a time.
-  void overhear(const Listener& listener);
-  int overheard_descriptor() const;  // readable while some wait
+  void snoop(const Listener& listener);
+  int snooped_descriptor() const;  // readable while some wait
 
   // Frames so far, by where they went.
   std::map<std::string, uint64_t> counters() const;
@@ -52,22 +52,23 @@ class Program {
   int map_named(const char* name) const;
 
   std::unique_ptr<bpf_object, void (*)(bpf_object*)> object_;
-  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> overheard_;
-  const Listener* listener_ = nullptr;  // during overhear()
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> snooped_;
+  const Listener* listener_ = nullptr;  // during snoop()
   Descriptor link_;
 };
 
-// Throws unless the interface has no XDP program, or only a StandIn that a crash left, which goes.
+// Throws unless the interface has no XDP program, or only a Placeholder that a crash left.
+// That is detached.
 void require_no_program(const Interface& interface);
 
 // DPDK makes its sockets only once it has attached some program, in a way that outlives a crash. So
 // it is given a copy of ours with no settings, which takes no frame and is detached when this ends.
-class StandIn {
+class Placeholder {
  public:
-  explicit StandIn(const Interface& interface);
-  StandIn(const StandIn&) = delete;
-  StandIn& operator=(const StandIn&) = delete;
-  ~StandIn();
+  explicit Placeholder(const Interface& interface);
+  Placeholder(const Placeholder&) = delete;
+  Placeholder& operator=(const Placeholder&) = delete;
+  ~Placeholder();
 
   std::string path() const;
 

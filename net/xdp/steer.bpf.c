@@ -63,7 +63,7 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 64 * 1024);
-} overheard SEC(".maps");
+} snooped SEC(".maps");
 
 static __always_inline int counted(__u32 counter, int action) {
   __u64* count = bpf_map_lookup_elem(&counters, &counter);
@@ -79,13 +79,13 @@ static __always_inline int to_port(const struct xdp_md* frame) {
 static __always_inline int to_kernel(__u32 counter) { return counted(counter, XDP_PASS); }
 
 // A frame can go only one way, so the port gets a copy of those that both need.
-static __always_inline void overhear(const struct xdp_md* frame) {
+static __always_inline void snoop(const struct xdp_md* frame) {
   const __u8* bytes = (const __u8*)(long)frame->data;
   const __u8* end = (const __u8*)(long)frame->data_end;
-  struct xdp_overheard* copy = bpf_ringbuf_reserve(&overheard, sizeof *copy, 0);
+  struct xdp_snooped* copy = bpf_ringbuf_reserve(&snooped, sizeof *copy, 0);
   if (!copy) return;
   __u32 size = 0;
-  for (; size < XDP_OVERHEARD_BYTES && bytes + size + 1 <= end; ++size) {
+  for (; size < XDP_SNOOPED_BYTES && bytes + size + 1 <= end; ++size) {
     copy->bytes[size] = bytes[size];
   }
   copy->size = size;
@@ -129,7 +129,7 @@ int sumbox_steer(struct xdp_md* frame) {
     if (on_our_vlan && bpf_ntohl(arp->target) == port->address && port->owns_address) {
       return to_port(frame);
     }
-    if (on_our_vlan) overhear(frame);
+    if (on_our_vlan) snoop(frame);
     return to_kernel(XDP_ARP_TO_KERNEL);
   }
 
@@ -140,7 +140,7 @@ int sumbox_steer(struct xdp_md* frame) {
   if (on_our_vlan && is_for_port(port, ip, end)) return to_port(frame);
   if (ip->protocol == IPPROTO_ICMP) return to_kernel(XDP_ICMP_TO_KERNEL);
   if (ip->protocol == IPPROTO_TCP) return to_kernel(XDP_TCP_TO_KERNEL);
-  if (ip->protocol == IPPROTO_IGMP && on_our_vlan) overhear(frame);
+  if (ip->protocol == IPPROTO_IGMP && on_our_vlan) snoop(frame);
   return to_kernel(XDP_OTHER_TO_KERNEL);
 }
 

@@ -6,7 +6,7 @@
 enum {
   XDP_MAX_QUEUES = 16,    // the statistics of DPDK's driver overrun beyond
   XDP_MAX_GROUPS = 4096,  // of multicast, for a worker
-  XDP_OVERHEARD_BYTES = 128,
+  XDP_SNOOPED_BYTES = 128,
 };
 
 // All zeros, as a program starts with, leave every frame to the kernel.
@@ -29,7 +29,7 @@ enum xdp_counter {
 };
 
 // The start of a frame that went to the kernel, and that the port can learn from too.
-struct xdp_overheard {
+struct xdp_snooped {
   __u32 size;
-  __u8 bytes[XDP_OVERHEARD_BYTES];
+  __u8 bytes[XDP_SNOOPED_BYTES];
 };

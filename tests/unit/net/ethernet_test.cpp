@@ -210,7 +210,7 @@ TEST_CASE("only a station that takes multicast gets UDP for a group, and is told
 TEST_CASE("a neighbour is asked for by ARP until it answers, and again once that is old") {
   Station station(kSelf, std::nullopt, false);
   const auto asks_at = [&](Duration when) {
-    station.neighbours().look_up(kHost, kStart + when);
+    station.arp_cache().look_up(kHost, kStart + when);
     return std::ranges::count(due_frames(station, kStart + when), request_from_box(kHost)) == 1;
   };
   const auto hear = [&](const Mac& mac, Ipv4 sender) {
@@ -221,13 +221,13 @@ TEST_CASE("a neighbour is asked for by ARP until it answers, and again once that
   CHECK(!asks_at(1ms));
   CHECK(asks_at(5ms));
   hear({2, 0, 0, 0, 0, 7}, Ipv4{kHost.value + 1});
-  CHECK(station.neighbours().look_up(kHost, kStart) == Mac{});
+  CHECK(station.arp_cache().look_up(kHost, kStart) == Mac{});
   hear(kHostMac, kHost);
   CHECK(!asks_at(9s));
   CHECK(asks_at(10s));
-  CHECK(station.neighbours().look_up(kHost, kStart + 10s) == kHostMac);
+  CHECK(station.arp_cache().look_up(kHost, kStart + 10s) == kHostMac);
   hear({2, 0, 0, 0, 0, 8}, kHost);
-  CHECK(station.neighbours().look_up(kHost, kStart) == Mac{2, 0, 0, 0, 0, 8});
+  CHECK(station.arp_cache().look_up(kHost, kStart) == Mac{2, 0, 0, 0, 0, 8});
 }
 
 TEST_CASE("a member reports its group at once, when asked, and when its last listener leaves") {
@@ -241,11 +241,11 @@ TEST_CASE("a member reports its group at once, when asked, and when its last lis
   const Bytes report = igmp({1, 0, 0x5e, 0x40, 0, 1}, group, 0x16, group);
   const Bytes leave = igmp({1, 0, 0x5e, 0, 0, 2}, Ipv4{0xe0000002}, 0x17, group);
   Station station(kSelf, std::nullopt, false);
-  station.memberships().join(group);
-  station.memberships().join(group);
-  const std::vector<int> unasked = seconds_of(station, report, 0, 200);
-  CHECK(unasked.front() == 0);
-  CHECK(unasked.back() - unasked[unasked.size() - 2] == 60);
+  station.igmp_groups().join(group);
+  station.igmp_groups().join(group);
+  const std::vector<int> unsolicited = seconds_of(station, report, 0, 200);
+  CHECK(unsolicited.front() == 0);
+  CHECK(unsolicited.back() - unsolicited[unsolicited.size() - 2] == 60);
 
   int second = 199;
   const auto sends_after = [&](const Bytes& heard, const Bytes& frame) {
@@ -256,9 +256,9 @@ TEST_CASE("a member reports its group at once, when asked, and when its last lis
   CHECK(sends_after(query_from(kHostMac, kHost), report));
   CHECK(sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, group), report));
   CHECK(!sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, Ipv4{group.value + 1}), report));
-  CHECK(!station.memberships().leave(group));
+  CHECK(!station.igmp_groups().leave(group));
   CHECK(!sends_after({}, leave));
-  CHECK(station.memberships().leave(group));
+  CHECK(station.igmp_groups().leave(group));
   CHECK(sends_after({}, leave));
   CHECK(!sends_after(query_from(kHostMac, kHost), report));
 }

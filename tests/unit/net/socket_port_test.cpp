@@ -89,7 +89,7 @@ TEST_CASE("a UDP queue drops what is over the MTU or has no route, and keeps wha
   run("tc qdisc add dev host0 root tbf rate 10kbit burst 2k limit 10m");
   const int small = 100'000;
   REQUIRE(setsockopt(queue.descriptor(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small) == 0);
-  queue.set_segmentation(false);
+  queue.set_batching(false);
   std::vector<Outgoing> burst(1000);
   for (Outgoing& datagram : burst) datagram = outgoing(pool, {{kBox, kBoxPort}}, pattern(1400, 1));
   const size_t taken = queue.send(burst);

@@ -51,7 +51,7 @@ TEST_CASE_FIXTURE(Loopback, "datagrams arrive whole and in order as their sizes 
       for (size_t i = 0; i < count; ++i) sent.push_back(pattern(size, random()));
       if (random() % 2 == 0) sent.push_back(pattern(64 + random() % size / 2, random()));
     }
-    sender.set_segmentation(round % 5 != 0);
+    sender.set_batching(round % 5 != 0);
     send_all(sender, pool, to, sent);
     const auto received = receive(receiver, sent.size());
     check_contents(received, sent);
@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(Loopback, "a run crosses the kernel as one message unless segm
   std::array<char, 65536> message;
   send_all(sender, pool, to, run_of(10, 1000));
   CHECK(recv(receiver.descriptor(), message.data(), message.size(), 0) == 10'000);
-  sender.set_segmentation(false);
+  sender.set_batching(false);
   send_all(sender, pool, to, run_of(10, 1000));
   CHECK(recv(receiver.descriptor(), message.data(), message.size(), 0) == 1000);
 }
@@ -158,7 +158,7 @@ TEST_CASE_FIXTURE(Loopback, "a datagram that cannot be sent is counted, and the 
 
 TEST_CASE_FIXTURE(Loopback, "the backlog that a queue promises fits in its socket") {
   limit_receive_buffer(receiver);
-  sender.set_segmentation(false);
+  sender.set_batching(false);
   for (const size_t size : {64, 576, 1472, 1700, 3000, 3700, 7800, 8256, 9000}) {
     CAPTURE(size);
     const size_t backlog = receiver.backlog_packets(size);

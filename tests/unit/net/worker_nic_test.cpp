@@ -116,7 +116,7 @@ TEST_CASE_FIXTURE(CabledWorker, "a channel that nobody reads costs the others no
   }
   std::vector<Incoming> kept;
   drain(*unread, kept);
-  CHECK(kept.size() == dpdk::Switchboard::kMostWaiting - 1);
+  CHECK(kept.size() == dpdk::Demux::kMostWaiting - 1);
 }
 
 TEST_CASE_FIXTURE(CabledWorker, "a forked child gets no copy of a NIC's packet memory") {

@@ -46,9 +46,9 @@ struct SteeredPort {
     return raised;
   }
 
-  std::vector<Bytes> overheard() {
+  std::vector<Bytes> snooped() {
     std::vector<Bytes> frames;
-    program.overhear([&](auto frame) { frames.emplace_back(frame.begin(), frame.end()); });
+    program.snoop([&](auto frame) { frames.emplace_back(frame.begin(), frame.end()); });
     return frames;
   }
 
@@ -61,7 +61,7 @@ struct Row {
   Bytes frame;
   const char* when_shared;  // where it goes when the kernel has the address too
   const char* when_own;
-  bool is_overheard = false;  // if it goes to the kernel
+  bool is_snooped = false;  // if it goes to the kernel
 };
 
 Bytes cut(Bytes frame, size_t bytes) {
@@ -144,8 +144,8 @@ TEST_CASE("the XDP program gives the port its frames, and the kernel all others 
         INFO(std::string(row.what), ", VLAN ", vlan.value_or(0), ", shared address: ", shared);
         const std::string expected = shared ? row.when_shared : row.when_own;
         CHECK(port.fate_of(row.frame) == expected);
-        const bool is_copied = row.is_overheard && expected != "to_port";
-        CHECK(port.overheard() == std::vector<Bytes>(is_copied ? 1 : 0, row.frame));
+        const bool is_copied = row.is_snooped && expected != "to_port";
+        CHECK(port.snooped() == std::vector<Bytes>(is_copied ? 1 : 0, row.frame));
       }
     }
   }

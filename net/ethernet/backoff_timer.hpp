@@ -7,7 +7,7 @@
 namespace sumbox::ethernet {
 
 // Fires at once and then ever more rarely, since the first few frames may be lost.
-class Reminder {
+class BackoffTimer {
  public:
   bool fires(Time now, Duration first_wait, Duration longest_wait) {
     if (now < last_ + wait_) return false;

@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "base/address.hpp"
-#include "net/ethernet/reminder.hpp"
+#include "net/ethernet/backoff_timer.hpp"
 
 namespace sumbox::ethernet {
 
 // The multicast groups that a worker has joined, and what IGMP has yet to say about them.
-class Memberships {
+class IgmpGroups {
  public:
   struct Report {
     Ipv4 group;
@@ -20,18 +20,18 @@ class Memberships {
   void join(Ipv4 group);
   bool leave(Ipv4 group);
   // A query about one group, or with zeros about all.
-  void ask(Ipv4 group);
+  void on_query(Ipv4 group);
   std::optional<Report> take_report(Time now);
 
  private:
   struct Group {
     size_t joins = 0;
-    bool is_asked = false;
-    Reminder unasked;
+    bool is_queried = false;
+    BackoffTimer unsolicited;
   };
 
   std::map<Ipv4, Group> groups_;
-  Time next_look_ = kNever;  // so that a poll does not walk through every group
+  Time next_scan_ = kNever;  // so that a poll does not walk through every group
 };
 
 }  // namespace sumbox::ethernet

@@ -1,4 +1,4 @@
-#include "net/ethernet/memberships.hpp"
+#include "net/ethernet/igmp_groups.hpp"
 
 #include <utility>
 
@@ -10,38 +10,38 @@ constexpr Duration kLongestRepeat = 60s;  // well inside the 260 s after which s
 
 }  // namespace
 
-void Memberships::join(Ipv4 group) {
+void IgmpGroups::join(Ipv4 group) {
   Group& joined = groups_[group];
-  joined.unasked = {};
+  joined.unsolicited = {};
   ++joined.joins;
-  next_look_ = Time::min();
+  next_scan_ = Time::min();
 }
 
-bool Memberships::leave(Ipv4 group) {
-  next_look_ = Time::min();
+bool IgmpGroups::leave(Ipv4 group) {
+  next_scan_ = Time::min();
   return --groups_.at(group).joins == 0;
 }
 
-void Memberships::ask(Ipv4 group) {
+void IgmpGroups::on_query(Ipv4 group) {
   for (auto& [address, joined] : groups_) {
     if (group != Ipv4{} && group != address) continue;
-    joined.is_asked = true;
-    next_look_ = Time::min();
+    joined.is_queried = true;
+    next_scan_ = Time::min();
   }
 }
 
-std::optional<Memberships::Report> Memberships::take_report(Time now) {
-  if (groups_.empty() || now < next_look_) return std::nullopt;
+std::optional<IgmpGroups::Report> IgmpGroups::take_report(Time now) {
+  if (groups_.empty() || now < next_scan_) return std::nullopt;
   for (auto& [address, group] : groups_) {
     if (group.joins == 0) {
       const Ipv4 left = address;
       groups_.erase(left);
       return Report{left, false};
     }
-    const bool is_due = group.unasked.fires(now, kFirstRepeat, kLongestRepeat);
-    if (std::exchange(group.is_asked, false) || is_due) return Report{address, true};
+    const bool is_due = group.unsolicited.fires(now, kFirstRepeat, kLongestRepeat);
+    if (std::exchange(group.is_queried, false) || is_due) return Report{address, true};
   }
-  next_look_ = now + kFirstRepeat;
+  next_scan_ = now + kFirstRepeat;
   return std::nullopt;
 }
 
