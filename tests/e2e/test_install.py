@@ -1,5 +1,6 @@
 """An installed sumbox serves programs that are built against it."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from sumbox_lab.box import finish_ranks, start_ranks
 from sumbox_lab.build import BUILD, ROOT, built
+from sumbox_lab.library import api
 
 EXAMPLE = ROOT / "examples/all_reduce.c"
 PROJECT = """
@@ -70,6 +72,20 @@ def test_the_library_exports_what_its_header_declares_and_nothing_else():
     symbols = output("nm", "--dynamic", "--defined-only", built("lib/libsumbox.so"))
     exported = [name for _, kind, name in map(str.split, symbols.splitlines()) if kind != "A"]
     assert sorted(name.partition("@")[0] for name in exported) == sorted(declared)
+
+
+def test_pythons_structs_and_enums_are_the_headers(tmp_path):
+    facts = [f"SUMBOX_{each.name} == {each}" for each in (*api.Status, *api.Kind)]
+    facts += [f"SUMBOX_{name.upper()} == {value}" for name, value in (api.TYPES | api.OPS).items()]
+    for struct in (api.Options, api.Settings, api.Collective, api.Info):
+        name = f"sumbox_{struct.__name__.lower()}"
+        facts.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
+        for field, kind in struct._fields_:
+            facts.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
+            facts.append(f"sizeof((({name}*)0)->{field}) == {ctypes.sizeof(kind)}")
+    checks = "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
+    (source := tmp_path / "facts.c").write_text(f"#include <sumbox.h>\n{checks}")
+    output("cc", "-fsyntax-only", "-I", ROOT / "worker/include", source)
 
 
 def test_the_library_needs_neither_dpdk_nor_cuda():

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sumbox._handle import GroupHandle, close_at_exit, milliseconds
 from sumbox._library import OPS, TYPES, Collective, Kind, Options, Status, SumboxError
-from sumbox._member import Member, close_at_exit, milliseconds
 
 Array = NDArray[Any]
 Op = Literal["sum", "product", "min", "max", "avg"]
@@ -73,7 +73,7 @@ class Group:
                 _require("\0" not in text, f"the {name} has a NUL character: remove it")
                 setattr(options, name, text.encode())
         self._timeout = timeout
-        self._member = Member.join(options)
+        self._handle = GroupHandle.join(options)
         self._cancel_exit = close_at_exit(self.close, self.abort)
         self.rank: int = self.info()["rank"]
         self.size: int = self.info()["size"]
@@ -113,15 +113,15 @@ class Group:
 
     def info(self) -> dict[str, int]:
         """What was negotiated, and the counters: the fields of sumbox_info."""
-        return self._member.info()
+        return self._handle.info()
 
     def abort(self, reason: str = "") -> None:
         """Fails the group on every rank, with `reason` in their error."""
-        self._member.abort(reason)
+        self._handle.abort(reason)
 
     def close(self) -> None:
         self._cancel_exit()
-        self._member.close()
+        self._handle.close()
 
     def __enter__(self) -> "Group":
         return self
@@ -159,7 +159,7 @@ class Group:
 
     def _complete(self, collective: Collective) -> None:
         try:
-            self._member.finish(self._member.post(collective), self._timeout)
+            self._handle.finish(self._handle.post(collective), self._timeout)
         except KeyboardInterrupt:  # it may come between the two calls, with the buffers in use
             self.abort("KeyboardInterrupt")
             raise

@@ -1,4 +1,7 @@
-"""libsumbox through ctypes, as sumbox.h declares it."""
+"""libsumbox through ctypes, as sumbox.h declares it.
+
+The lab loads this file by itself, so it imports neither NumPy nor the rest of the package.
+"""
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
@@ -92,24 +95,31 @@ class Info(_Sized):
         + _fields(c_uint64, "regroups")
     )
 
+    def as_dict(self) -> dict[str, int]:
+        return {field[0]: getattr(self, field[0]) for field in self._fields_}
 
-@cache
-def library() -> ctypes.CDLL:
-    path = Path(__file__).with_name("libsumbox.so")
-    try:
-        loaded = ctypes.CDLL(str(path))
-    except OSError as error:
-        message = f"cannot load libsumbox: {error}: install the package again with pip"
-        raise SumboxError(Status.SYSTEM, message) from error
+
+def load(path: Path) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(path))
     loaded.sumbox_get_settings.argtypes = [POINTER(Options), POINTER(Settings)]
     loaded.sumbox_join.argtypes = [POINTER(Options), POINTER(c_void_p)]
     loaded.sumbox_post.argtypes = [c_void_p, POINTER(Collective), POINTER(c_uint64)]
     loaded.sumbox_wait.argtypes = [c_void_p, c_uint64, c_int64]
+    loaded.sumbox_completion_fd.argtypes = [c_void_p]
     loaded.sumbox_get_info.argtypes = [c_void_p, POINTER(Info)]
     loaded.sumbox_abort.argtypes = [c_void_p, c_char_p]
     loaded.sumbox_close.argtypes = [c_void_p, c_int64]
     loaded.sumbox_last_error.restype = loaded.sumbox_version.restype = c_char_p
     return loaded
+
+
+@cache
+def library() -> ctypes.CDLL:
+    try:
+        return load(Path(__file__).with_name("libsumbox.so"))
+    except OSError as error:
+        message = f"cannot load libsumbox: {error}: install the package again with pip"
+        raise SumboxError(Status.SYSTEM, message) from error
 
 
 def check(status: int) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from sumbox._member import Member, close_at_exit
-from sumbox.torch._order import Unfinished
+from sumbox._handle import GroupHandle, close_at_exit
+from sumbox.torch._native import NativeBackends
+from sumbox.torch._order import PendingCalls
 from sumbox.torch._pipeline import Pipeline, Plan
 from sumbox.torch._plans import Planner
 from sumbox.torch._profiler import open_span
-from sumbox.torch._spare import Spare
 from sumbox.torch._work import Work
 
 # A program whose reduce-scatters are all smaller would gain too little for the box's memory.
@@ -28,14 +28,14 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
     def method(self: "SumboxGroup", *arguments: Any, **named: Any) -> Any:
         options = arguments[-1] if arguments else None
         if named or not hasattr(options, "timeout"):
-            # A short form such as allreduce(tensor): torch fills it in and calls this again.
+            # A short spec such as allreduce(tensor): torch fills it in and calls this again.
             return getattr(dist.ProcessGroup, name)(self, *arguments, **named)
-        self._member.check_process()
+        self._handle.check_process()
         is_async = getattr(options, "asyncOp", True)
-        self._unfinished.make_way(arguments, for_barrier=name == "barrier" and not is_async)
+        self._pending.wait_for_conflicts(arguments, for_barrier=name == "barrier" and not is_async)
         plan = None if self._is_coalescing else plan_for(self._planner, *arguments)
         if plan is None:
-            work = getattr(self._spare, name)(*arguments)
+            work = getattr(self._native, name)(*arguments)
         else:
             timeout = arguments[-1].timeout  # negative unless the caller set one
             seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
@@ -44,34 +44,34 @@ def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., An
             if plan.scattered_bytes >= _WORTH_A_SECOND_GROUP_BYTES:
                 self._use_both_directions(work)
         if is_async and work is not None and not self._is_coalescing:
-            self._unfinished.add(work, arguments)
+            self._pending.add(work, arguments)
         return work
 
     return method
 
 
 class SumboxGroup(dist.ProcessGroup):
-    """Send, receive, gather, scatter and all-to-all are not overridden, so they go to the spare."""
+    """Send, receive, gather, scatter and all-to-all are not overridden: they go to Gloo or NCCL."""
 
     def __init__(
         self,
-        member: Member,
-        spare: Spare,
+        handle: GroupHandle,
+        native: NativeBackends,
         name: str,
         timeout: timedelta,
-        join_again: Callable[[], Member | None],
+        join_again: Callable[[], GroupHandle | None],
     ) -> None:
-        info = member.info()
+        info = handle.info()
         try:
-            super().__init__(spare.store, info["rank"], info["size"])
+            super().__init__(native.store, info["rank"], info["size"])
         except TypeError:  # older releases of torch give a subclass no store
             super().__init__(info["rank"], info["size"])
-        spare.serve(self)
-        self._member, self._spare, self._name, self._timeout = member, spare.group, name, timeout
+        native.register_with(self)
+        self._handle, self._native, self._name, self._timeout = handle, native.group, name, timeout
         self._planner = Planner(info["rank"], info["size"])
-        self._pipeline = Pipeline(member)
+        self._pipeline = Pipeline(handle)
         self._join_again = join_again if info["size"] > 1 else None
-        self._unfinished = Unfinished()
+        self._pending = PendingCalls()
         self._is_coalescing = False
         self._cancel_exit = close_at_exit(self._pipeline.close, self._pipeline.abort)
         _groups.add(self)
@@ -108,17 +108,17 @@ class SumboxGroup(dist.ProcessGroup):
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout
-        self._spare.set_timeout(timeout)
+        self._native.set_timeout(timeout)
 
     def abort(self) -> None:
         self._pipeline.abort("its process group was aborted")
         self._leave()
-        self._spare.abort()
+        self._native.abort()
 
     def shutdown(self) -> None:
-        if not self._member.is_inherited():
+        if not self._handle.is_inherited():
             self._leave()
-            self._spare.shutdown()
+            self._native.shutdown()
 
     def _use_both_directions(self, reduce_scatter: Work) -> None:
         """A reduce-scatter mostly sends and an all-gather mostly receives, but a group on the box
@@ -128,8 +128,8 @@ class SumboxGroup(dist.ProcessGroup):
             return
         try:
             reduce_scatter.has_ended(None)
-            if reduce_scatter.is_success() and (member := join_again()):
-                self._pipeline.scatter_through(member)
+            if reduce_scatter.is_success() and (handle := join_again()):
+                self._pipeline.scatter_through(handle)
         except BaseException as error:
             self._pipeline.abort(str(error) or type(error).__name__)
             raise
@@ -140,12 +140,12 @@ class SumboxGroup(dist.ProcessGroup):
 
     # Between these two, torch waits only for the work that the second returns, which is NCCL's.
     def _start_coalescing(self, device: torch.device) -> None:
-        self._spare._start_coalescing(device)
+        self._native._start_coalescing(device)
         self._is_coalescing = True
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
         self._is_coalescing = False
-        return self._spare._end_coalescing(device)
+        return self._native._end_coalescing(device)
 
 
 _groups: "weakref.WeakSet[SumboxGroup]" = weakref.WeakSet()

@@ -26,9 +26,9 @@ class Job:
         return cls(launch, settings_for(launch).job)
 
     @classmethod
-    def from_word(cls, word: str) -> "Job":
-        launch, _, name = word.partition("-")
+    def decode(cls, text: str) -> "Job":
+        launch, _, name = text.partition("-")
         return cls(launch, bytes.fromhex(name))
 
-    def word(self) -> str:
+    def encode(self) -> str:
         return f"{self.launch}-{self.name.hex()}"

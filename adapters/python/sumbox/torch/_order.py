@@ -23,8 +23,8 @@ def _spans(value: object) -> Iterator[range]:
         yield range(value.data_ptr(), value.data_ptr() + (last + 1) * value.element_size())
 
 
-class Unfinished:
-    """A group's asynchronous calls, on the box or on the spare, with the memory that they use."""
+class PendingCalls:
+    """A group's asynchronous calls, on the box or not, with the memory that they use."""
 
     def __init__(self) -> None:
         self._calls: list[tuple[dist.Work, list[range]]] = []
@@ -32,7 +32,7 @@ class Unfinished:
     def add(self, work: dist.Work, arguments: object) -> None:
         self._calls.append((work, list(_spans(arguments))))
 
-    def make_way(self, arguments: object, for_barrier: bool) -> None:
+    def wait_for_conflicts(self, arguments: object, for_barrier: bool) -> None:
         """Waits for those that a call with these arguments must follow."""
         if not self._calls:
             return

@@ -1,4 +1,4 @@
-"""Posts a group's collectives in the order of the calls, and ends them behind the caller's back."""
+"""Posts a group's collectives in the order of the calls, and ends them in the background."""
 
 import threading
 import time
@@ -10,8 +10,8 @@ from queue import SimpleQueue
 
 from torch import Tensor
 
+from sumbox._handle import GroupHandle
 from sumbox._library import Collective, Status, SumboxError
-from sumbox._member import Member
 from sumbox.torch import _interrupts
 from sumbox.torch._switches import is_set
 from sumbox.torch._work import Work
@@ -65,34 +65,34 @@ class _Thread:
 
 
 class Pipeline:
-    def __init__(self, member: Member) -> None:
-        self._members = [member]  # and later the one for reduce-scatters
+    def __init__(self, handle: GroupHandle) -> None:
+        self._handles = [handle]  # and later the one for reduce-scatters
         self._always_blocks = is_set("SUMBOX_BLOCKING")
         self._order = threading.RLock()  # a signal's handler may call in
         self._calls = 0  # other than from callbacks
-        self._calls_when_announced = 0  # as of the call whose callbacks are running
+        self._calls_before_callback = 0  # as of the call whose callbacks are running
         self._is_closed = False
         self._unposted: set[Work] = set()  # with the sender
         self._latest: Work | None = None  # with the sender or the receiver
         # A mesh has many groups of one rank, and seldom uses them.
-        is_lazy = member.info()["size"] == 1
+        is_lazy = handle.info()["size"] == 1
         self._sender = _Thread("sender", is_lazy)  # waits for the GPU, which the caller must not
         self._receiver = _Thread("receiver", is_lazy)  # waits for the box
-        self._announcer = _Thread("futures", is_lazy)  # runs the user's callbacks
+        self._callbacks = _Thread("futures", is_lazy)  # runs the user's callbacks
         _interrupts.watch()
 
     def submit(
         self, plan: Plan, timeout: float, is_blocking: bool, close_span: Task | None
     ) -> Work:
         """`close_span` is called on the receiver when the collective ends."""
-        member = self._members[-1 if plan.scattered_bytes else 0]
-        member.check_process()
+        handle = self._handles[-1 if plan.scattered_bytes else 0]
+        handle.check_process()
         own_tasks: list[Task] = []
         try:
             with self._order:
-                announce = partial(self._announce, self._count_call())
-                work = Work(member, plan.outputs, announce, close_span)
-                post = partial(self._post, member, plan, work, timeout)
+                queue_callbacks = partial(self._queue_callbacks, self._count_call())
+                work = Work(handle, plan.outputs, queue_callbacks, close_span)
+                post = partial(self._post, handle, plan, work, timeout)
                 is_deferred = plan.waits_for_device or bool(self._unposted)
                 if self._is_closed:
                     work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
@@ -112,29 +112,29 @@ class Pipeline:
         except BaseException as error:  # Ctrl-C: the buffers may be freed next
             self.abort(str(error) or type(error).__name__)
             raise
-        if self._always_blocks or self._announcer.is_current():
-            # A callback may wait for this one's future, which would be announced only after it.
+        if self._always_blocks or self._callbacks.is_current():
+            # A callback may wait for this one's future, which would be completed only after it.
             work.has_ended(None)
         return work
 
-    def scatter_through(self, member: Member) -> None:
+    def scatter_through(self, handle: GroupHandle) -> None:
         """Gives reduce-scatters a stream of their own. Calls still end in order."""
-        self._members.append(member)
+        self._handles.append(handle)
 
     def abort(self, reason: str) -> None:
-        for member in self._members:
-            member.abort(reason)
+        for handle in self._handles:
+            handle.abort(reason)
 
     def info(self) -> dict[str, int]:
-        total = self._members[0].info()
-        for member in self._members[1:]:
-            counts = member.info()
+        total = self._handles[0].info()
+        for handle in self._handles[1:]:
+            counts = handle.info()
             total |= {name: total[name] + counts[name] for name in _COUNTERS}
         return total
 
     def close(self) -> None:
         """Gives what is under way some time to end."""
-        if self._members[0].is_inherited():
+        if self._handles[0].is_inherited():
             return
         with self._order:
             if self._is_closed:
@@ -148,16 +148,16 @@ class Pipeline:
             self.abort(type(error).__name__)
             raise
         finally:
-            for thread in (self._sender, self._receiver, self._announcer):
+            for thread in (self._sender, self._receiver, self._callbacks):
                 thread.stop()
-            for member in self._members:
-                member.close()
+            for handle in self._handles:
+                handle.close()
 
     def _count_call(self) -> int:
         """Refuses a callback's call that a later one overtook, as it may not have elsewhere."""
-        if not self._announcer.is_current():
+        if not self._callbacks.is_current():
             self._calls += 1
-        elif self._calls != self._calls_when_announced:
+        elif self._calls != self._calls_before_callback:
             raise SumboxError(
                 Status.INVALID,
                 "a future's callback starts a collective while others are being started, so ranks "
@@ -165,23 +165,28 @@ class Pipeline:
             )
         return self._calls
 
-    def _announce(self, calls: int, callbacks: Task) -> None:
+    def _queue_callbacks(self, calls: int, callbacks: Task) -> None:
         def run() -> None:
-            self._calls_when_announced = calls
+            self._calls_before_callback = calls
             callbacks()
 
-        self._announcer.add(run)
+        self._callbacks.add(run)
 
     def _post(
-        self, member: Member, plan: Plan, work: Work, timeout: float, later: Callable[[Task], None]
+        self,
+        handle: GroupHandle,
+        plan: Plan,
+        work: Work,
+        timeout: float,
+        later: Callable[[Task], None],
     ) -> None:
         interrupts = _interrupts.count()
         try:
             for step in plan.steps:
                 with ExitStack() as entered:
-                    work.ticket = member.post(entered.enter_context(step))
+                    work.ticket = handle.post(entered.enter_context(step))
                     posted = entered.pop_all()
-                later(partial(self._finish, member, work, posted, work.ticket, timeout, interrupts))
+                later(partial(self._finish, handle, work, posted, work.ticket, timeout, interrupts))
         except Exception as error:
             work.fail(error)
             self.abort(str(error))  # or the other ranks would wait for this one
@@ -194,24 +199,24 @@ class Pipeline:
 
     def _finish(
         self,
-        member: Member,
+        handle: GroupHandle,
         work: Work,
         step: ExitStack,
         ticket: int,
         timeout: float,
         interrupts: int,
     ) -> None:
-        patient_until = time.monotonic() + _interrupts.GRACE_SECONDS
+        grace_ends = time.monotonic() + _interrupts.GRACE_SECONDS
 
         def is_interrupted() -> bool:
-            return time.monotonic() > patient_until and _interrupts.count() > interrupts
+            return time.monotonic() > grace_ends and _interrupts.count() > interrupts
 
         try:
             with step:
-                member.finish(ticket, timeout, is_interrupted)
+                handle.finish(ticket, timeout, is_interrupted)
         except Exception as error:
             work.fail(error)
-            self.abort(str(error))  # the members fail together
+            self.abort(str(error))  # the groups fail together
 
     def _end(self, work: Work) -> None:
         work.end()

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from sumbox._library import Collective, Kind
 from sumbox.torch._pipeline import Plan, Step
-from sumbox.torch._staging import Stage
-from sumbox.torch._tensors import Form, copying, is_dense, is_plain, plain_copy, reducing, write
+from sumbox.torch._staging import StagingBuffers
+from sumbox.torch._tensors import Spec, copying, is_dense, is_plain, plain_copy, reducing, write
 
 Blocks: TypeAlias = Tensor | list[Tensor]  # one block for each rank: in a row, or apart
 
@@ -20,9 +20,9 @@ def _parts(blocks: Blocks) -> list[Tensor]:
 
 
 @contextmanager
-def _in_place(form: Form, tensor: Tensor, writes: bool) -> Iterator[Collective]:
-    buffer = form.source(tensor)
-    yield form.on(buffer, buffer)
+def _in_place(spec: Spec, tensor: Tensor, writes: bool) -> Iterator[Collective]:
+    buffer = spec.source(tensor)
+    yield spec.on(buffer, buffer)
     if writes and buffer is not tensor:
         write(tensor, buffer)
 
@@ -45,27 +45,27 @@ class Planner:
 
     def __init__(self, rank: int, size: int) -> None:
         self._rank, self._size = rank, size
-        self._stages: dict[torch.device, Stage] = {}
+        self._staging: dict[torch.device, StagingBuffers] = {}
 
     def all_reduce(self, tensors: list[Tensor], options: Any) -> Plan | None:
         return self.all_reduce_each(tensors, options) if len(tensors) == 1 else None
 
     def all_reduce_each(self, tensors: list[Tensor], options: Any) -> Plan | None:
-        forms = [reducing(Kind.ALL_REDUCE, tensor, options.reduceOp) for tensor in tensors]
-        return self._plan_in_place(forms, tensors, reads=True, writes=True)
+        specs = [reducing(Kind.ALL_REDUCE, tensor, options.reduceOp) for tensor in tensors]
+        return self._plan_in_place(specs, tensors, reads=True, writes=True)
 
     def reduce(self, tensors: list[Tensor], options: Any) -> Plan | None:
         if not self._has_root(tensors, options):
             return None
-        form = reducing(Kind.REDUCE, tensors[0], options.reduceOp, options.rootRank)
-        return self._plan_in_place([form], tensors, True, self._rank == options.rootRank)
+        spec = reducing(Kind.REDUCE, tensors[0], options.reduceOp, options.rootRank)
+        return self._plan_in_place([spec], tensors, True, self._rank == options.rootRank)
 
     def broadcast(self, tensors: list[Tensor], options: Any) -> Plan | None:
         if not self._has_root(tensors, options):
             return None
-        form = copying(Kind.BROADCAST, tensors[0], options.rootRank)
+        spec = copying(Kind.BROADCAST, tensors[0], options.rootRank)
         is_root = self._rank == options.rootRank
-        return self._plan_in_place([form], tensors, reads=is_root, writes=not is_root)
+        return self._plan_in_place([spec], tensors, reads=is_root, writes=not is_root)
 
     def barrier(self, options: Any) -> Plan:
         """As with NCCL, a rank arrives once its GPU has done what it was given."""
@@ -98,30 +98,30 @@ class Planner:
     def reduce_scatter_each(
         self, blocks: list[Tensor], wholes: list[Blocks], options: Any
     ) -> Plan | None:
-        forms = [reducing(Kind.REDUCE_SCATTER, block, options.reduceOp) for block in blocks]
-        if None in forms or not self._fit(wholes, blocks):
+        specs = [reducing(Kind.REDUCE_SCATTER, block, options.reduceOp) for block in blocks]
+        if None in specs or not self._fit(wholes, blocks):
             return None
-        steps: list[Step] = list(map(self._scatter, filter(None, forms), blocks, wholes))
+        steps: list[Step] = list(map(self._scatter, filter(None, specs), blocks, wholes))
         return Plan(steps, blocks, scattered_bytes=self._size * sum(t.nbytes for t in blocks))
 
     def _has_root(self, tensors: list[Tensor], options: Any) -> bool:
         return len(tensors) == 1 and options.rootTensor == 0 and 0 <= options.rootRank < self._size
 
     def _plan_in_place(
-        self, forms: list[Form | None], tensors: list[Tensor], reads: bool, writes: bool
+        self, specs: list[Spec | None], tensors: list[Tensor], reads: bool, writes: bool
     ) -> Plan | None:
         devices = {tensor.device for tensor in tensors}
-        if None in forms or len(devices) != 1 or not all(map(is_dense, tensors)):
+        if None in specs or len(devices) != 1 or not all(map(is_dense, tensors)):
             return None
-        device, pairs = devices.pop(), zip(filter(None, forms), tensors, strict=True)
+        device, pairs = devices.pop(), zip(filter(None, specs), tensors, strict=True)
         if device.type == self.staged_device:
-            if device not in self._stages:
-                self._stages[device] = Stage(device)
-            stage = self._stages[device]
-            steps = [step for pair in pairs for step in stage.pieces(*pair, reads, writes)]
+            if device not in self._staging:
+                self._staging[device] = StagingBuffers(device)
+            staging = self._staging[device]
+            steps = [step for pair in pairs for step in staging.pieces(*pair, reads, writes)]
             return Plan(steps, tensors, waits_for_device=True)
         if device.type == "cpu":
-            return Plan([_in_place(form, tensor, writes) for form, tensor in pairs], tensors)
+            return Plan([_in_place(spec, tensor, writes) for spec, tensor in pairs], tensors)
         return None
 
     def _fit(self, wholes: list[Blocks], blocks: list[Tensor]) -> bool:
@@ -159,11 +159,11 @@ class Planner:
             write(whole, result)
 
     @contextmanager
-    def _scatter(self, form: Form, block: Tensor, whole: Blocks) -> Iterator[Collective]:
+    def _scatter(self, spec: Spec, block: Tensor, whole: Blocks) -> Iterator[Collective]:
         if isinstance(whole, list):
             whole = torch.cat([part.detach().reshape(-1) for part in whole])
-        source = form.source(whole)
+        source = spec.source(whole)
         result = block if is_plain(block) and self._can_share(source, block) else plain_copy(block)
-        yield form.on(source, result)
+        yield spec.on(source, result)
         if result is not block:
             write(block, result)

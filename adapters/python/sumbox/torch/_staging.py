@@ -13,13 +13,13 @@ from torch import Tensor
 
 from sumbox._library import Collective
 from sumbox.torch._pipeline import Step
-from sumbox.torch._tensors import Form, write
+from sumbox.torch._tensors import Spec, write
 
 PIECE_BYTES = 4 << 20
 BUFFERS = 8
 
 
-class Stage:
+class StagingBuffers:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._module = getattr(torch, device.type)
@@ -31,13 +31,13 @@ class Stage:
             buffer = torch.empty(PIECE_BYTES, dtype=torch.uint8, device="cpu", pin_memory=pinned)
             self._free.put(buffer)
 
-    def pieces(self, form: Form, tensor: Tensor, reads: bool, writes: bool) -> list[Step]:
+    def pieces(self, spec: Spec, tensor: Tensor, reads: bool, writes: bool) -> list[Step]:
         """The steps of an in-place collective, after what the caller's stream holds now.
 
         The last piece is always short, if need be empty. So ranks whose tensors differ in length
         always disagree about some piece, and are told.
         """
-        packed = form.source(tensor)
+        packed = spec.source(tensor)
         flat = packed.detach().view(-1)
         ready = self._module.Event()
         ready.record(self._module.current_stream(self._device))
@@ -52,7 +52,7 @@ class Stage:
                 ready.synchronize()
                 if reads:
                     self._copy(self._down, host, part)
-                yield form.on(host, host)
+                yield spec.on(host, host)
                 if writes:
                     self._copy(self._up, part, host)
             if writes and packed is not tensor and start == starts[-1]:

@@ -14,7 +14,7 @@ _OPS = {getattr(ReduceOp, name.upper()): number for name, number in OPS.items()}
 
 
 @dataclass(frozen=True)
-class Form:
+class Spec:
     """A collective, apart from its buffers."""
 
     kind: Kind
@@ -42,14 +42,14 @@ class Form:
         return plain_copy(tensor).mul_(self.factor)
 
 
-def copying(kind: Kind, tensor: Tensor, root: int = 0) -> Form:
+def copying(kind: Kind, tensor: Tensor, root: int = 0) -> Spec:
     """A type that the box knows keeps its name, so that ranks that disagree on it are told."""
     if tensor.dtype in _TYPES:
-        return Form(kind, _TYPES[tensor.dtype], 1, root=root)
-    return Form(kind, TYPES["uint8"], tensor.element_size(), root=root)
+        return Spec(kind, _TYPES[tensor.dtype], 1, root=root)
+    return Spec(kind, TYPES["uint8"], tensor.element_size(), root=root)
 
 
-def reducing(kind: Kind, tensor: Tensor, reduce_op: Any, root: int = 0) -> Form | None:
+def reducing(kind: Kind, tensor: Tensor, reduce_op: Any, root: int = 0) -> Spec | None:
     """None where the box has no such arithmetic."""
     op, dtype, scalars, factor = reduce_op.op, tensor.dtype, 1, None
     if op == ReduceOp.PREMUL_SUM and dtype.is_floating_point:
@@ -58,7 +58,7 @@ def reducing(kind: Kind, tensor: Tensor, reduce_op: Any, root: int = 0) -> Form 
         dtype, scalars = dtype.to_real(), 2
     if dtype not in _TYPES or op not in _OPS or (dtype, op) == (torch.bool, ReduceOp.AVG):
         return None
-    return Form(kind, _TYPES[dtype], scalars, _OPS[op], root, factor)
+    return Spec(kind, _TYPES[dtype], scalars, _OPS[op], root, factor)
 
 
 def is_dense(tensor: Tensor) -> bool:

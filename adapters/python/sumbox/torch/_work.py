@@ -9,20 +9,20 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.futures import Future
 
-from sumbox._member import Member
+from sumbox._handle import GroupHandle
 
 
 class Work(dist.Work):
     def __init__(
         self,
-        member: Member,
+        handle: GroupHandle,
         outputs: list[Tensor],
-        announce: Callable[[Callable[[], None]], None],
+        queue_callbacks: Callable[[Callable[[], None]], None],
         close_span: Callable[[], None] | None,
     ) -> None:
         super().__init__()
         self.ticket = 0  # of its latest step that was posted
-        self._member, self._outputs, self._announce = member, outputs, announce
+        self._handle, self._outputs, self._queue_callbacks = handle, outputs, queue_callbacks
         self._close_span = close_span
         self._error: Exception | None = None
         self._ended = threading.Event()
@@ -38,7 +38,7 @@ class Work(dist.Work):
         with self._lock:
             self._ended.set()
         while self._triggers:
-            self._announce(partial(self._triggers.pop(0).set_result, self._outputs))
+            self._queue_callbacks(partial(self._triggers.pop(0).set_result, self._outputs))
 
     def has_ended(self, seconds: float | None) -> bool:
         return self._ended.wait(seconds)
@@ -47,10 +47,10 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Its own timeout leaves the collective running. The group's timeout fails it."""
-        self._member.check_process()
+        self._handle.check_process()
         seconds = timeout.total_seconds() if timeout and timeout > timedelta(0) else None
         if not self.has_ended(seconds):
-            delay = self._member.look(self.ticket) if self.ticket else None
+            delay = self._handle.poll(self.ticket) if self.ticket else None
             message = f"sumbox: {delay or 'timed out'}, and the timeout is {seconds:g} s"
             raise dist.DistBackendError(message)
         if error := self.exception():

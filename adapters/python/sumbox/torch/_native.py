@@ -46,7 +46,7 @@ def _nccl(setup: Any, store: dist.Store, asked: object) -> Any:
     return nccl(dist.PrefixStore("nccl", store), setup.group_rank, setup.group_size, options)
 
 
-class Spare:
+class NativeBackends:
     """`group` is a plain process group over the same ranks."""
 
     def __init__(
@@ -59,9 +59,9 @@ class Spare:
         if not names_gloo_alone and dist.is_nccl_available() and torch.cuda.is_available():
             self._backends["cuda"] = (_NCCL, _nccl(setup, store, options))
         self.group = dist.ProcessGroup(store, setup.group_rank, setup.group_size)
-        self.serve(self.group)
+        self.register_with(self.group)
 
-    def serve(self, group: dist.ProcessGroup) -> None:
+    def register_with(self, group: dist.ProcessGroup) -> None:
         """Whatever `group` does not override will reach these backends."""
         group._set_default_backend(self._backends["cuda"][0])
         for device, (kind, backend) in self._backends.items():

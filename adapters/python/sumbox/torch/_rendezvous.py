@@ -12,12 +12,12 @@ import torch.distributed as dist
 
 from sumbox.torch._job import Job
 
-_FAREWELL_SECONDS = 5
+_LINGER_SECONDS = 5
 _VOTE_SECONDS = 120  # longer than any join, so a rank that has not voted by then is dead
 _NAMED_RANKS = 16
 
 
-class ObjectionError(Exception):
+class JoinError(Exception):
     """Some rank could not join the box."""
 
 
@@ -36,11 +36,11 @@ def _poll(is_done: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-class Meeting:
+class Rendezvous:
     """Gives the ranks a `key`, and a `store` under it, that no other job or attempt has. They all
     take rank 0's `job`.
 
-    The store may still hold an earlier attempt's entries, so a rank believes only what echoes its
+    The store may still hold an earlier attempt's entries, so a rank accepts only what echoes its
     own nonce: rank 0 takes the replies that quote its nonce, and publishes them as the roster, and
     the others take the roster that has their reply.
     """
@@ -56,41 +56,41 @@ class Meeting:
     ) -> None:
         self.rank, self.size = rank, size
         self._seconds = timeout.total_seconds()
-        entry = f"{secrets.token_hex(16)}:{job.word() if rank == 0 else ''}:{allows_fallback:d}"
-        meet = self._call_roll if rank == 0 else self._answer
+        entry = f"{secrets.token_hex(16)}:{job.encode() if rank == 0 else ''}:{allows_fallback:d}"
+        meet = self._gather_replies if rank == 0 else self._reply
         roster = meet(dist.PrefixStore("sumbox", store), entry)
         self.all_allow_fallback = all(entry.endswith(":1") for entry in roster.split())
-        self.job = Job.from_word(roster.split(":")[1])
+        self.job = Job.decode(roster.split(":")[1])
         self.key = hashlib.sha256(roster.encode()).hexdigest()[:32]
         self.store = dist.PrefixStore(self.key, store)
 
-    def raise_objection(self) -> None:
-        if objection := _read(self.store, "objection"):
-            raise ObjectionError(objection)
+    def raise_failure(self) -> None:
+        if failure := _read(self.store, "failure"):
+            raise JoinError(failure)
 
-    def vote(self, objection: str | None) -> None:
-        """Waits for every rank's vote, and raises the first objection on all of them."""
-        if objection:
-            text = f"rank {self.rank} ({socket.gethostname()}) could not join: {objection}"
-            self.store.compare_set("objection", "", text)
+    def vote(self, failure: str | None) -> None:
+        """Waits for every rank's vote, and raises the first failure on all of them."""
+        if failure:
+            text = f"rank {self.rank} ({socket.gethostname()}) could not join: {failure}"
+            self.store.compare_set("failure", "", text)
         self._count("voted")
         self._seconds = min(self._seconds, _VOTE_SECONDS)
         if not _poll(lambda: self.store.check(["all voted"]), self._seconds):
-            raise self._timeout(objection or "a rank that met the others did not say if it joined")
+            raise self._timeout(failure or "a rank that met the others did not say if it joined")
         try:
-            self.raise_objection()
-        except ObjectionError:
+            self.raise_failure()
+        except JoinError:
             # Rank 0 may be the store's host and about to exit, so it lets the others read first.
             with suppress(RuntimeError):
                 self._count("read")
-                _poll(lambda: self.rank > 0 or self.store.check(["all read"]), _FAREWELL_SECONDS)
+                _poll(lambda: self.rank > 0 or self.store.check(["all read"]), _LINGER_SECONDS)
             raise
 
     def _count(self, name: str) -> None:
         if self.store.add(name, 1) == self.size:
             self.store.set(f"all {name}", "1")
 
-    def _call_roll(self, store: dist.Store, entry: str) -> str:
+    def _gather_replies(self, store: dist.Store, entry: str) -> str:
         store.set("call", entry)
         entries, missing = {0: entry}, set(range(1, self.size))
 
@@ -103,12 +103,12 @@ class Meeting:
             return not missing
 
         if not _poll(all_replied, self._seconds):
-            raise self._absence(sorted(missing))
+            raise self._missing_ranks(sorted(missing))
         roster = " ".join(entries[rank] for rank in range(self.size))
         store.set("roster", roster)
         return roster
 
-    def _answer(self, store: dist.Store, entry: str) -> str:
+    def _reply(self, store: dist.Store, entry: str) -> str:
         answered = roster = ""
 
         def is_on_roster() -> bool:
@@ -123,10 +123,10 @@ class Meeting:
             # If the call that it answered is on a roster, that was an earlier attempt's rank 0.
             replies = {rank: _read(store, f"reply {rank}") for rank in range(1, self.size)}
             missing = [rank for rank, reply in replies.items() if not reply.startswith(answered)]
-            raise self._absence(missing if missing and answered not in roster else [0])
+            raise self._missing_ranks(missing if missing and answered not in roster else [0])
         return roster
 
-    def _absence(self, ranks: list[int]) -> Exception:
+    def _missing_ranks(self, ranks: list[int]) -> Exception:
         names = ", ".join(map(str, ranks[:_NAMED_RANKS]))
         more = f" and {len(ranks) - _NAMED_RANKS} more" if len(ranks) > _NAMED_RANKS else ""
         return self._timeout(f"{'ranks' if len(ranks) > 1 else 'rank'} {names}{more} never came")

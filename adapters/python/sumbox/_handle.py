@@ -1,4 +1,4 @@
-"""A place in a group, made safe for Python's threads, signals, forks and exit."""
+"""A sumbox_group, made safe for Python's threads, signals, forks and exit."""
 
 import math
 import os
@@ -34,7 +34,7 @@ def close_at_exit(close: Callable[[], None], abort: Callable[[str], None]) -> Ca
     return Finalize(None, leave, exitpriority=0).cancel
 
 
-class Member:
+class GroupHandle:
     def __init__(self, options: Options) -> None:
         self._handle = c_void_p()
         self._process = os.getpid()
@@ -43,9 +43,9 @@ class Member:
         check(library().sumbox_join(options, self._handle))
 
     @classmethod
-    def join(cls, options: Options, meanwhile: Callable[[], None] = lambda: None) -> "Member":
+    def join(cls, options: Options, meanwhile: Callable[[], None] = lambda: None) -> "GroupHandle":
         """Joins on another thread, so that Ctrl-C or an exception in `meanwhile` ends the wait."""
-        joined: Future[Member] = Future()
+        joined: Future[GroupHandle] = Future()
 
         def run() -> None:
             try:
@@ -82,7 +82,7 @@ class Member:
         self._call(library().sumbox_post, collective, ticket)
         return ticket.value
 
-    def look(self, ticket: int, seconds: float = 0) -> str | None:
+    def poll(self, ticket: int, seconds: float = 0) -> str | None:
         """Returns None once the collective has ended, and until then what it waits for."""
         try:
             self._call(library().sumbox_wait, ticket, milliseconds(seconds))
@@ -98,7 +98,7 @@ class Member:
         """Waits for a collective. However that ends, its buffers are the caller's again."""
         deadline = time.monotonic() + timeout
         try:
-            while delay := self.look(ticket, min(_SLICE_SECONDS, deadline - time.monotonic())):
+            while delay := self.poll(ticket, min(_SLICE_SECONDS, deadline - time.monotonic())):
                 if time.monotonic() >= deadline:
                     raise SumboxError(Status.TIMEOUT, f"{delay}, and the timeout is {timeout:g} s")
                 if is_interrupted():
@@ -110,7 +110,7 @@ class Member:
     def info(self) -> dict[str, int]:
         info = Info()
         self._call(library().sumbox_get_info, info)
-        return {field[0]: getattr(info, field[0]) for field in Info._fields_}
+        return info.as_dict()
 
     def abort(self, reason: str) -> None:
         with suppress(SumboxError):  # closed or inherited, so there is nothing to fail
