@@ -27,6 +27,13 @@ build_programs() {
   compile "$build" sumboxd sumboxctl sumbox-bench
 } >&2
 
+# build_and_run TIER MODULE [ARGUMENT...] ends in a command of the lab.
+build_and_run() {
+  "$root/scripts/install-deps" "$1"
+  build_programs
+  exec python3 -m sumbox_lab "${@:2}"
+}
+
 # install_package [PIP_OPTION...] puts the Python package into .venv. It takes the flags of $build,
 # so that ccache has nothing to compile.
 # shellcheck disable=SC2120

@@ -90,6 +90,13 @@ class Box:
         command: Command = [program("sumbox-bench"), *flags.split()]
         return start_ranks(hosts or self.site.workers, command, self.environment(job))
 
+    def bench_report(self, job: str, flags: str) -> Any:
+        """What sumbox-bench measures. It fails if any element is wrong."""
+        return json.loads(finish_ranks(self.start_bench(job, f"{flags} --json")))
+
+    def received_bytes(self) -> int:
+        return sum(port["received_bytes"] for port in self.report("ports"))
+
     def copies_of_each_result(self, ranks: int) -> float:
         """Bytes sent so far, over one rank's share of the bytes received.
 
@@ -104,9 +111,11 @@ def rank_environment(rank: int, size: int) -> dict[str, str]:
     return {"RANK": str(rank), "WORLD_SIZE": str(size)}
 
 
-def start_ranks(hosts: Sequence[Host], command: Command, env: dict[str, str]) -> list[Process]:
+def start_ranks(
+    hosts: Sequence[Host], command: Command, env: dict[str, str], piped: bool = False
+) -> list[Process]:
     return [
-        host.start(command, env | rank_environment(rank, len(hosts)))
+        host.start(command, env | rank_environment(rank, len(hosts)), piped)
         for rank, host in enumerate(hosts)
     ]
 

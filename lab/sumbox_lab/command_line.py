@@ -1,17 +1,18 @@
-"""What the lab's commands share: options, and how they start and end."""
+"""What the lab's commands share: their options and their results' files."""
 
 import argparse
+import json
 import re
-import signal
-import sys
 from collections.abc import Callable
-from typing import NoReturn, get_args
+from pathlib import Path
+from typing import TypeVar, get_args
 
 from sumbox_lab import faults
-from sumbox_lab.host import LabError, Scope
+from sumbox_lab.host import Scope
 from sumbox_lab.layout import Cabling, Driver, Layout
 from sumbox_lab.network import Network
-from sumbox_lab.privilege import acquire_namespaces
+
+N = TypeVar("N", int, float)
 
 
 def parse_rate(text: str) -> int | None:
@@ -40,10 +41,19 @@ def parse_sizes(text: str) -> list[int]:
     return sizes
 
 
+def between(low: N, high: N) -> Callable[[str], N]:
+    """An argument's type: a number in that range, and of the type of `low`."""
+
+    def number(text: str) -> N:
+        if not low <= (value := type(low)(text)) <= high:
+            raise argparse.ArgumentTypeError(f"{text!r} is not from {low:g} to {high:g}")
+        return value
+
+    return number
+
+
 def parse_percent(text: str) -> float:
-    if not 0 <= (percent := float(text.removesuffix("%"))) <= 100:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")
-    return percent
+    return between(0.0, 100.0)(text.removesuffix("%"))
 
 
 def size_text(size: int) -> str:
@@ -77,13 +87,9 @@ def build_network(scope: Scope, options: argparse.Namespace) -> Network:
     return network
 
 
-def run(main: Callable[[Scope], int]) -> NoReturn:
-    """Runs a command, and takes its lab down however it ends."""
-    acquire_namespaces()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-    try:
-        with Scope() as scope:
-            sys.exit(main(scope))
-    except LabError as error:
-        sys.exit(f"error: {error}")
+def write_results(folder: Path, name: str, text: str, record: object, *also: str) -> None:
+    """Prints the text, and writes it and the record. `also` are the caller's own files there."""
+    (folder / f"{name}.md").write_text(text)
+    (folder / f"{name}.json").write_text(json.dumps(record, indent=2) + "\n")
+    *files, last = f"{name}.md", f"{name}.json", *also
+    print(f"{text}\nWrote {', '.join(files)} and {last} in {folder}")

@@ -1,7 +1,6 @@
 """Times sumbox, Gloo and Open MPI on the same links, and writes a table, JSON and a plot."""
 
 import argparse
-import json
 import os
 import sys
 from dataclasses import asdict
@@ -10,10 +9,11 @@ from pathlib import Path
 
 from sumbox_lab import command_line, plots
 from sumbox_lab.build import BUILD
-from sumbox_lab.command_line import size_text
-from sumbox_lab.contenders import CONTENDERS, MPI_VARIANTS, Result, Trial, fastest, open_mpi
+from sumbox_lab.command_line import between, size_text
 from sumbox_lab.host import Scope
 from sumbox_lab.layout import Layout
+from sumbox_lab.systems import MPI_VARIANTS, SYSTEMS, Case, Result, fastest, open_mpi
+from sumbox_lab.tables import heading, row
 
 
 def _setting(layout: Layout, loss: float) -> plots.Setting:
@@ -30,11 +30,8 @@ def _setting(layout: Layout, loss: float) -> plots.Setting:
 
 
 def _table(results: list[Result], rate: int | None) -> str:
-    rows = [
-        "| size | system | variant | median µs | 99% µs | Gbit/s | of link | × best peer "
-        "| copies sent |",
-        "|---|---|---|--:|--:|--:|--:|--:|--:|",
-    ]
+    titles = "median µs", "99% µs", "Gbit/s", "of link", "× best peer", "copies sent"
+    rows = [heading("size", "system", "variant", *titles, align="lllr")]
     for result in results:
         peers = [r.median_us for r in results if r.size == result.size and "sumbox" not in r.system]
         cells = [
@@ -48,7 +45,7 @@ def _table(results: list[Result], rate: int | None) -> str:
             f"{min(peers) / result.median_us:.2f}" if peers else "",
             f"{result.copies_sent:.2f}" if result.copies_sent else "",
         ]
-        rows.append(f"| {' | '.join(cells)} |")
+        rows.append(row(*cells))
     return "\n".join(rows)
 
 
@@ -57,35 +54,30 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     sizes = "4K,64K,1M,32M"
     add("--sizes", type=command_line.parse_sizes, default=sizes, help=f"default: {sizes}")
-    add("--iterations", type=int, help="default: enough to move 64 MiB, from 7 to 200")
-    add("--systems", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="default: all")
-    add("--rounds", type=int, default=1, help="in which the systems take turns; default: 1")
+    enough = "default: enough to move 64 MiB, from 7 to 200"
+    add("--iterations", type=between(1, 100_000), help=enough)
+    add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS), help="default: all")
+    add("--rounds", type=between(1, 100), default=1, help="of turns for the systems; default: 1")
     ways = f"Open MPI's, of: {'; '.join(MPI_VARIANTS)}. Default: all"
     add("--variants", nargs="+", choices=MPI_VARIANTS, default=MPI_VARIANTS, metavar="V", help=ways)
     add("--out", type=Path, default=BUILD / "compare", help="a folder; default: build/compare")
     options = parser.parse_args()
-    if options.iterations is not None and not 1 <= options.iterations <= 100_000:
-        parser.error("--iterations takes 1 to 100000")
-    if not 1 <= options.rounds <= 100:
-        parser.error("--rounds takes 1 to 100")
     has_own_cables = options.driver == "memif" or options.cabling == "straight"
     if has_own_cables and {"gloo", "mpi"} & set(options.systems):
         parser.error("the peers cannot use memif or straight cables: give --systems sumbox")
     return options
 
 
-def main(scope: Scope) -> int:
+def main(scope: Scope) -> None:
     options = _options()
     counts = [options.iterations or min(max((64 << 20) // size, 7), 200) for size in options.sizes]
-    trials = [
-        Trial(size, max(1, n // 10), n) for size, n in zip(options.sizes, counts, strict=True)
-    ]
+    cases = [Case(size, max(1, n // 10), n) for size, n in zip(options.sizes, counts, strict=True)]
     network = command_line.build_network(scope, options)
 
-    contenders = CONTENDERS | {"mpi": partial(open_mpi, variants=options.variants)}
+    systems = SYSTEMS | {"mpi": partial(open_mpi, variants=options.variants)}
     results = []
     for system in options.systems * options.rounds:
-        for result in contenders[system](network.site, trials):
+        for result in systems[system](network.site, cases):
             label = f"{result.system} ({result.variant}), {size_text(result.size)}"
             print(f"{label}: {result.median_us:,.0f} µs", file=sys.stderr)
             results.append(result)
@@ -100,16 +92,9 @@ def main(scope: Scope) -> int:
         "setting": asdict(setting),
         "layout": asdict(network.layout),
         "loss_percent": options.loss,
-        "trials": [asdict(trial) for trial in trials],
+        "trials": [asdict(case) for case in cases],
         "results": [asdict(result) for result in results],
     }
     options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "compare.md").write_text(text)
-    (options.out / "compare.json").write_text(json.dumps(record, indent=2) + "\n")
     plots.against_size({setting: best}, options.out / "compare.png")
-    print(f"{text}\nWrote compare.md, compare.json and compare.png in {options.out}")
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)
+    command_line.write_results(options.out, "compare", text, record, "compare.png")

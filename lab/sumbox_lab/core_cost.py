@@ -7,28 +7,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median, quantiles
 
-from sumbox_lab import command_line
-from sumbox_lab.generator import BoxFeed, Feed, Load, Speed, feed_testpmd, take_turns
+from sumbox_lab.command_line import between
+from sumbox_lab.generator import BoxLoadRun, Load, LoadRun, Speed, load_testpmd, take_turns
 from sumbox_lab.host import LabError, Scope, wait_until
+from sumbox_lab.resources import MIB
+from sumbox_lab.tables import heading, row
 
 TESTPMD_BURSTS = (8, 32)
 WORKING_SET_PACKETS = 1024  # one chunk of the largest group
 # Groups, the ranks in each, and the box's memory.
 SHAPES = [(1, ranks, "384MiB") for ranks in (8, 64, 512, 1024)]
 SHAPES += [(100, 8, "384MiB"), (100, 64, "2GiB")]
-MIB = 1 << 20
 
-Turns = Callable[[Sequence[Feed]], list[list[Speed]]]
-
-
-def _row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def _heading(*titles: str) -> None:
-    print()
-    _row(*titles)
-    print(f"|---{'|--:' * (len(titles) - 1)}|")
+Turns = Callable[[Sequence[LoadRun]], list[list[Speed]]]
 
 
 def _gigabits(samples: Sequence[Speed]) -> float:
@@ -50,37 +41,38 @@ def _spread(ratios: Sequence[float]) -> str:
 
 def _against_testpmd(turns: Turns) -> None:
     speeds = ("box, Gbit/s", "testpmd, Gbit/s", "box over testpmd")
-    _heading("payloads", *speeds, "generator idle: box", "testpmd")
+    print("\n" + heading("payloads", *speeds, "generator idle: box", "testpmd"))
     for rewrites, name in ((False, "left in place"), (True, "written for each packet")):
         with Scope() as scope:
             load = Load(rewrites=rewrites)
-            box = BoxFeed(scope, load, polls=True)
-            ours, *peers = turns([box, *(feed_testpmd(scope, load, n) for n in TESTPMD_BURSTS)])
+            box = BoxLoadRun(scope, load, polls=True)
+            ours, *peers = turns([box, *(load_testpmd(scope, load, n) for n in TESTPMD_BURSTS)])
             box.finish()
         best = max(peers, key=_gigabits)
         ratios = [a.bits_per_second / b.bits_per_second for a, b in zip(ours, best, strict=True)]
         rates = f"{_gigabits(ours):.1f}", f"{_gigabits(best):.1f}"
-        _row(name, *rates, _spread(ratios), _idle(ours), _idle(best))
+        print(row(name, *rates, _spread(ratios), _idle(ours), _idle(best)), flush=True)
 
 
 def _compare_boxes(loads: dict[str, Load], turns: Turns) -> None:
     """Each against the first."""
     with Scope() as scope:
-        feeds = [BoxFeed(scope, load) for load in loads.values()]
-        samples = turns(feeds)
-        memories = [feed.finish() for feed in feeds]
+        runs = [BoxLoadRun(scope, load) for load in loads.values()]
+        samples = turns(runs)
+        memories = [run.finish() for run in runs]
 
-    _heading("load", "working set, MiB", "Gbit/s", "ns a packet", "cost per byte")
+    print("\n" + heading("load", "working set, MiB", "Gbit/s", "ns a packet", "cost per byte"))
     for name, taken in zip(loads, samples, strict=True):
         pairs = zip(taken, samples[0], strict=True)
         ratios = [a.seconds_per_byte / b.seconds_per_byte for a, b in pairs]
         working_set = median(sample.working_set_bytes for sample in taken) / MIB
         speed = f"{_gigabits(taken):.1f}", f"{_nanoseconds(taken):.0f}"
-        _row(name, f"{working_set:.2f}", *speed, _spread(ratios))
-    _heading("load", "predicted, MiB", "reserved", "held at the worst", "process grew by")
+        print(row(name, f"{working_set:.2f}", *speed, _spread(ratios)), flush=True)
+    titles = "predicted, MiB", "reserved", "held at the worst", "process grew by"
+    print("\n" + heading("load", *titles))
     for name, memory in zip(loads, memories, strict=True):
         sizes = memory.predicted, memory.reserved, memory.held, memory.grown
-        _row(name, *(f"{size / MIB:.1f}" for size in sizes))
+        print(row(name, *(f"{size / MIB:.1f}" for size in sizes)), flush=True)
         if not memory.held <= memory.reserved == memory.predicted:
             raise LabError(f"with {name}, the box's memory is not as admission predicts")
 
@@ -104,40 +96,33 @@ def _against_packets(turns: Turns) -> None:
 
 def _profile(file: Path) -> None:
     with Scope() as scope:
-        feed = BoxFeed(scope, Load(), polls=True)
+        run = BoxLoadRun(scope, Load(), polls=True)
         file.unlink(missing_ok=True)
-        perf = feed.box.site.box_host.start(
-            ["perf", "record", "-e", "cpu-clock", "-p", feed.receiver.pid, "-o", file]
+        perf = run.box.site.box_host.start(
+            ["perf", "record", "-e", "cpu-clock", "-p", run.receiver.pid, "-o", file]
         )
         wait_until(lambda: perf.poll() is not None or file.exists(), "perf to start")
-        speed = feed.sample(1.5)
+        speed = run.sample(1.5)
         perf.send_signal(signal.SIGINT)
         perf.wait()
-        feed.finish()
+        run.finish()
     if not file.exists():
         raise LabError(f"perf failed: install linux-perf\n{perf.log()}")
     print(f"\n{speed.seconds_per_packet * 1e9:.0f} ns a packet: see `perf report -i {file}`")
 
 
-def main(_: Scope) -> int:
+def main(_: Scope) -> None:
     tables = {"testpmd": _against_testpmd, "size": _against_size, "packets": _against_packets}
     parser = argparse.ArgumentParser(prog="scripts/core-cost", description=__doc__)
     add = parser.add_argument
     add("--tables", nargs="*", choices=tables, default=list(tables), help="default: all")
-    add("--rounds", type=int, default=21, help="samples for each figure; default: 21")
-    add("--seconds", type=float, default=0.05, help="of each sample; default: 0.05")
+    add("--rounds", type=between(2, 1000), default=21, help="samples for each figure; default: 21")
+    add("--seconds", type=between(0.01, 0.5), default=0.05, help="of each sample; default: 0.05")
     add("--profile", type=Path, metavar="FILE", help="also record the box with perf")
     options = parser.parse_args()
-    if not 2 <= options.rounds <= 1000 or not 0.01 <= options.seconds <= 0.5:
-        parser.error("--rounds takes 2 to 1000, and --seconds 0.01 to 0.5")
     if len(os.sched_getaffinity(0)) < 2:
         raise LabError("the generator and the box need a CPU each")
     for name in options.tables:
-        tables[name](lambda feeds: take_turns(feeds, options.rounds, options.seconds))
+        tables[name](lambda runs: take_turns(runs, options.rounds, options.seconds))
     if options.profile:
         _profile(options.profile)
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 from sumbox_lab import command_line
 from sumbox_lab.box import Box
-from sumbox_lab.host import LabError, Scope, cpu_seconds, wait_until
+from sumbox_lab.command_line import between
+from sumbox_lab.host import LabError, Scope, wait_until
+from sumbox_lab.resources import cpu_seconds
+from sumbox_lab.tables import heading, row
 
 MODES = ("adaptive", "polling")
 SETTLING_SECONDS = 1.2  # lanes gather after one
@@ -24,17 +27,13 @@ class Cost:
         return self.cores / (self.bits_per_second / 8e9)
 
 
-def _received_bytes(box: Box) -> int:
-    return sum(port["received_bytes"] for port in box.report("ports"))
-
-
 def _sample(box: Box, seconds: float) -> Cost:
     time.sleep(SETTLING_SECONDS)
-    bytes_before, start = _received_bytes(box), time.monotonic()
+    bytes_before, start = box.received_bytes(), time.monotonic()
     cpu_before = cpu_seconds(box.process.pid)
     time.sleep(seconds)
     cores = (cpu_seconds(box.process.pid) - cpu_before) / (time.monotonic() - start)
-    bits_per_second = 8 * (_received_bytes(box) - bytes_before) / (time.monotonic() - start)
+    bits_per_second = 8 * (box.received_bytes() - bytes_before) / (time.monotonic() - start)
     awake = sum(bool(core["lanes"]) for core in box.report("status")["cores"])
     return Cost(bits_per_second, cores, awake)
 
@@ -46,7 +45,7 @@ def _measure(options: argparse.Namespace, mode: str, loaded: bool = True) -> Cos
         box.start()
         ranks = box.start_bench("load", "-b 32M -e 32M -n 100000 -c 0") if loaded else []
         if loaded:
-            wait_until(lambda: _received_bytes(box) > 1 << 20, "the workers to send")
+            wait_until(lambda: box.received_bytes() > 1 << 20, "the workers to send")
         cost = _sample(box, options.seconds)
         for rank in ranks:
             if rank.poll() is not None:
@@ -61,7 +60,7 @@ def _print_row(load: str, adaptive: Cost, polling: Cost) -> None:
         per_gigabyte = f"{cost.seconds_per_gigabyte:.2f}" if load != "idle" else ""
         cells += [f"{cost.bits_per_second / 1e9:.2f}", f"{cost.cores:.4f}", per_gigabyte]
     cells += [str(adaptive.cores_with_lanes), f"{adaptive.cores / polling.cores:.3f}"]
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print(row(*cells), flush=True)
 
 
 def _options() -> argparse.Namespace:
@@ -69,25 +68,19 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     first_two = sorted(os.sched_getaffinity(0))[:2]
     add("--cpus", type=int, nargs="+", default=first_two, help="of the box; default: the first two")
-    add(
-        "--loads",
-        type=command_line.parse_percent,
-        nargs="+",
-        metavar="PERCENT",
-        default=[50, 25, 10],
-        help="of full load; default: 50 25 10",
-    )
-    add("--seconds", type=float, default=2, help="for each figure; default: 2")
+    percent, about = command_line.parse_percent, "of full load; default: 50 25 10"
+    add("--loads", type=percent, nargs="+", metavar="PERCENT", default=[50, 25, 10], help=about)
+    add("--seconds", type=between(0.1, 60), default=2, help="for each figure; default: 2")
     options = parser.parse_args()
-    if not 0.1 <= options.seconds <= 60 or min(options.loads) < 1:
-        parser.error("--seconds takes 0.1 to 60, and --loads 1 to 100")
+    if min(options.loads) < 1:
+        parser.error("--loads takes 1 to 100")
     return options
 
 
-def main(_: Scope) -> int:
+def main(_: Scope) -> None:
     options = _options()
-    figures = "".join(f" {mode}: Gbit/s | CPU s/s | CPU s/GB |" for mode in MODES)
-    print(f"| load |{figures} cores awake | CPU, adaptive over polling |\n|---{'|--:' * 8}|")
+    titles = [title for mode in MODES for title in (f"{mode}: Gbit/s", "CPU s/s", "CPU s/GB")]
+    print(heading("load", *titles, "cores awake", "CPU, adaptive over polling"))
     full = [_measure(options, mode) for mode in MODES]
     _print_row("100%", *full)
     for percent in options.loads:
@@ -95,8 +88,3 @@ def main(_: Scope) -> int:
         options.rate = round(bits_per_second / options.workers)
         _print_row(f"{percent:g}%", *(_measure(options, mode) for mode in MODES))
     _print_row("idle", *(_measure(options, mode, loaded=False) for mode in MODES))
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)

@@ -1,6 +1,5 @@
 """Runs a box and 4 workers on this machine, and prints the benchmark's table."""
 
-from sumbox_lab import command_line
 from sumbox_lab.box import Box, finish_ranks
 from sumbox_lab.host import LabError, Scope
 from sumbox_lab.layout import Layout
@@ -10,7 +9,7 @@ from sumbox_lab.site import loopback
 WORKERS = 4
 
 
-def main(scope: Scope) -> int:
+def main(scope: Scope) -> None:
     try:
         site = Network(scope, Layout(workers=WORKERS, rate=10**9)).site
         print(f"A box with a DPDK port (af_packet), and {WORKERS} workers on 1 Gbit/s links,")
@@ -26,8 +25,3 @@ def main(scope: Scope) -> int:
     print(box.control("ports"))
     print(f"The box sent {box.copies_of_each_result(WORKERS):.2f} copies of each result.")
     box.stop()
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)

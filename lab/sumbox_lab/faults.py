@@ -50,11 +50,11 @@ def drop_multicast(network: Network, to: Host | None = None) -> Rule:
     return Rule(network, f"{where}ip daddr 224.0.0.0/4 meta l4proto udp", "drop")
 
 
-def cut(network: Network, worker: Host, rail: int = 0) -> None:
+def link_down(network: Network, worker: Host, rail: int = 0) -> None:
     network.switch.shell(f"ip link set dev {switch_port(worker, rail)} down")
 
 
-def mend(network: Network, worker: Host, rail: int = 0) -> None:
+def link_up(network: Network, worker: Host, rail: int = 0) -> None:
     network.switch.shell(f"ip link set dev {switch_port(worker, rail)} up")
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from sumbox_lab.box import Box
 from sumbox_lab.build import program
-from sumbox_lab.host import Host, LabError, Process, Scope, cpu_seconds, memory_bytes
+from sumbox_lab.host import Host, LabError, Process, Scope
+from sumbox_lab.resources import cpu_seconds, memory_bytes, raise_file_limit
 from sumbox_lab.site import Json, loopback
 
 HEADER_BYTES = 64
@@ -58,7 +58,7 @@ def _socket(host: Host) -> Path:
     return host.scope.folder / "memif.sock"
 
 
-class Feed:
+class LoadRun:
     """A generator and its receiver."""
 
     def __init__(self, host: Host, receiver: Process, load: Load, box_port: int = 0) -> None:
@@ -68,41 +68,33 @@ class Feed:
         command += [program("benchmark_generator"), _socket(host), box_port, load.groups]
         command += [load.ranks, load.chunk_bytes, load.sweep, int(load.rewrites)]
         self._generator = host.start([*command, int(load.multicast)], piped=True)
-        self._answer()
-        self._order(str(WARM_UP_MILLISECONDS))
+        self._generator.read_until()
+        self._request(str(WARM_UP_MILLISECONDS))
 
     def sample(self, seconds: float) -> Speed:
         busy_before = self._busy_seconds()
-        tally = self._order(str(round(1000 * seconds)))
+        counts = self._request(str(round(1000 * seconds)))
         busy = self._busy_seconds() - busy_before
-        payload = tally["packets"] * self.load.chunk_bytes
+        payload = counts["packets"] * self.load.chunk_bytes
         return Speed(
-            8 * payload / tally["seconds"],
-            busy / tally["packets"],
+            8 * payload / counts["seconds"],
+            busy / counts["packets"],
             busy / payload,
-            tally["idle_seconds"] / tally["seconds"],
-            payload / tally["sweeps"],
+            counts["idle_seconds"] / counts["seconds"],
+            payload / counts["sweeps"],
         )
 
     def _busy_seconds(self) -> float:
         return cpu_seconds(self.receiver.pid)
 
-    def _order(self, line: str) -> Json:
-        assert self._generator.stdin
-        self._generator.stdin.write(f"{line}\n".encode())
-        return self._answer()
-
-    def _answer(self) -> Json:
-        assert self._generator.stdout
-        if not (line := self._generator.stdout.readline()):
-            self._generator.finish()  # which raises its error
-        return dict(json.loads(line))
+    def _request(self, line: str) -> Json:
+        self._generator.write_line(line)
+        return dict(json.loads(self._generator.read_until()))
 
 
-class BoxFeed(Feed):
+class BoxLoadRun(LoadRun):
     def __init__(self, scope: Scope, load: Load, polls: bool = False) -> None:
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        raise_file_limit()
         self.box = box = Box(loopback(scope.enter_context(Scope()), workers=0))
         host = box.site.box_host
         self._buffer_bytes = HEADER_BYTES + load.chunk_bytes
@@ -128,10 +120,10 @@ class BoxFeed(Feed):
     def finish(self) -> Memory:
         """Fills every window and ends. Raises if the box has dropped or kept anything."""
         assert self._generator.stdin
-        slots = self._order("fill")["slots"]
+        slots = self._request("fill")["slots"]
         full = self.box.report("status")
         grown = memory_bytes(self.receiver.pid, "VmHWM") - self._idle_bytes
-        self._order("1")  # which sends the last rank's part, and checks those results too
+        self._request("1")  # which sends the last rank's part, and checks those results too
 
         drops = self.box.report("status")["drops"] | self.box.report("ports")[0]["drops"]
         if causes := [cause for cause, packets in drops.items() if packets]:
@@ -148,7 +140,7 @@ class BoxFeed(Feed):
         )
 
 
-def feed_testpmd(scope: Scope, load: Load, burst: int) -> Feed:
+def load_testpmd(scope: Scope, load: Load, burst: int) -> LoadRun:
     """It frees each frame unread, so its time is that of the driver's copy."""
     host = Host(scope.enter_context(Scope()), "this host")
     # Mbufs that hold a whole frame of the ring let the driver take its fast path.
@@ -162,28 +154,26 @@ def feed_testpmd(scope: Scope, load: Load, burst: int) -> Feed:
         ],
         piped=True,
     )
-    assert process.stdout
-    if not any(b"Press enter" in line for line in process.stdout):
-        raise LabError(f"dpdk-testpmd did not start\n{process.log()}")
-    feed = Feed(host, process, load)
+    process.read_until("Press enter")
+    run = LoadRun(host, process, load)
     process.send_signal(signal.SIGSTOP)  # it never sleeps, so it runs only in its turns
-    return feed
+    return run
 
 
-def take_turns(feeds: Sequence[Feed], rounds: int, seconds: float) -> list[list[Speed]]:
-    """Each feed's samples. Short turns let all meet the same moods of a shared machine.
+def take_turns(runs: Sequence[LoadRun], rounds: int, seconds: float) -> list[list[Speed]]:
+    """Each run's samples. Short turns let all meet the same noise on a shared machine.
 
     Only one receiver runs at a time. A round must take under 7 s, or a box gives its ranks up.
     """
-    samples: list[list[Speed]] = [[] for _ in feeds]
-    for feed in feeds:
-        feed.receiver.send_signal(signal.SIGSTOP)
+    samples: list[list[Speed]] = [[] for _ in runs]
+    for run in runs:
+        run.receiver.send_signal(signal.SIGSTOP)
     for _ in range(rounds):
-        for feed, taken in zip(feeds, samples, strict=True):
-            feed.receiver.send_signal(signal.SIGCONT)
-            taken.append(feed.sample(seconds))
-            feed.receiver.send_signal(signal.SIGSTOP)
-    for feed in feeds:
-        if isinstance(feed, BoxFeed):
-            feed.receiver.send_signal(signal.SIGCONT)
+        for run, taken in zip(runs, samples, strict=True):
+            run.receiver.send_signal(signal.SIGCONT)
+            taken.append(run.sample(seconds))
+            run.receiver.send_signal(signal.SIGSTOP)
+    for run in runs:
+        if isinstance(run, BoxLoadRun):
+            run.receiver.send_signal(signal.SIGCONT)
     return samples

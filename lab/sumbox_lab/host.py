@@ -1,13 +1,14 @@
 """Hosts and their processes, none of which outlives the lab."""
 
-import ctypes
 import os
+import select
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self, TypeVar
@@ -20,10 +21,10 @@ class LabError(Exception):
     """The lab, or something that ran in it, failed."""
 
 
-def wait_until(look: Callable[[], T | None], what: str, seconds: float = 20) -> T:
-    """Returns the first true value that `look` gives."""
+def wait_until(poll: Callable[[], T | None], what: str, seconds: float = 20) -> T:
+    """Returns the first true value that `poll` gives."""
     deadline = time.monotonic() + seconds
-    while not (found := look()):
+    while not (found := poll()):
         if time.monotonic() > deadline:
             raise LabError(f"waited {seconds:g} s for {what}")
         time.sleep(0.02)
@@ -54,6 +55,7 @@ class Process(subprocess.Popen[bytes]):
         self, scope: Scope, command: list[str], env: Mapping[str, str], label: str, piped: bool
     ) -> None:
         self.label = label
+        self._unread = b""
         self._output = scope.new_file(".out")
         self._errors = scope.new_file(".err")
         with self._output.open("wb") as output, self._errors.open("wb") as errors:
@@ -94,6 +96,24 @@ class Process(subprocess.Popen[bytes]):
         if text not in self.log():
             raise LabError(f"{self.label} ended with status {self.returncode}\n{self.log()}")
 
+    def write_line(self, line: str) -> None:
+        assert self.stdin, "the process must be piped"
+        self.stdin.write(f"{line}\n".encode())
+
+    def read_until(self, end: str = "\n", seconds: float = 120) -> str:
+        """What a piped process prints next, up to `end`."""
+        assert self.stdout, "the process must be piped"
+        deadline = time.monotonic() + seconds
+        while end.encode() not in self._unread:
+            ready = select.select([self.stdout], [], [], max(deadline - time.monotonic(), 0))[0]
+            if not (more := self.stdout.read(1 << 16) if ready else b""):
+                what = "ended" if ready else f"did not answer within {seconds:g} s"
+                unread = self._unread.decode(errors="replace")
+                raise LabError(f"{self.label} {what}\n{unread}{self.error_output()}")
+            self._unread += more
+        output, _, self._unread = self._unread.partition(end.encode())
+        return output.decode(errors="replace")
+
     def destroy(self) -> None:
         if self.poll() is None:  # once it is reaped, its id may be somebody else's
             os.killpg(self.pid, signal.SIGKILL)
@@ -102,18 +122,9 @@ class Process(subprocess.Popen[bytes]):
             pipe.close()
 
 
-def memory_bytes(pid: int, field: str) -> int:
-    """A size from /proc/PID/status: VmRSS is the resident memory, and VmHWM its peak."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition(f"{field}:")[2].split()[0]) * 1024
-
-
-def cpu_seconds(pid: int) -> float:
-    """The CPU time of all of a process's threads, to the nanosecond where /proc has ticks."""
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-        raise LabError(f"process {pid} has ended")
-    return time.clock_gettime(clock.value)
+def lab_program(module: str, *arguments: str | int | Path) -> Command:
+    """The command that runs a module of this package."""
+    return [sys.executable, "-m", f"sumbox_lab.{module}", *arguments]
 
 
 class Host:
@@ -153,6 +164,18 @@ class Host:
         return done.stdout
 
 
+def write_script(path: Path, body: str) -> Path:
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def host_dispatch(hosts: Iterable[Host], command: str) -> str:
+    """Shell code that runs `command` on the host that $1 names, with the other arguments."""
+    cases = (f"{host.name}) shift; exec {shlex.join(host.entry)} {command};;" for host in hosts)
+    return f"case $1 in {' '.join(cases)} esac"
+
+
 class IsolatedHost(Host):
     """A host with its own network and host name.
 
@@ -169,7 +192,7 @@ class IsolatedHost(Host):
         holder.wait_for_log("isolated\n")
         self.pid = holder.pid
         self.entry = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount", "--wd=."]
-        scope.callback(self._end_strays, Path(f"/proc/{self.pid}/ns/net").readlink())
+        scope.callback(self._end_leftovers, Path(f"/proc/{self.pid}/ns/net").readlink())
         self.shell("ip link set lo up")
         self.sysctl("net/ipv6/conf/default/disable_ipv6", 1)
 
@@ -177,7 +200,7 @@ class IsolatedHost(Host):
         """Sets one of this host's network settings, where the kernel has it."""
         self.shell(f"[ ! -e /proc/sys/{name} ] || echo {value} >/proc/sys/{name}")
 
-    def _end_strays(self, network: Path) -> None:
+    def _end_leftovers(self, network: Path) -> None:
         """Ends what this host's processes left running, such as MPI's daemons."""
         # Without its holder the namespace may be gone, and its number reused.
         if not Path(f"/proc/{self.pid}/ns/net").exists():

@@ -1,16 +1,15 @@
 """Joins so many groups, sums once in each as a framework does, and then idles until it is ended."""
 
 import ctypes
-import resource
 import signal
 import sys
 
 from sumbox_lab.library import Group
+from sumbox_lab.resources import raise_file_limit
 
 
 def main(count: int) -> None:
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     tensor = (ctypes.c_float * 10_000)(1)
     where = ctypes.addressof(tensor)
     for key in range(count):

@@ -8,25 +8,18 @@ import sys
 from sumbox_lab import command_line
 from sumbox_lab.box import start_ranks
 from sumbox_lab.build import BUILD
-from sumbox_lab.host import Scope
+from sumbox_lab.host import Scope, host_dispatch, write_script
 from sumbox_lab.network import Network
 from sumbox_lab.pool import Pool
 
 
 def _write_tools(scope: Scope, network: Network, pool: Pool) -> None:
     """`on HOST COMMAND...`, and a sumboxctl that knows the lab's sockets."""
-    cases = "".join(
-        f'{name}) shift; exec {shlex.join(host.entry)} "$@";;\n'
-        for name, host in network.hosts.items()
-    )
     usage = f"usage: on {'|'.join(network.hosts)} COMMAND..."
-    tools = {
-        "on": f'case $1 in\n{cases}esac\necho "{usage}" >&2; exit 2',
-        "sumboxctl": f"exec '{BUILD}/bin/sumboxctl' {shlex.join(pool.socket_flags())} \"$@\"",
-    }
-    for name, script in tools.items():
-        (scope.folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (scope.folder / name).chmod(0o755)
+    on = host_dispatch(network.hosts.values(), '"$@"')
+    write_script(scope.folder / "on", f'{on}; echo "{usage}" >&2; exit 2')
+    sumboxctl = shlex.join([f"{BUILD}/bin/sumboxctl", *pool.socket_flags()])
+    write_script(scope.folder / "sumboxctl", f'exec {sumboxctl} "$@"')
 
 
 def main(scope: Scope) -> int:
@@ -74,7 +67,3 @@ def main(scope: Scope) -> int:
         sys.stdout.write(rank.output())
         sys.stderr.write(rank.error_output())
     return int(any(rank.returncode for rank in ranks))
-
-
-if __name__ == "__main__":
-    command_line.run(main)

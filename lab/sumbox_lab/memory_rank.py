@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 
-from sumbox_lab.host import memory_bytes
 from sumbox_lab.library import Group
+from sumbox_lab.resources import memory_bytes
 
 
 def main(size: int) -> None:

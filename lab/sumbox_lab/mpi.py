@@ -1,11 +1,10 @@
 """Starts Open MPI jobs on a site's workers."""
 
-import shlex
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from sumbox_lab.host import Scope
+from sumbox_lab.host import Scope, host_dispatch, write_script
 from sumbox_lab.site import Site
 
 
@@ -21,21 +20,12 @@ def local_mpirun(scope: Scope) -> list[str]:
     return ["mpirun", *flags, "--mca", "orte_tmpdir_base", sessions]
 
 
-def _write_remote_shell(site: Site) -> Path:
-    """What mpirun takes for ssh."""
-    cases = "".join(
-        f'{host.name}) shift; exec {shlex.join(host.entry)} sh -c "$*";;\n' for host in site.workers
-    )
-    path = site.box_host.scope.new_file(".sh")
-    path.write_text(f"#!/bin/sh\ncase $1 in\n{cases}esac\nexit 1\n")
-    path.chmod(0o755)
-    return path
-
-
 def mpirun(site: Site, variant: Mapping[str, int], ranks_per_host: int = 1) -> list[str]:
     """The start of a command for the first worker, which runs a program on all of them, once."""
+    scope = site.box_host.scope
+    ssh = host_dispatch(site.workers, 'sh -c "$*"') + "; exit 1"
     settings = {
-        "plm_rsh_agent": _write_remote_shell(site),
+        "plm_rsh_agent": write_script(scope.new_file(".sh"), ssh),
         "plm_rsh_no_tree_spawn": 1,
         "if_base_do_not_resolve": 1,  # the lab has no DNS
         "rtc": "^hwloc",  # its daemons would share one memory-mapped file
@@ -47,7 +37,7 @@ def mpirun(site: Site, variant: Mapping[str, int], ranks_per_host: int = 1) -> l
         **variant,
     }
     hosts = ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
-    command = [*local_mpirun(site.box_host.scope), "--bind-to", "none", "--host", hosts]
+    command = [*local_mpirun(scope), "--bind-to", "none", "--host", hosts]
     for key, value in settings.items():
         command += ["--mca", key, str(value)]
     return command

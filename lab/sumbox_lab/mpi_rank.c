@@ -1,14 +1,6 @@
 /* Usage: BYTES,WARMUPS,ITERATIONS... For each, rank 0 prints the median and the 99th percentile in
  * microseconds. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-static void require(int condition, const char* complaint) {
-  if (condition) return;
-  fprintf(stderr, "%s\n", complaint);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-}
+#include "mpi_timing.h"
 
 static void all_reduce(float* tensor, int count) {
   MPI_Allreduce(MPI_IN_PLACE, tensor, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
@@ -24,15 +16,8 @@ static void check_sum(float* tensor, int count, int rank, int ranks) {
   }
 }
 
-static int ascending(const void* left, const void* right) {
-  const double a = *(const double*)left;
-  const double b = *(const double*)right;
-  return (a > b) - (a < b);
-}
-
-static void time_trial(float* tensor, int count, int rank, int ranks, int warmups, int iterations) {
-  double* times = calloc(iterations, sizeof *times);
-  require(times != NULL, "out of memory");
+static void time_case(float* tensor, int count, int rank, int ranks, int warmups, int iterations) {
+  double* times = zeros(iterations, sizeof *times);
   MPI_Barrier(MPI_COMM_WORLD);
   for (int i = 0; i < warmups; ++i) all_reduce(tensor, count);
   for (int i = 0; i < iterations; ++i) {
@@ -40,9 +25,7 @@ static void time_trial(float* tensor, int count, int rank, int ranks, int warmup
     all_reduce(tensor, count);
     times[i] = (MPI_Wtime() - start) / ranks;
   }
-  MPI_Allreduce(MPI_IN_PLACE, times, iterations, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-  qsort(times, iterations, sizeof *times, ascending);
-  const double median = (times[(iterations - 1) / 2] + times[iterations / 2]) / 2;
+  const double median = median_of_sums(times, iterations);
   const double p99 = times[(iterations * 99 + 99) / 100 - 1];
   if (rank == 0) printf("%f %f\n", median * 1e6, p99 * 1e6);
   free(times);
@@ -54,16 +37,15 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  for (int trial = 1; trial < argc; ++trial) {
+  for (int i = 1; i < argc; ++i) {
     size_t bytes = 0;
     int warmups = 0;
     int iterations = 0;
-    require(sscanf(argv[trial], "%zu,%d,%d", &bytes, &warmups, &iterations) == 3, "a bad trial");
+    require(sscanf(argv[i], "%zu,%d,%d", &bytes, &warmups, &iterations) == 3, "a bad case");
     const int count = (int)(bytes / sizeof(float));
-    float* tensor = malloc(bytes);
-    require(tensor != NULL, "out of memory");
+    float* tensor = zeros(count, sizeof *tensor);
     check_sum(tensor, count, rank, ranks);
-    time_trial(tensor, count, rank, ranks, warmups, iterations);
+    time_case(tensor, count, rank, ranks, warmups, iterations);
     free(tensor);
   }
   return MPI_Finalize();

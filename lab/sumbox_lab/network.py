@@ -1,9 +1,8 @@
 """Builds the test network: workers and boxes, cabled to one switch."""
 
-import sys
 from ipaddress import IPv4Address
 
-from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, wait_until
+from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, lab_program, wait_until
 from sumbox_lab.layout import Layout
 from sumbox_lab.memif import cable_memifs
 from sumbox_lab.privilege import why_no_namespaces
@@ -190,7 +189,7 @@ class Network:
         outer, inner, splice = f"outer-{port}", f"inner-{port}", f"splice-{port}"
         taps = [outer, inner]
         settings = [str(value) for value in (layout.delay_ms, layout.jitter_ms, layout.vlan or 0)]
-        relay = self.switch.start([sys.executable, "-m", "sumbox_lab.relay", *taps, *settings])
+        relay = self.switch.start(lab_program("relay", *taps, *settings))
         relay.wait_for_log("relaying")
         self.switch.shell(
             f"ip link add name {splice} up type bridge mcast_snooping 0",

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sumbox_lab.command_line import size_text
-from sumbox_lab.contenders import Result, fastest
+from sumbox_lab.systems import Result, fastest
 
 _FEWEST_POINTS = 3  # that make a curve
 

@@ -13,24 +13,26 @@ from threading import Event
 from sumbox_lab import command_line, faults
 from sumbox_lab.box import Box, finish_ranks, rank_environment
 from sumbox_lab.build import program
-from sumbox_lab.host import Host, LabError, Process, Scope, memory_bytes, wait_until
+from sumbox_lab.command_line import between
+from sumbox_lab.host import Host, LabError, Process, Scope, wait_until
 from sumbox_lab.library import KINDS
 from sumbox_lab.network import Network
+from sumbox_lab.resources import MIB, memory_bytes
 
-MIB = 1 << 20
+WEEK = 7 * 86400
 ALLOWED_GROWTH = 2 * MIB  # the allocator's slack
 SHORT = "-b 8 -e 512K -f 16 -n 3 -w 1 -c 1"
 ENDLESS = "-b 256K -e 256K -n 100000 -w 0 -c 0"
 
 
-class Job:
+class SoakJob:
     """One job's life. Each way to end is a method, which raises if the job ends otherwise."""
 
     def __init__(self, network: Network, box: Box, name: str, hosts: list[Host], seed: int) -> None:
         self.network, self.box, self.name, self.hosts = network, box, name, hosts
         self.random = random.Random(seed)
         self.victim = self.random.randrange(len(hosts))
-        self.blame = f"rank {self.victim} ({hosts[self.victim].name})"
+        self.victim_name = f"rank {self.victim} ({hosts[self.victim].name})"
         self.ranks: dict[int, Process] = {}
 
     def succeeds(self) -> None:
@@ -47,20 +49,20 @@ class Job:
     def loses_a_rank(self) -> None:
         self._start_endless()
         self.ranks.pop(self.victim).destroy()
-        self._expect_failure(self.blame)
+        self._expect_failure(self.victim_name)
 
     def has_a_frozen_rank(self) -> None:
         self._start_endless()
         frozen = self.ranks.pop(self.victim)
         frozen.send_signal(signal.SIGSTOP)
-        self._expect_failure(self.blame)
+        self._expect_failure(self.victim_name)
         frozen.destroy()
 
     def outlasts_a_pause(self) -> None:
         self._start_endless()
         self.ranks[self.victim].send_signal(signal.SIGSTOP)
         other = self.ranks[self.victim - 1 if self.victim else 1]
-        wait_until(lambda: self.blame in other.error_output(), f"{self.name} to warn")
+        wait_until(lambda: self.victim_name in other.error_output(), f"{self.name} to warn")
         self.ranks[self.victim].send_signal(signal.SIGCONT)
         wait_until(lambda: "has resumed" in other.error_output(), f"{self.name} to resume")
         wait_until(self._is_running, f"{self.name} to run again")
@@ -69,10 +71,10 @@ class Job:
 
     def has_a_cable_cut(self) -> None:
         self._start_endless()
-        faults.cut(self.network, self.hosts[self.victim])
+        faults.link_down(self.network, self.hosts[self.victim])
         cut_off = self.ranks.pop(self.victim)
-        self._expect_failure(self.blame)
-        faults.mend(self.network, self.hosts[self.victim])
+        self._expect_failure(self.victim_name)
+        faults.link_up(self.network, self.hosts[self.victim])
         cut_off.destroy()
 
     def is_killed_whole(self) -> None:
@@ -121,42 +123,43 @@ class Job:
                 raise LabError(f"{rank.label} should fail and name {cause!r}\n{rank.log()}")
 
 
-FATES: list[Callable[[Job], None]] = [
-    *[Job.succeeds] * 8,
-    *[Job.loses_a_rank, Job.disagrees] * 2,
-    Job.has_a_late_rank,
-    Job.has_a_frozen_rank,
-    Job.outlasts_a_pause,
-    Job.has_a_cable_cut,
-    Job.is_killed_whole,
-    Job.misses_a_rank,
-    Job.has_a_wrong_token,
+SCENARIOS: list[Callable[[SoakJob], None]] = [
+    *[SoakJob.succeeds] * 8,
+    *[SoakJob.loses_a_rank, SoakJob.disagrees] * 2,
+    SoakJob.has_a_late_rank,
+    SoakJob.has_a_frozen_rank,
+    SoakJob.outlasts_a_pause,
+    SoakJob.has_a_cable_cut,
+    SoakJob.is_killed_whole,
+    SoakJob.misses_a_rank,
+    SoakJob.has_a_wrong_token,
 ]
 
 
 def run_jobs(network: Network, box: Box, hosts: list[Host], seed: int, stop: Event) -> Counter[str]:
     """Runs one job after another on some of `hosts`, and counts how they ended."""
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     ended: Counter[str] = Counter()
     try:
         while not stop.wait(0.2):
-            fate = dice.choice(FATES)
-            chosen = dice.sample(hosts, dice.randint(2, len(hosts)))
-            fate(Job(network, box, f"soak-{seed}-{ended.total()}", chosen, dice.getrandbits(32)))
-            ended[fate.__name__.replace("_", " ")] += 1
+            scenario = rng.choice(SCENARIOS)
+            chosen = rng.sample(hosts, rng.randint(2, len(hosts)))
+            name = f"soak-{seed}-{ended.total()}"
+            scenario(SoakJob(network, box, name, chosen, rng.getrandbits(32)))
+            ended[scenario.__name__.replace("_", " ")] += 1
     finally:
         stop.set()
     return ended
 
 
-def main(scope: Scope) -> int:
+def main(scope: Scope) -> None:
     parser = command_line.network_parser("soak", __doc__, rate="100mbit")
-    parser.add_argument("--seconds", type=float, default=600, help="default: 600")
+    parser.add_argument("--seconds", type=between(10.0, WEEK), default=600, help="default: 600")
     parser.add_argument("--seed", type=int, default=1, help="picks the jobs; default: 1")
     parser.set_defaults(workers=8)
     options = parser.parse_args()
-    if options.workers < 4 or not 10 <= options.seconds <= 7 * 86400:
-        parser.error("a soak needs at least 4 workers, and 10 seconds to a week")
+    if options.workers < 4:
+        parser.error("a soak needs at least 4 workers")
     network = command_line.build_network(scope, options)
     box = Box(network.site).start()
     idle_buffers = box.report("status")["buffers_in_use"]
@@ -179,8 +182,8 @@ def main(scope: Scope) -> int:
             stop.set()
     ended = sum((run.result() for run in runs), Counter[str]())
 
-    for fate, count in ended.most_common():
-        print(f"{count:5} × a job {fate}")
+    for scenario, count in ended.most_common():
+        print(f"{count:5} × a job {scenario}")
     box.wait_until_idle()
     print("groups, buffers_held and memory_reserved_bytes: 0")
     wait_until(
@@ -194,8 +197,3 @@ def main(scope: Scope) -> int:
     if late > early + ALLOWED_GROWTH:
         raise LabError("the box's memory grew")
     box.stop()
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)

@@ -1,6 +1,6 @@
 """Usage: BACKEND STORE BYTES,WARMUPS,ITERATIONS...
 
-For each trial, rank 0 prints the median and the 99th percentile in µs.
+For each case, rank 0 prints the median and the 99th percentile in µs.
 """
 
 import math
@@ -38,12 +38,12 @@ def sorted_times_us(size: int, warmups: int, iterations: int) -> list[float]:
     return sorted((totals / dist.get_world_size() * 1e6).tolist())
 
 
-def main(backend: str, store: str, *trials: str) -> None:
+def main(backend: str, store: str, *cases: str) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     torch.set_num_threads(1)
     dist.init_process_group(backend, f"file://{store}", rank=rank, world_size=ranks)
-    for trial in trials:
-        times = sorted_times_us(*map(int, trial.split(",")))
+    for case in cases:
+        times = sorted_times_us(*map(int, case.split(",")))
         if rank == 0:
             print(statistics.median(times), times[math.ceil(len(times) * 0.99) - 1])
     dist.barrier()

@@ -10,7 +10,7 @@ import pytest
 from cases import Case, assortment, per_chunk, windows
 from harness import job_report, wait_for_progress
 from sumbox_lab.box import new_tenant
-from sumbox_lab.host import cpu_seconds
+from sumbox_lab.resources import cpu_seconds
 
 
 @pytest.mark.parametrize("driver", ["af_packet", "af_xdp"])

@@ -7,7 +7,8 @@ import pytest
 
 from cases import assortment, windows
 from stutter import stuttering
-from sumbox_lab.host import cpu_seconds, wait_until
+from sumbox_lab.host import wait_until
+from sumbox_lab.resources import cpu_seconds
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 pytestmark = pytest.mark.skipif(len(CPUS) < 2, reason="there is one CPU")

@@ -11,8 +11,8 @@ from cases import Case, assortment, per_chunk, windows
 from harness import wait_for_progress
 from sumbox_lab import faults
 from sumbox_lab.build import built
-from sumbox_lab.host import cpu_seconds
 from sumbox_lab.network import CONTROL_ADDRESS
+from sumbox_lab.resources import cpu_seconds
 
 
 def received_by_port(box):

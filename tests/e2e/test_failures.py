@@ -90,7 +90,7 @@ def test_with_no_rank_timeout_a_cut_off_rank_is_given_up_when_it_is_noticed(lab)
         team, _ = lab.joined(box, SUMBOX_RECONNECT_TIMEOUT="3", SUMBOX_RANK_TIMEOUT="0")
         team.send("stream", 0)
         wait_for_progress(box, "job")
-        faults.cut(network, team[2].host)
+        faults.link_down(network, team[2].host)
         for failure in team.without(team[2]).failures():
             assert failure.status == "rank_lost"
             assert team[2].name in failure.message

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sumbox_lab import build
-from sumbox_lab.generator import BoxFeed, Load
+from sumbox_lab.generator import BoxLoadRun, Load
 from sumbox_lab.host import LabError
 
 pytestmark = pytest.mark.skipif(
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
     ids=["1024 ranks", "100 groups"],
 )
 def test_sums_are_right_and_full_windows_fit_what_was_reserved(lab, load):
-    memory = BoxFeed(lab.scope, replace(load, chunk_bytes=512, memory="16MiB")).finish()
+    memory = BoxLoadRun(lab.scope, replace(load, chunk_bytes=512, memory="16MiB")).finish()
     assert memory.reserved == memory.predicted
     # All ranks but one have sent every slot's input, which is n - 1 of its n + 2 buffers.
     assert memory.reserved * (load.ranks - 1) / (load.ranks + 2) <= memory.held <= memory.reserved
@@ -30,4 +30,4 @@ def test_sums_are_right_and_full_windows_fit_what_was_reserved(lab, load):
 
 def test_a_group_that_does_not_fit_is_refused(lab):
     with pytest.raises(LabError, match="a group of 512 ranks needs"):
-        BoxFeed(lab.scope, Load(ranks=512, memory="1MiB"))
+        BoxLoadRun(lab.scope, Load(ranks=512, memory="1MiB"))

@@ -97,7 +97,7 @@ def test_the_machines_own_pytest_plug_ins_do_not_load(lab, tmp_path, monkeypatch
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PYTEST_ADDOPTS", "--foreign")
-    bench = steps.Bench(lab.scope, emulated=True)
+    bench = steps.StepContext(lab.scope, emulated=True)
     assert steps.run_pytest(bench, tmp_path / "test_it.py").startswith("1 passed")
 
 

@@ -53,7 +53,7 @@ def test_the_box_uses_the_gpus_that_it_is_told_to(lab, monkeypatch):
 
 
 def test_every_way_to_use_a_gpu_gets_the_oracles_bits_in_the_benchmark(lab):
-    bench = steps.Bench(lab.scope, emulated=True)
+    bench = steps.StepContext(lab.scope, emulated=True)
     variants = bench.benchmark("variants")
     check = Check(emulated=True)
     for step in steps.plan(variants):

@@ -10,8 +10,8 @@ from harness import is_of_a_death, wait_for_progress
 from oracle import fold, storage
 from sumbox_lab import faults
 from sumbox_lab.box import new_tenant
-from sumbox_lab.host import memory_bytes
 from sumbox_lab.library import KINDS
+from sumbox_lab.resources import memory_bytes
 from team import Batch
 
 PIECE = 512 * 1024 // 4  # in fp32 elements; the shared ring holds eight

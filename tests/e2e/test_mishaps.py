@@ -43,12 +43,12 @@ def test_a_silent_rank_is_named_in_a_warning_and_the_job_resumes(lab, mishap):
     if mishap == "stopped":
         team[2].process.send_signal(signal.SIGSTOP)
     else:
-        faults.cut(network, team[2].host)
+        faults.link_down(network, team[2].host)
     for other in team.without(team[2]):
         wait_for_warning(other, f"{team[2].name} has been silent for 7 s")
     time.sleep(max(0, began + 15 - time.monotonic()))
     team[2].process.send_signal(signal.SIGCONT)
-    faults.mend(network, team[2].host)
+    faults.link_up(network, team[2].host)
 
     wait_for_warning(team[0], "has resumed")
     team.stop_stream()

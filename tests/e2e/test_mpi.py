@@ -49,10 +49,6 @@ def groups_ended(box):
     return counters["groups_closed"], counters["groups_failed"]
 
 
-def received_bytes(box):
-    return sum(port["received_bytes"] for port in box.report("ports"))
-
-
 def test_it_exports_only_what_it_replaces(program):
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", LIBRARY], text=True)
     assert set(symbols.split()) - {"MPI_Allreduce_c"} == {"MPI_Allreduce", "MPI_Finalize"}
@@ -64,7 +60,7 @@ def test_every_communicator_gets_its_own_groups_and_closes_them(lab, program):
     # The world and its copy combine locally, in three groups each. Each half is one flat group.
     assert groups_ended(box) == (8, 0)
     # Three sums of one copy from each server, and two halves of two ranks.
-    assert 1 <= received_bytes(box) / ((3 * 2 + 2 * 2) * LONG_BYTES) < 1.2
+    assert 1 <= box.received_bytes() / ((3 * 2 + 2 * 2) * LONG_BYTES) < 1.2
 
 
 def test_every_type_and_op_is_carried(lab, program):
@@ -84,10 +80,10 @@ def test_threads_and_messages_under_way(lab, program):
 def test_a_program_goes_on_when_its_box_is_killed(lab, program, tmp_path):
     box = start_box(lab)
     run = launch(box, program, "until_stopped", STOP_FILE=str(tmp_path / "stop"))
-    wait_until(lambda: received_bytes(box) > 5 * LONG_BYTES, "some sums")
+    wait_until(lambda: box.received_bytes() > 5 * LONG_BYTES, "some sums")
     box.kill()
     box.start()
-    wait_until(lambda: received_bytes(box) > 10 * LONG_BYTES, "more sums than were replayed")
+    wait_until(lambda: box.received_bytes() > 10 * LONG_BYTES, "more sums than were replayed")
     (tmp_path / "stop").touch()
     run.finish()
     assert groups_ended(box) == (3, 0)
@@ -115,7 +111,7 @@ def test_a_rank_that_cannot_join_is_an_error_or_makes_all_fall_back(lab, program
     assert "SUMBOX_FALLBACK=1 would" in failing.error_output()
     falling_back.finish()
     assert falling_back.error_output().count(f"is left to MPI, since {cause}") == 1
-    assert received_bytes(box) < LONG_BYTES
+    assert box.received_bytes() < LONG_BYTES
 
 
 def test_a_bad_fallback_setting_is_an_error(lab, program):

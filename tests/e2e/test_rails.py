@@ -66,12 +66,12 @@ def test_a_cut_rail_is_retired_and_taken_back(lab):
     box, worker = lab.box(network.site), network.site.workers[1]
     team, _ = lab.joined(box)
     team.send("stream", 0)
-    faults.cut(network, worker, rail=1)
+    faults.link_down(network, worker, rail=1)
     wait_for_rails(box, 1, [True, False])
     wait_for_progress(box, "job")
     assert "eth1 gets no answer" in team[1].process.error_output()
 
-    faults.mend(network, worker, rail=1)
+    faults.link_up(network, worker, rail=1)
     wait_for_rails(box, 1, [True, True])
     before = rails_of(box, 1)[1]["received_bytes"]
     wait_until(lambda: rails_of(box, 1)[1]["received_bytes"] > before + 500_000, "traffic on it")
@@ -94,7 +94,7 @@ def test_a_job_outlives_the_rail_under_its_control_connection(lab):
 
 def test_a_bad_nic_in_the_list_is_named_and_the_rest_carry_on(lab):
     network = lab.network(workers=2, rails=(None,) * 4)
-    faults.cut(network, network.site.workers[0], rail=1)
+    faults.link_down(network, network.site.workers[0], rail=1)
     network.site.workers[0].shell("ip link set dev eth2 down")
     box = lab.box(network.site)
     team, info = lab.joined(box, SUMBOX_IFNAME="eth0,eth1,eth2,absent0,lo")

@@ -7,7 +7,8 @@ import pytest
 
 from cases import Case
 from sumbox_lab import build
-from sumbox_lab.host import memory_bytes, wait_until
+from sumbox_lab.host import wait_until
+from sumbox_lab.resources import memory_bytes
 
 KIB, MIB = 1 << 10, 1 << 20
 MOST_BYTES_WHEN_IDLE = 200 * KIB  # for each group

@@ -11,7 +11,7 @@ from sumbox_lab.host import Host, Scope
 from sumbox_lab.layout import Layout
 from sumbox_lab.network import Network
 from sumbox_lab.vm.image import Image, add_modules, unpack_kernel
-from sumbox_lab.vm.machine import VIRTIO, Lab, Machine, Nic
+from sumbox_lab.vm.machine import VIRTIO, Machine, Nic, VmSetup
 
 NIC = Nic("data", VIRTIO, "0000:00:03.0")
 TOPOLOGY = f"""\
@@ -56,7 +56,7 @@ def image_of_a_box(root):
 
 def test_the_service_comes_up_at_boot_on_vfio_without_any_capability():
     with Scope() as scope:
-        lab = Lab(Network(scope, Layout(3, "socket")), image_of_a_box(Root(scope)))
+        lab = VmSetup(Network(scope, Layout(3, "socket")), image_of_a_box(Root(scope)))
         machine = Machine(lab, [NIC], boot="intel_iommu=on net.ifnames=0")
         try:
             machine.shell("systemctl start sumboxd")  # which only waits for the one from the boot

@@ -8,7 +8,7 @@ from torch.nn.parallel import DistributedDataParallel
 from forks import carried, init, run
 from sumbox.torch import _staging
 from sumbox.torch._plans import Planner
-from sumbox_lab.gpu.one_gpu import pose_as_a_server
+from sumbox_lab.gpu.one_gpu import use_own_nccl_host_id
 
 PIECE = 1024  # elements of fp32
 # This count does not start CUDA, which a forked rank could then not use.
@@ -19,7 +19,7 @@ def on_one_gpu(box, function, size=3):
     """What function(rank, size) gave on each rank of a group."""
 
     def main(rank, size):
-        pose_as_a_server(rank)
+        use_own_nccl_host_id(rank)
         init()
         result = function(rank, size)
         dist.destroy_process_group()

@@ -10,7 +10,7 @@ from typing import Any
 
 from sumbox_lab.build import BUILD
 from sumbox_lab.gpu import steps, targets
-from sumbox_lab.gpu.steps import NO_GPU, Bench, NoGpu, NotRun, Step
+from sumbox_lab.gpu.steps import NO_GPU, NoGpu, NotRun, Step, StepContext
 from sumbox_lab.host import LabError, Scope
 from sumbox_lab.site import Json
 
@@ -71,7 +71,7 @@ class Check:
             handler = signal.signal(signal.SIGALRM, give_up)
             signal.setitimer(signal.ITIMER_REAL, seconds)
             try:
-                return step.run(Bench(scope, self.gpu == "emulated"))
+                return step.run(StepContext(scope, self.gpu == "emulated"))
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 signal.signal(signal.SIGALRM, handler)

@@ -3,7 +3,7 @@
 import os
 
 
-def pose_as_a_server(rank: int) -> None:
+def use_own_nccl_host_id(rank: int) -> None:
     """NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts."""
     os.environ.update(
         NCCL_HOSTID=f"server{rank}",

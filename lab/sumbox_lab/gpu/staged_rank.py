@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from sumbox.torch._plans import Planner
-from sumbox_lab.gpu.one_gpu import pose_as_a_server
+from sumbox_lab.gpu.one_gpu import use_own_nccl_host_id
 
 ROUNDS = 7
 
@@ -46,7 +46,7 @@ def measure(size: int, device: str) -> dict[str, float]:
 
 def main(device: str, store: str, *sizes: str) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    pose_as_a_server(rank)
+    use_own_nccl_host_id(rank)
     Planner.staged_device = device
     dist.init_process_group("sumbox", f"file://{store}", rank=rank, world_size=ranks)
     figures = {f"{size} bytes": measure(int(size), device) for size in sizes}

@@ -12,11 +12,10 @@ from typing import Any
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import ROOT, program
-from sumbox_lab.host import Command, Host, LabError, Scope
+from sumbox_lab.host import Command, Host, LabError, Scope, lab_program
 from sumbox_lab.site import Json, loopback
 
 NO_GPU = 77  # the exit status of a test that found none
-FOREVER = 3600  # seconds; it is the step that has the limit
 
 
 class NotRun(Exception):
@@ -28,7 +27,7 @@ class NoGpu(NotRun):
 
 
 @dataclass
-class Bench:
+class StepContext:
     """Where a step runs."""
 
     scope: Scope
@@ -63,11 +62,6 @@ class Bench:
         return box
 
 
-def _run_job(box: Box, flags: str) -> Any:
-    """sumbox-bench fails if any element is wrong."""
-    return json.loads(finish_ranks(box.start_bench("check", f"{flags} --json"), FOREVER))
-
-
 def _finish(box: Box) -> Json:
     """The engines, of which none may have failed."""
     status = box.report("status")
@@ -77,46 +71,46 @@ def _finish(box: Box) -> Json:
     return {"engines": status["engines"], "bytes_per_second": status["engine_bytes_per_second"]}
 
 
-def hardware(bench: Bench) -> Json:
+def hardware(context: StepContext) -> Json:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), None)
     fields = "name,driver_version,pcie.link.gen.max,pcie.link.width.max"
     query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv"]
-    gpus = bench.run(query).splitlines() if shutil.which("nvidia-smi") else []
+    gpus = context.run(query).splitlines() if shutil.which("nvidia-smi") else []
     return {"cpu": cpu, "cpus": len(os.sched_getaffinity(0)), "gpus": gpus}
 
 
-def device(bench: Bench) -> str:
-    return bench.device_tests("--test-suite=start")
+def device(context: StepContext) -> str:
+    return context.device_tests("--test-suite=start")
 
 
-def oracle(bench: Bench) -> str:
-    return bench.device_tests("--test-suite-exclude=fault")
+def oracle(context: StepContext) -> str:
+    return context.device_tests("--test-suite-exclude=fault")
 
 
-def fault(bench: Bench) -> str:
-    return bench.device_tests("--test-suite=fault")
+def fault(context: StepContext) -> str:
+    return context.device_tests("--test-suite=fault")
 
 
-def sanitizer(bench: Bench) -> str:
+def sanitizer(context: StepContext) -> str:
     tool = shutil.which("compute-sanitizer")
-    if bench.emulated or not tool:
-        raise NotRun("it needs a real GPU" if bench.emulated else "compute-sanitizer is missing")
+    if context.emulated or not tool:
+        raise NotRun("it needs a real GPU" if context.emulated else "compute-sanitizer is missing")
     try:
         under = [tool, "--tool", "memcheck", "--error-exitcode", "1"]
-        return bench.device_tests("--test-suite-exclude=fault", under)
+        return context.device_tests("--test-suite-exclude=fault", under)
     except LabError as error:
         if "Device not supported" in str(error):
             raise NotRun("compute-sanitizer does not support this device") from None
         raise
 
 
-def pytorch_peer(bench: Bench) -> Any:
-    device = "cpu" if bench.emulated else "cuda"
-    return json.loads(bench.run([sys.executable, "-m", "sumbox_lab.gpu.pytorch_peer", device]))
+def pytorch_peer(context: StepContext) -> Any:
+    device = "cpu" if context.emulated else "cuda"
+    return json.loads(context.run(lab_program("gpu.pytorch_peer", device)))
 
 
-def run_pytest(bench: Bench, tests: Path) -> str:
+def run_pytest(context: StepContext, tests: Path) -> str:
     """Its last line. The machine's own plug-ins and options stay out."""
     env = {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -125,65 +119,63 @@ def run_pytest(bench: Bench, tests: Path) -> str:
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or a look for GPUs would spoil CUDA for the forks
         "PYTHONUNBUFFERED": "1",
     }
-    return bench.run([sys.executable, "-m", "pytest", tests], env).splitlines()[-1].strip("= ")
+    return context.run([sys.executable, "-m", "pytest", tests], env).splitlines()[-1].strip("= ")
 
 
-def backend(bench: Bench) -> str:
-    summary = run_pytest(bench, ROOT / "tests/python/test_staging.py")
-    if "skipped" in summary and not bench.emulated:
+def backend(context: StepContext) -> str:
+    summary = run_pytest(context, ROOT / "tests/python/test_staging.py")
+    if "skipped" in summary and not context.emulated:
         raise LabError(f"PyTorch did not use the GPU: {summary}")
     return summary
 
 
-def staged_all_reduce(bench: Bench) -> Any:
-    box = bench.box("cpu", workers=2)
-    device, sizes = ("cpu", [4096, 5 << 20]) if bench.emulated else ("cuda", [4096, 64 << 20])
-    store = bench.scope.folder / "store"
-    command: Command = [sys.executable, "-m", "sumbox_lab.gpu.staged_rank", device, store, *sizes]
+def staged_all_reduce(context: StepContext) -> Any:
+    box = context.box("cpu", workers=2)
+    device, sizes = ("cpu", [4096, 5 << 20]) if context.emulated else ("cuda", [4096, 64 << 20])
+    store = context.scope.folder / "store"
+    command = lab_program("gpu.staged_rank", device, store, *sizes)
     env = box.environment("staged") | {"SUMBOX_LOCAL_REDUCE": "0"}
-    return json.loads(
-        finish_ranks(start_ranks(box.site.workers, command, env), FOREVER).splitlines()[-1]
-    )
+    return json.loads(finish_ranks(start_ranks(box.site.workers, command, env)).splitlines()[-1])
 
 
 def _every_type_and_op(box: Box) -> Json:
     # 1004 bytes end within a thread's 16, and 17 times as many within a later packet.
-    job = _run_job(box, "-d all -o all -b 1004 -e 300K -f 17 -w 0 -n 1 --placement out")
+    job = box.bench_report("check", "-d all -o all -b 1004 -e 300K -f 17 -w 0 -n 1 --placement out")
     result = _finish(box)
     if result["engines"][0]["bytes"] or not any(each["bytes"] for each in result["engines"]):
         raise LabError(f"the GPUs did not do all the folding: {result}")
     return {"collectives": len(job["results"]), "wrong": job["wrong"], **result}
 
 
-def box_on_cuda(bench: Bench) -> Json:
-    return _every_type_and_op(bench.box("cuda", workers=8))
+def box_on_cuda(context: StepContext) -> Json:
+    return _every_type_and_op(context.box("cuda", workers=8))
 
 
-def box_on_mbufs(bench: Bench) -> Json:
+def box_on_mbufs(context: StepContext) -> Json:
     """With any DPDK port, even one that has no peer, all packets lie in DPDK's pool."""
-    device = str(Path(bench.scope.folder, "memif.sock"))
+    device = str(Path(context.scope.folder, "memif.sock"))
     port = {"name": "p1", "driver": "memif", "device": device, "address": "198.18.0.200/24"}
-    return _every_type_and_op(bench.box("cuda", workers=3, more_ports=(port,)))
+    return _every_type_and_op(context.box("cuda", workers=3, more_ports=(port,)))
 
 
-def box_under_load(bench: Bench) -> Json:
-    size = "1M" if bench.emulated else "32M"
+def box_under_load(context: StepContext) -> Json:
+    size = "1M" if context.emulated else "32M"
     figures = {}
     for engine in ("cpu", "auto", "cuda"):
-        box = bench.box(engine, workers=8)
-        job = _run_job(box, f"-b {size} -e {size} -w 1 -n 5 --placement out")
+        box = context.box(engine, workers=8)
+        job = box.bench_report("check", f"-b {size} -e {size} -w 1 -n 5 --placement out")
         figures[engine] = {"algbw": job["results"][0]["out_of_place"]["algbw"], **_finish(box)}
     return figures
 
 
-def small_all_reduce(bench: Bench) -> Json:
+def small_all_reduce(context: StepContext) -> Json:
     """The two boxes take turns, so that a drift of the machine's speed hits both."""
-    boxes = {engine: bench.box(engine, workers=4) for engine in ("cpu", "auto")}
-    rounds, iterations = (1, 50) if bench.emulated else (7, 2000)
+    boxes = {engine: context.box(engine, workers=4) for engine in ("cpu", "auto")}
+    rounds, iterations = (1, 50) if context.emulated else (7, 2000)
     times: dict[str, list[float]] = {engine: [] for engine in boxes}
     for _ in range(rounds):
         for engine, box in boxes.items():
-            job = _run_job(box, f"-b 4K -e 4K -w 200 -n {iterations} --placement out")
+            job = box.bench_report("check", f"-b 4K -e 4K -w 200 -n {iterations} --placement out")
             times[engine].append(job["results"][0]["out_of_place"]["median_us"])
     return {
         engine: {"us": statistics.median(times[engine]), "rounds_us": times[engine], **_finish(box)}
@@ -195,12 +187,12 @@ def small_all_reduce(bench: Bench) -> Json:
 class Step:
     name: str
     seconds: float  # that are set aside for it
-    run: Callable[[Bench], Any]
+    run: Callable[[StepContext], Any]
     needs_gpu: bool = True
 
 
 def _benchmark(mode: str, seconds: int, name: str = "", needs_gpu: bool = True) -> Step:
-    return Step(name or mode, seconds, lambda bench: bench.benchmark(mode), needs_gpu)
+    return Step(name or mode, seconds, lambda context: context.benchmark(mode), needs_gpu)
 
 
 LIST_VARIANTS = _benchmark("variants", 5, needs_gpu=False)

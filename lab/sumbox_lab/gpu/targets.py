@@ -58,9 +58,8 @@ def _targets() -> Iterator[Target]:
     for kind in TYPES:
         name = f"{kind}: the engine over"
         bus, peer = partial(_of_the_bus, kind), partial(_of_pytorch, kind)
-        yield Target(
-            f"{name} a pinned cudaMemcpy", "at least 0.85", bus, lambda r: r >= 0.85, ALIGN
-        )
+        goal = "at least 0.85"
+        yield Target(f"{name} a pinned cudaMemcpy", goal, bus, lambda r: r >= 0.85, ALIGN)
         yield Target(f"{name} PyTorch", "above 1", peer, lambda r: r > 1)
     for step, cores in (("split-1", "1 core"), ("split-4", "4 cores")):
         name = f"{cores} and the GPUs:"

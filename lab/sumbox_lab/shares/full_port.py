@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from sumbox_lab.box import Box, new_tenant
-from sumbox_lab.figures import Figure
 from sumbox_lab.host import Host, IsolatedHost, Scope
 from sumbox_lab.layout import Layout
+from sumbox_lab.measurements import Measurement
 from sumbox_lab.network import Network
-from sumbox_lab.shares.job import Job
+from sumbox_lab.shares.job import LoopingJob
 
 PORT_RATE = 10**9
 _BULK = 16 << 20
@@ -25,7 +25,7 @@ def _sent_bytes(host: Host, interface: str) -> int:
     return int(table.partition(f" {interface}:")[2].split()[8])
 
 
-class _Bench:
+class _TenantSetup:
     """Tenants t0, t1..., each with one job."""
 
     def __init__(
@@ -46,8 +46,8 @@ class _Bench:
         workers = iter(self.network.site.workers)
         self.hosts = [[next(workers) for _ in range(count)] for count in ranks]
 
-    def job(self, tenant: int, size: int = _BULK, gap: float = 0) -> Job:
-        job = Job(self.hosts[tenant], self.box.environment("job", tenant), size, gap)
+    def job(self, tenant: int, size: int = _BULK, gap: float = 0) -> LoopingJob:
+        job = LoopingJob(self.hosts[tenant], self.box.environment("job", tenant), size, gap)
         job.wait_until_joined()
         return job
 
@@ -72,61 +72,61 @@ class _Bench:
         return parts[:-1], parts[-1]
 
 
-def weights(scope: Scope) -> Iterator[Figure]:
-    bench = _Bench(scope, ranks=(2, 3), weights=(3, 1))
-    bench.fill((0, 1))
-    (first, second), port = bench.rates()
-    yield Figure("weights 3:1, on 2 and 3 ranks: ratio", first / second, 2.85, 3.15)
-    yield Figure("weights 3:1: port's fill", port, least=0.92)
+def weights(scope: Scope) -> Iterator[Measurement]:
+    setup = _TenantSetup(scope, ranks=(2, 3), weights=(3, 1))
+    setup.fill((0, 1))
+    (first, second), port = setup.rates()
+    yield Measurement("weights 3:1, on 2 and 3 ranks: ratio", first / second, 2.85, 3.15)
+    yield Measurement("weights 3:1: port's fill", port, least=0.92)
 
     asked = time.monotonic()
-    bench.box.control("rate set t1 --weight 9")
+    setup.box.control("rate set t1 --weight 9")
     while time.monotonic() < asked + _MEASURE:
-        (first, second), _ = bench.rates(0.1)
+        (first, second), _ = setup.rates(0.1)
         if abs(second / first / 3 - 1) < 0.05:
             break
-    yield Figure(
+    yield Measurement(
         "rate set: seconds until 0.1 s has had the new ratio", time.monotonic() - asked, most=1
     )
 
-    bench.box.control("rate set t1 --max 200mbit")
+    setup.box.control("rate set t1 --max 200mbit")
     time.sleep(_SETTLE)
-    (_, second), port = bench.rates()
-    yield Figure("max 200mbit: Mbit/s", second * PORT_RATE / 1e6, 194, 206)
-    yield Figure("max 200mbit: port's fill", port, least=0.92)
+    (_, second), port = setup.rates()
+    yield Measurement("max 200mbit: Mbit/s", second * PORT_RATE / 1e6, 194, 206)
+    yield Measurement("max 200mbit: port's fill", port, least=0.92)
 
-    bench.box.control("rate set t1 --weight 0.1 --min 600mbit --max unlimited")
+    setup.box.control("rate set t1 --weight 0.1 --min 600mbit --max unlimited")
     time.sleep(_SETTLE)
-    (_, second), _ = bench.rates()
-    yield Figure("min 600mbit, at weights 0.1:3: Mbit/s", second * PORT_RATE / 1e6, least=582)
+    (_, second), _ = setup.rates()
+    yield Measurement("min 600mbit, at weights 0.1:3: Mbit/s", second * PORT_RATE / 1e6, least=582)
 
 
-def equals(scope: Scope) -> Iterator[Figure]:
-    bench = _Bench(scope, ranks=[2] * 8, weights=[1] * 8)
-    bench.fill(range(8))
-    rates, port = bench.rates()
+def equals(scope: Scope) -> Iterator[Measurement]:
+    setup = _TenantSetup(scope, ranks=[2] * 8, weights=[1] * 8)
+    setup.fill(range(8))
+    rates, port = setup.rates()
     jain = sum(rates) ** 2 / (len(rates) * sum(rate**2 for rate in rates))
-    yield Figure("eight equal jobs: Jain's index", jain, least=0.99)
-    yield Figure("eight equal jobs: port's fill", port, least=0.92)
+    yield Measurement("eight equal jobs: Jain's index", jain, least=0.99)
+    yield Measurement("eight equal jobs: port's fill", port, least=0.92)
 
 
-def latency(_: Scope) -> Iterator[Figure]:
-    def p99_us(bench: _Bench, job: Job) -> tuple[float, float]:
+def latency(_: Scope) -> Iterator[Measurement]:
+    def p99_us(setup: _TenantSetup, job: LoopingJob) -> tuple[float, float]:
         job.run(0, time.monotonic() + _MEASURE)
-        port = bench.rates()[1]
+        port = setup.rates()[1]
         times = [span.end - span.start for span in job.finish()[1:]]
         return float(np.percentile(times, 99)) * 1e6, port
 
     for is_paced in (True, False):
         with Scope() as own:
-            bench = _Bench(own, ranks=(2, 3), weights=(1, 1), is_paced=is_paced)
-            small = bench.job(0, 4096, gap=0.002)
-            idle = p99_us(bench, small)[0]
-            bench.fill([1])
-            beside, port = p99_us(bench, small)
+            setup = _TenantSetup(own, ranks=(2, 3), weights=(1, 1), is_paced=is_paced)
+            small = setup.job(0, 4096, gap=0.002)
+            idle = p99_us(setup, small)[0]
+            setup.fill([1])
+            beside, port = p99_us(setup, small)
         if is_paced:
-            yield Figure("4 KiB on an idle port: 99th percentile in µs", idle)
-            yield Figure("4 KiB beside bulk: the same", beside, most=idle + 1000)
-            yield Figure("4 KiB beside bulk: port's fill", port, least=0.92)
+            yield Measurement("4 KiB on an idle port: 99th percentile in µs", idle)
+            yield Measurement("4 KiB beside bulk: the same", beside, most=idle + 1000)
+            yield Measurement("4 KiB beside bulk: port's fill", port, least=0.92)
         else:
-            yield Figure("4 KiB beside bulk, the box not told the port's rate", beside)
+            yield Measurement("4 KiB beside bulk, the box not told the port's rate", beside)

@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
-from sumbox_lab import command_line
 from sumbox_lab.build import BUILD
-from sumbox_lab.figures import print_trials
 from sumbox_lab.host import Scope
+from sumbox_lab.measurements import print_trials
 from sumbox_lab.shares import full_port, timeline
 
 _TRIALS = {"weights": full_port.weights, "equals": full_port.equals, "latency": full_port.latency}
@@ -24,7 +23,3 @@ def main(scope: Scope) -> int:
         timeline.plot(scope, options.plot)
         print(f"\nWrote {options.plot}")
     return 1 if missed else 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)

@@ -9,18 +9,19 @@ sharded    a reduce-scatter and an all-gather, in flight together
 import argparse
 import json
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from sumbox_lab import command_line, contenders
+from sumbox_lab import command_line
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import BUILD
-from sumbox_lab.contenders import Result, Trial
-from sumbox_lab.host import Scope
+from sumbox_lab.command_line import between
+from sumbox_lab.host import Scope, lab_program
 from sumbox_lab.mpi import compile_program, mpirun
 from sumbox_lab.site import Site
+from sumbox_lab.systems import Case, Result, open_mpi
+from sumbox_lab.tables import heading, row
 
 _SCATTER, _GATHER = "coll_tuned_reduce_scatter_algorithm", "coll_tuned_allgather_algorithm"
 _RINGS = {_SCATTER: 3, _GATHER: 4}
@@ -40,7 +41,7 @@ def _torch(site: Site, options: argparse.Namespace) -> tuple[list[Result], list[
     names = ("workload", "size", "iterations", "zeros", "width", "tokens")
     settings = json.dumps({name: getattr(options, name) for name in names})
     store = site.box_host.scope.new_file(".store")
-    command = [sys.executable, "-m", "sumbox_lab.traffic.rank", str(store), settings]
+    command = lab_program("traffic.rank", store, settings)
     env = box.environment("compare") | {"GLOO_SOCKET_IFNAME": ",".join(site.nics)}
     report = json.loads(finish_ranks(start_ranks(site.workers, command, env), 3600))
     box.stop()
@@ -48,27 +49,22 @@ def _torch(site: Site, options: argparse.Namespace) -> tuple[list[Result], list[
     return results, report["notes"]
 
 
-def _mpi_pairs(site: Site, trial: Trial) -> Iterator[Result]:
+def _mpi_pairs(site: Site, case: Case) -> Iterator[Result]:
     program = compile_program(site, Path(__file__).with_name("mpi_pair.c"))
     for name, (order, variant) in _MPI_PAIRS.items():
-        arguments = [str(program), order, str(trial.size), str(trial.iterations)]
+        arguments = [str(program), order, str(case.size), str(case.iterations)]
         output = site.workers[0].start([*mpirun(site, variant), *arguments]).finish(3600)
-        yield Result("Open MPI", name, trial.size, float(output))
+        yield Result("Open MPI", name, case.size, float(output))
 
 
 def _table(results: list[Result]) -> str:
     best_peer = min(result.median_us for result in results if result.system != "sumbox")
-    rows = [
-        f"| system | variant | median ms | Gbit/s | × sumbox, {results[0].variant} | × best peer |",
-        "|---|---|--:|--:|--:|--:|",
-    ]
+    titles = "median ms", "Gbit/s", f"× sumbox, {results[0].variant}", "× best peer"
+    rows = [heading("system", "variant", *titles, align="llr")]
     for result in results:
-        time = result.median_us
-        rows.append(
-            f"| {result.system} | {result.variant} | {time / 1e3:,.1f} "
-            f"| {result.bits_per_second / 1e9:.3f} | {results[0].median_us / time:.2f} "
-            f"| {best_peer / time:.2f} |"
-        )
+        speed = f"{result.median_us / 1e3:,.1f}", f"{result.bits_per_second / 1e9:.3f}"
+        gains = (f"{other / result.median_us:.2f}" for other in (results[0].median_us, best_peer))
+        rows.append(row(result.system, result.variant, *speed, *gains))
     return "\n".join(rows)
 
 
@@ -78,31 +74,28 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("workload", choices=("wire", "sparse", "embedding", "sharded"))
     add("--size", type=command_line.parse_sizes, default="8M", help="of the tensor; default: 8M")
-    add("--iterations", type=int, default=5, help="default: 5")
+    add("--iterations", type=between(1, 100_000), default=5, help="default: 5")
     add("--zeros", type=command_line.parse_percent, default=90, help="for sparse; default: 90%%")
-    add("--width", type=int, default=1024, help="of an embedding; default: 1024")
-    add("--tokens", type=int, default=128, help="that each rank embeds; default: 128")
+    add("--width", type=between(1, 8192), default=1024, help="of an embedding; default: 1024")
+    add("--tokens", type=between(1, 4096), default=128, help="that each rank embeds; default: 128")
     add("--no-mpi", action="store_true", help="leave Open MPI out of wire and sharded")
     add("--out", type=Path, default=BUILD / "compare", help="a folder; default: build/compare")
     options = parser.parse_args()
     if len(options.size) != 1 or not 64 << 10 <= options.size[0] <= 1 << 30:
         parser.error("--size takes one size, from 64K to 1G")
     options.size = options.size[0]
-    for name, most in (("iterations", 100_000), ("width", 8192), ("tokens", 4096)):
-        if not 1 <= getattr(options, name) <= most:
-            parser.error(f"--{name} takes 1 to {most}")
     return options
 
 
-def main(scope: Scope) -> int:
+def main(scope: Scope) -> None:
     options = _options()
     network = command_line.build_network(scope, options)
     results, notes = _torch(network.site, options)
-    trial = Trial(options.size, 1, options.iterations)
+    case = Case(options.size, 1, options.iterations)
     if options.workload == "wire" and not options.no_mpi:
-        results += contenders.open_mpi(network.site, [trial])
+        results += open_mpi(network.site, [case])
     if options.workload == "sharded" and not options.no_mpi:
-        results += _mpi_pairs(network.site, trial)
+        results += _mpi_pairs(network.site, case)
 
     layout = network.layout
     links = f"{layout.worker_rate / 1e6:g} Mbit/s" if layout.worker_rate else "unshaped"
@@ -113,11 +106,4 @@ def main(scope: Scope) -> int:
     text = "\n\n".join([title, _table(results), *notes]) + "\n"
     record = {"layout": asdict(layout), "results": list(map(asdict, results)), "notes": notes}
     options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / f"{options.workload}.md").write_text(text)
-    (options.out / f"{options.workload}.json").write_text(json.dumps(record, indent=2) + "\n")
-    print(f"{text}\nWrote {options.workload}.md and {options.workload}.json in {options.out}")
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)
+    command_line.write_results(options.out, options.workload, text, record)

@@ -1,27 +1,14 @@
 /* Usage: together|in-turn BYTES ITERATIONS. Times an all-gather and a reduce-scatter as rank.py
  * does, and rank 0 prints the median in microseconds. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "../mpi_timing.h"
 
 struct pair {
   int rank, ranks, count; /* count is of one rank's block */
   int* counts; /* for MPI_Reduce_scatter, which has a ring where the _block form has none */
   float *gradients, *scattered, *shard, *gathered;
 };
-
-static void require(int condition, const char* complaint) {
-  if (condition) return;
-  fprintf(stderr, "%s\n", complaint);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-static void* zeros(size_t count, size_t size) {
-  void* memory = calloc(count, size);
-  require(memory != NULL, "out of memory");
-  return memory;
-}
 
 static void fill(const struct pair* p) {
   for (int i = 0; i < p->count * p->ranks; ++i) {
@@ -56,12 +43,6 @@ static void in_turn(const struct pair* p) {
   MPI_Reduce_scatter(p->gradients, p->scattered, p->counts, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
-static int ascending(const void* left, const void* right) {
-  const double a = *(const double*)left;
-  const double b = *(const double*)right;
-  return (a > b) - (a < b);
-}
-
 int main(int argc, char** argv) {
   struct pair p;
   MPI_Init(&argc, &argv);
@@ -87,8 +68,7 @@ int main(int argc, char** argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     check(&p);
   }
-  MPI_Allreduce(MPI_IN_PLACE, times, iterations, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-  qsort(times, iterations, sizeof *times, ascending);
-  if (p.rank == 0) printf("%f\n", (times[(iterations - 1) / 2] + times[iterations / 2]) / 2 * 1e6);
+  const double median = median_of_sums(times, iterations);
+  if (p.rank == 0) printf("%f\n", median * 1e6);
   return MPI_Finalize();
 }

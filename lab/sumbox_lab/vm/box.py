@@ -51,15 +51,15 @@ class VmBox(Box):
         self.write_topology()
         return self.machine.shell(f"sumboxd --check --config {self.files}.yaml")
 
-    def obey_check(self) -> str:
+    def apply_check_fixes(self) -> str:
         """Runs the commands that --check prints, and returns all that it printed."""
         printed = self.check()
         self.machine.shell(*re.findall(r"^ +run +(.*)", printed, re.MULTILINE))
         return printed
 
-    def follow_check(self, *words: str) -> None:
+    def expect_fixable(self, *words: str) -> None:
         """Expects a warning with each of the words, and none once its commands have run."""
-        printed = self.obey_check()
+        printed = self.apply_check_fixes()
         warnings = re.findall(r"^warning +(.*)", printed, re.MULTILINE)
         found = len(warnings) == len(words) and all(map(str.__contains__, warnings, words))
         expect(found, f"--check warns: {'; '.join(words)}", printed)
@@ -102,6 +102,10 @@ class VmBox(Box):
     def control(self, *arguments: str) -> str:
         return self.machine.shell(f"sumboxctl --socket {self.files}.sock {' '.join(arguments)}")
 
+    def _run_inside(self, command: str, env: dict[str, str], nic: str) -> str:
+        settings = (f"{name}='{value}'" for name, value in (env | {"SUMBOX_DPDK": nic}).items())
+        return self.machine.shell(f"{' '.join(settings)} {command}")
+
     def bench(self, flags: str = _BENCH, inside: str = "") -> Json:
         """What sumbox-bench finds. With `inside`, the last rank runs in the VM on that DPDK NIC."""
         hosts = self.site.workers
@@ -110,9 +114,7 @@ class VmBox(Box):
         command: Command = [program("sumbox-bench"), *flags.split()]
         ranks = [host.start(command, env | {"RANK": str(i)}) for i, host in enumerate(hosts)]
         if inside:
-            env |= {"RANK": str(len(hosts)), "SUMBOX_DPDK": inside}
-            settings = " ".join(f"{name}='{value}'" for name, value in env.items())
-            self.machine.shell(f"{settings} sumbox-bench {flags}")
+            self._run_inside(f"sumbox-bench {flags}", env | {"RANK": str(len(hosts))}, inside)
         found: Json = json.loads(finish_ranks(ranks, 90))
         return found
 
@@ -124,8 +126,7 @@ class VmBox(Box):
 
     def expect_right_sums_inside(self, what: str, nic: str) -> None:
         """With no worker outside: a NIC serves one process, and sumbox-check is two ranks."""
-        env = self.environment(f"vm-{time.monotonic_ns()}") | {"SUMBOX_DPDK": nic}
-        settings = " ".join(f"{name}='{value}'" for name, value in env.items())
-        printed = self.machine.shell(f"{settings} sumbox-check")
+        env = self.environment(f"vm-{time.monotonic_ns()}")
+        printed = self._run_inside("sumbox-check", env, nic)
         is_full = "bytes get through" in printed
         expect("sums come back right" in printed and is_full, f"right sums: {what}", printed)

@@ -1,25 +1,26 @@
 """Times one emulated NIC with each of the box's drivers."""
 
 from sumbox_lab.network import NEAR
+from sumbox_lab.tables import heading, row
 from sumbox_lab.vm.box import VmBox
-from sumbox_lab.vm.machine import VIRTIO, Lab, Machine, Nic
+from sumbox_lab.vm.machine import VIRTIO, Machine, Nic, VmSetup
 
 _SIZES = "-b 4K -e 4M -f 1024 -n 7 -w 1 -c 1 --placement in --json"
 
 
 def _time(box: VmBox) -> tuple[float, float]:
     """The median of an all-reduce of 4 KiB in µs, and that of 4 MiB in Mbit/s."""
-    box.obey_check()
-    small, large = (row["in_place"] for row in box.start().bench(_SIZES)["results"])
+    box.apply_check_fixes()
+    small, large = (each["in_place"] for each in box.start().bench(_SIZES)["results"])
     box.stop()
     return small["median_us"], 8 * (4 << 20) / large["median_us"]
 
 
-def cost(lab: Lab) -> None:
+def cost(setup: VmSetup) -> None:
     """times `pci` against the kernel's paths, on the same NIC"""
     nic = Nic("data", VIRTIO, "0000:00:03.0")
-    machine = Machine(lab, [nic], boot="iommu=pt")  # or the kernel would map each packet
-    device, mtu = machine.interface_of(nic), lab.network.layout.host_mtu
+    machine = Machine(setup, [nic], boot="iommu=pt")  # or the kernel would map each packet
+    device, mtu = machine.interface_of(nic), setup.network.layout.host_mtu
     box = VmBox(machine, nic, driver="socket", device=None, mtu=mtu)
     # Both NICs are on one subnet, so the port's address needs routes of its own.
     address = box.port["address"].removesuffix("/24")
@@ -34,6 +35,7 @@ def cost(lab: Lab) -> None:
     times["af_packet"] = _time(VmBox(machine, nic, driver="af_packet", device=device, mtu=mtu))
     times["pci"] = _time(VmBox(machine, nic, mtu=mtu))
 
-    print(f"\n| driver, MTU {mtu} | 4 KiB, µs | 4 MiB, Mbit/s | × socket |\n|---|--:|--:|--:|")
+    print("\n" + heading(f"driver, MTU {mtu}", "4 KiB, µs", "4 MiB, Mbit/s", "× socket"))
     for driver, (small, large) in times.items():
-        print(f"| `{driver}` | {small:.0f} | {large:.0f} | {large / times['socket'][1]:.2f} |")
+        gain = large / times["socket"][1]
+        print(row(f"`{driver}`", f"{small:.0f}", f"{large:.0f}", f"{gain:.2f}"))

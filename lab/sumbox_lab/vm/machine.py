@@ -1,10 +1,7 @@
 """A machine in QEMU's software emulation, cabled to the lab's switch and to nothing else."""
 
 import base64
-import os
-import select
 import socket
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -47,7 +44,7 @@ _CONTROL = Nic("control", VIRTIO, "0000:00:02.0")
 
 
 @dataclass(frozen=True)
-class Lab:
+class VmSetup:
     network: Network
     image: Image
 
@@ -56,13 +53,12 @@ class Machine:
     """It takes the place of the network's box. It has two CPUs, each on a NUMA node of its own."""
 
     def __init__(
-        self, lab: Lab, nics: Sequence[Nic], iommu: str | None = "intel-iommu", boot: str = ""
+        self, setup: VmSetup, nics: Sequence[Nic], iommu: str | None = "intel-iommu", boot: str = ""
     ) -> None:
-        network, image, switch = lab.network, lab.image, lab.network.switch
+        network, image, switch = setup.network, setup.image, setup.network.switch
         self.site = network.site
         self._console = switch.scope.new_file(".console")
         self._monitor = self._console.with_suffix(".monitor")
-        self._unread = b""
         self.nics = nics = [_CONTROL, *nics]
         switch.shell("ip link delete dev control")
         command = [
@@ -75,6 +71,7 @@ class Machine:
             *("-serial", f"file:{self._console}", "-serial", "stdio"),
         ]
         self.process = switch.start(command, piped=True)
+        self.process.label = "the VM"
         self._read_until("booted\n", 120)
         for nic in nics:
             switch.shell(f"ip link set dev {nic.name} mtu {network.layout.host_mtu} master near up")
@@ -88,10 +85,9 @@ class Machine:
 
     def shell(self, *lines: str, seconds: float = 120) -> str:
         """Runs shell commands, stopping at the first that fails, and returns all their output."""
-        assert self.process.stdin
         script = base64.b64encode("\n".join(lines).encode()).decode()
-        line = f'sh -ec "$(echo {script} | base64 -d)" </dev/null; echo "status:$?:ended"\n'
-        self.process.stdin.write(line.encode())
+        line = f'sh -ec "$(echo {script} | base64 -d)" </dev/null; echo "status:$?:ended"'
+        self.process.write_line(line)
         output, _, status = self._read_until(":ended\n", seconds).rpartition("status:")
         if status != "0":
             raise LabError(f"`{'; '.join(lines)}` failed in the VM:\n{output}")
@@ -115,17 +111,7 @@ class Machine:
                 said += more
 
     def _read_until(self, end: str, seconds: float) -> str:
-        assert self.process.stdout
-        deadline = time.monotonic() + seconds
-        while end.encode() not in self._unread:
-            left = max(deadline - time.monotonic(), 0)
-            ready, _, _ = select.select([self.process.stdout], [], [], left)
-            if not (more := os.read(self.process.stdout.fileno(), 65536) if ready else b""):
-                raise LabError(
-                    f"the VM {'ended' if ready else f'was silent for {seconds:g} s'}\n"
-                    f"{self._unread.decode(errors='replace')}{self.process.error_output()}"
-                    f"{self._console.read_text(errors='replace')}"
-                )
-            self._unread += more
-        output, _, self._unread = self._unread.partition(end.encode())
-        return output.decode(errors="replace")
+        try:
+            return self.process.read_until(end, seconds)
+        except LabError as error:
+            raise LabError(f"{error}{self._console.read_text(errors='replace')}") from None

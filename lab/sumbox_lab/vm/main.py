@@ -2,19 +2,18 @@
 
 import argparse
 
-from sumbox_lab import command_line
 from sumbox_lab.host import Host, Scope
 from sumbox_lab.layout import Layout
 from sumbox_lab.network import Network
 from sumbox_lab.vm.cost import cost
 from sumbox_lab.vm.image import build_image
-from sumbox_lab.vm.machine import Lab
+from sumbox_lab.vm.machine import VmSetup
 from sumbox_lab.vm.trials import TRIALS
 
 WORKERS = 3
 
 
-def main(scope: Scope) -> int:
+def main(scope: Scope) -> None:
     trials = TRIALS | {"cost": cost}
     parser = argparse.ArgumentParser(
         prog="scripts/vm",
@@ -35,9 +34,4 @@ def main(scope: Scope) -> int:
         print(f"{name}: {trials[name].__doc__}", flush=True)
         with Scope() as own:
             mtu = options.cost_mtu if name == "cost" else 9000
-            trials[name](Lab(Network(own, Layout(WORKERS, "socket", mtu=mtu)), image))
-    return 0
-
-
-if __name__ == "__main__":
-    command_line.run(main)
+            trials[name](VmSetup(Network(own, Layout(WORKERS, "socket", mtu=mtu)), image))

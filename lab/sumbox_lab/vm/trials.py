@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sumbox_lab.host import wait_until
 from sumbox_lab.network import NEAR
 from sumbox_lab.vm.box import VmBox, expect
-from sumbox_lab.vm.machine import FAR_SLOT, VIRTIO, Lab, Machine, Nic
+from sumbox_lab.vm.machine import FAR_SLOT, VIRTIO, Machine, Nic, VmSetup
 
 _UNBOUND = "not to vfio-pci"
 _AS_USER = "start-stop-daemon -S -c sumbox -p /none -a /bin/env --"
@@ -28,13 +28,13 @@ def _expect_second_box_refused(first: VmBox, nic: Nic, words: str) -> None:
     _expect_refusal(second, words, "a second box is refused the NIC")
 
 
-def virtio(lab: Lab) -> None:
+def virtio(setup: VmSetup) -> None:
     """virtio on vfio-pci behind an IOMMU, with hugepages; kill -9, and a pulled cable"""
     nic = Nic("data", VIRTIO, FAR_SLOT)
-    machine = Machine(lab, [nic])
+    machine = Machine(setup, [nic])
     box = VmBox(machine, nic)
     _expect_refusal(box, "bound to virtio-pci", "the box refuses a NIC that the kernel drives")
-    box.follow_check(_UNBOUND, "on NUMA node 1")
+    box.expect_fixable(_UNBOUND, "on NUMA node 1")
     free = _free_hugepages(machine, 1)
     box.start()
     expect(_free_hugepages(machine, 1) < free / 2, "the box takes hugepages on the NIC's node")
@@ -52,40 +52,40 @@ def virtio(lab: Lab) -> None:
     expect(_free_hugepages(machine, 1) == free, "the box leaves no hugepage taken")
 
 
-def intel(lab: Lab) -> None:
+def intel(setup: VmSetup) -> None:
     """Intel's 82574L and 82540EM, with two cores"""
     nics = [Nic("e1000e", "e1000e", "0000:00:03.0"), Nic("e1000", "e1000", "0000:00:04.0")]
-    machine = Machine(lab, nics)
+    machine = Machine(setup, nics)
     machine.shell("modprobe -a e1000e e1000")
     for nic, findings in zip(nics, ([_UNBOUND, "needs"], [_UNBOUND]), strict=True):
         box = VmBox(machine, nic, cores=(0, 1))
-        box.follow_check(*findings)
+        box.expect_fixable(*findings)
         box.start().expect_right_sums(nic.model)
         expect("1 Gbit/s" in box.log(), "the port takes its rate from the link", box.log())
         box.stop()
 
 
-def queues(lab: Lab) -> None:
+def queues(setup: VmSetup) -> None:
     """virtio with two queues and RSS, and VMware's vmxnet3, with `iommu=pt`"""
     nics = [
         Nic("rss", f"{VIRTIO},rss=on,hash=on", "0000:00:03.0", queues=2),
         Nic("vmxnet3", "vmxnet3", "0000:00:04.0"),
     ]
-    machine = Machine(lab, nics, boot="intel_iommu=on iommu=pt")
+    machine = Machine(setup, nics, boot="intel_iommu=on iommu=pt")
     for nic, findings in zip(nics, ([_UNBOUND, "needs"], [_UNBOUND]), strict=True):
         box = VmBox(machine, nic, cores=(0, 1))
         box.topology["dataplane"]["scheduling"] = "polling"
-        box.follow_check(*findings)
+        box.expect_fixable(*findings)
         box.start().expect_right_sums(nic.model)
         expect("rss" in box.report("ports")[0]["offloads"], "the port uses RSS")
         box.stop()
 
 
-def no_iommu(lab: Lab) -> None:
+def no_iommu(setup: VmSetup) -> None:
     """virtio on uio_pci_generic, as in a VM without an IOMMU"""
     nic = Nic("data", VIRTIO, "0000:00:03.0")
-    box = VmBox(Machine(lab, [nic], iommu=None), nic)
-    box.follow_check("no IOMMU", "not to uio_pci_generic", "needs")
+    box = VmBox(Machine(setup, [nic], iommu=None), nic)
+    box.expect_fixable("no IOMMU", "not to uio_pci_generic", "needs")
     box.start()
     _expect_second_box_refused(box, nic, "is taken")
     box.expect_right_sums("uio_pci_generic")
@@ -94,12 +94,12 @@ def no_iommu(lab: Lab) -> None:
     _expect_refusal(box, "reserve hugepages", "without hugepages the box says to reserve them")
 
 
-def least(lab: Lab) -> None:
+def least(setup: VmSetup) -> None:
     """vfio-pci without root, and with hugepages on the wrong NUMA node alone"""
     nic = Nic("data", VIRTIO, FAR_SLOT)
-    machine = Machine(lab, [nic])
+    machine = Machine(setup, [nic])
     box = VmBox(machine, nic, mtu=1500)
-    box.follow_check(_UNBOUND, "needs")
+    box.expect_fixable(_UNBOUND, "needs")
     machine.shell("echo sumbox:x:100:100::/:/bin/sh >/etc/passwd")
     _expect_refusal(box, "ulimit -l", "a user needs to lock memory", _AS_USER)
     unlimited = f"ulimit -l unlimited; {_AS_USER}"
@@ -115,12 +115,12 @@ def least(lab: Lab) -> None:
     box.stop()
 
 
-def workers(lab: Lab) -> None:
+def workers(setup: VmSetup) -> None:
     """a DPDK worker on a `pci` NIC of the same machine; VLAN tags"""
     nics = [Nic("data", VIRTIO, "0000:00:03.0"), Nic("worker", "e1000e", "0000:00:04.0")]
-    machine = Machine(lab, nics)
-    VmBox(machine, nics[1]).follow_check(_UNBOUND, "needs")
-    VmBox(machine, nics[0]).follow_check(_UNBOUND)
+    machine = Machine(setup, nics)
+    VmBox(machine, nics[1]).expect_fixable(_UNBOUND, "needs")
+    VmBox(machine, nics[0]).expect_fixable(_UNBOUND)
     machine.shell("sysctl -w vm.nr_hugepages=400")
     worker = f"pci:{nics[1].address} address={NEAR}.50/24 mtu=9000"
     box = VmBox(machine, nics[0]).start()
@@ -131,7 +131,7 @@ def workers(lab: Lab) -> None:
     box.stop()
 
 
-def mistakes(lab: Lab) -> None:
+def mistakes(setup: VmSetup) -> None:
     """what else --check finds in a machine, and that its commands put it right"""
     nics = [
         Nic("first", "e1000,multifunction=on", "0000:00:03.0"),
@@ -139,7 +139,7 @@ def mistakes(lab: Lab) -> None:
         Nic("bypass", f"{VIRTIO},iommu_platform=off", "0000:00:04.0"),
         Nic("kernel", VIRTIO, "0000:00:05.0", queues=2),
     ]
-    machine = Machine(lab, nics, iommu="intel-iommu,intremap=off")
+    machine = Machine(setup, nics, iommu="intel-iommu,intremap=off")
     machine.shell(
         "modprobe e1000",
         "echo never >/sys/kernel/mm/transparent_hugepage/enabled",
@@ -147,13 +147,13 @@ def mistakes(lab: Lab) -> None:
     )
     device = machine.interface_of(nics[3])
     box = VmBox(machine, nics[3], driver="af_xdp", device=device, mtu=3000)
-    box.follow_check("MTU of 1500", "2 receive channels", "is down", "offline", "transparent")
+    box.expect_fixable("MTU of 1500", "2 receive channels", "is down", "offline", "transparent")
     box.start().expect_right_sums("af_xdp")
     box.stop()
     box = VmBox(machine, nics[1], driver="socket", device=None, mtu=1500)
     host_nic = machine.interface_of(machine.nics[0])
     machine.shell(f"ip address add {box.port['address']} dev {host_nic}")
-    box.follow_check("CAP_NET_ADMIN")
+    box.expect_fixable("CAP_NET_ADMIN")
     box.start().expect_right_sums("socket")
     box.stop()
 
@@ -161,19 +161,19 @@ def mistakes(lab: Lab) -> None:
         printed = VmBox(machine, nic).check()
         expect(words in printed and "unbind" not in printed, f"--check says: {words}", printed)
     box = VmBox(machine, nics[0])
-    box.follow_check(_UNBOUND, "same IOMMU group", "remap interrupts", "needs")
+    box.expect_fixable(_UNBOUND, "same IOMMU group", "remap interrupts", "needs")
     box.start().expect_right_sums("one function of two")
     box.stop()
 
 
-def iommu_off(lab: Lab) -> None:
+def iommu_off(setup: VmSetup) -> None:
     """an IOMMU that the kernel leaves off; `queues` boots with the advice"""
     nic = Nic("data", VIRTIO, "0000:00:03.0")
-    printed = VmBox(Machine(lab, [nic], boot="intel_iommu=off"), nic).check()
+    printed = VmBox(Machine(setup, [nic], boot="intel_iommu=off"), nic).check()
     expect("`intel_iommu=on iommu=pt`" in printed, "--check names the kernel's options", printed)
 
 
-TRIALS: dict[str, Callable[[Lab], None]] = {
+TRIALS: dict[str, Callable[[VmSetup], None]] = {
     trial.__name__.replace("_", "-"): trial
     for trial in (virtio, intel, queues, no_iommu, least, workers, mistakes, iommu_off)
 }

@@ -5,14 +5,13 @@ the next starts. An iteration's time is the mean over the ranks, and the result 
 iteration, with the 99th percentile beside it. Each also checks a whole sum.
 """
 
-import json
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import built
+from sumbox_lab.host import lab_program
 from sumbox_lab.mpi import compile_program, mpirun
 from sumbox_lab.site import Site
 
@@ -31,7 +30,7 @@ MPI_VARIANTS: dict[str, dict[str, int]] = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class Case:
     size: int
     warmups: int
     iterations: int
@@ -65,78 +64,78 @@ def fastest(results: Iterable[Result]) -> list[Result]:
     return list(best.values())
 
 
-def sumbox(site: Site, trials: list[Trial]) -> Iterator[Result]:
-    for trial in trials:
+def sumbox(site: Site, cases: list[Case]) -> Iterator[Result]:
+    for case in cases:
         box = Box(site).start()  # a fresh one, so that its counters are of this size alone
-        flags = f"-b {trial.size} -e {trial.size} -w {trial.warmups} -n {trial.iterations}"
-        ranks = box.start_bench("compare", f"{flags} -d float -o sum -c 1 --placement in --json")
-        measured = json.loads(finish_ranks(ranks))["results"][0]["in_place"]
+        flags = f"-b {case.size} -e {case.size} -w {case.warmups} -n {case.iterations}"
+        report = box.bench_report("compare", f"{flags} -d float -o sum -c 1 --placement in")
+        measured = report["results"][0]["in_place"]
         median_us, p99_us = measured["median_us"], measured["p99_us"]
-        copies = box.copies_of_each_result(len(ranks))
+        copies = box.copies_of_each_result(len(site.workers))
         received = [port["received_bytes"] for port in box.report("ports")]
         shares = tuple(count / sum(received) for count in received)
         box.stop()
         yield Result(
-            "sumbox", site.ports[0]["driver"], trial.size, median_us, p99_us, copies, shares
+            "sumbox", site.ports[0]["driver"], case.size, median_us, p99_us, copies, shares
         )
 
 
-def _arguments(trials: list[Trial]) -> list[str]:
-    return [f"{trial.size},{trial.warmups},{trial.iterations}" for trial in trials]
+def _arguments(cases: list[Case]) -> list[str]:
+    return [f"{case.size},{case.warmups},{case.iterations}" for case in cases]
 
 
-def _results(system: str, variant: str, trials: list[Trial], output: str) -> Iterator[Result]:
-    for trial, line in zip(trials, output.splitlines(), strict=True):
+def _results(system: str, variant: str, cases: list[Case], output: str) -> Iterator[Result]:
+    for case, line in zip(cases, output.splitlines(), strict=True):
         median_us, p99_us = map(float, line.split())
-        yield Result(system, variant, trial.size, median_us, p99_us)
+        yield Result(system, variant, case.size, median_us, p99_us)
 
 
-def _torch(site: Site, backend: str, trials: list[Trial], env: dict[str, str]) -> str:
+def _torch(site: Site, backend: str, cases: list[Case], env: dict[str, str]) -> str:
     store = str(site.box_host.scope.new_file(".store"))
-    command = [sys.executable, "-m", "sumbox_lab.torch_rank", backend, store, *_arguments(trials)]
+    command = lab_program("torch_rank", backend, store, *_arguments(cases))
     return finish_ranks(start_ranks(site.workers, command, env), 3600)
 
 
-def gloo(site: Site, trials: list[Trial]) -> Iterator[Result]:
+def gloo(site: Site, cases: list[Case]) -> Iterator[Result]:
     variants = {"default": ["eth0"]} | ({"every NIC": [*site.nics]} if len(site.nics) > 1 else {})
     for name, nics in variants.items():
-        output = _torch(site, "gloo", trials, {"GLOO_SOCKET_IFNAME": ",".join(nics)})
-        yield from _results("Gloo", name, trials, output)
+        output = _torch(site, "gloo", cases, {"GLOO_SOCKET_IFNAME": ",".join(nics)})
+        yield from _results("Gloo", name, cases, output)
 
 
-def sumbox_torch(site: Site, trials: list[Trial]) -> Iterator[Result]:
+def sumbox_torch(site: Site, cases: list[Case]) -> Iterator[Result]:
     box = Box(site).start()
-    output = _torch(site, "sumbox", trials, box.environment("compare"))
+    output = _torch(site, "sumbox", cases, box.environment("compare"))
     box.stop()
-    yield from _results("sumbox under PyTorch", site.ports[0]["driver"], trials, output)
+    yield from _results("sumbox under PyTorch", site.ports[0]["driver"], cases, output)
 
 
-def _mpi_rank(site: Site, trials: list[Trial]) -> list[str]:
-    return [str(compile_program(site, Path(__file__).with_name("mpi_rank.c"))), *_arguments(trials)]
+def _mpi_rank(site: Site, cases: list[Case]) -> list[str]:
+    return [str(compile_program(site, Path(__file__).with_name("mpi_rank.c"))), *_arguments(cases)]
 
 
 def open_mpi(
-    site: Site, trials: list[Trial], variants: Iterable[str] = MPI_VARIANTS
+    site: Site, cases: list[Case], variants: Iterable[str] = MPI_VARIANTS
 ) -> Iterator[Result]:
-    program = _mpi_rank(site, trials)
+    program = _mpi_rank(site, cases)
     # It stripes by the NICs' reported speeds, so it is told their true ones, in Mbit/s.
     speeds = {f"btl_tcp_bandwidth_{nic}": rate // 10**6 for nic, rate in site.nics.items() if rate}
     for name in variants:
         command = [*mpirun(site, MPI_VARIANTS[name] | speeds), *program]
         output = site.workers[0].start(command).finish(3600)
-        yield from _results("Open MPI", name, trials, output)
+        yield from _results("Open MPI", name, cases, output)
 
 
-def sumbox_mpi(site: Site, trials: list[Trial]) -> Iterator[Result]:
+def sumbox_mpi(site: Site, cases: list[Case]) -> Iterator[Result]:
     box = Box(site).start()
     preload = ["-x", f"LD_PRELOAD={built('lib/libsumbox_mpi.so')}"]
-    command = [*mpirun(site, {}), *preload, *_mpi_rank(site, trials)]
+    command = [*mpirun(site, {}), *preload, *_mpi_rank(site, cases)]
     output = site.workers[0].start(command, box.environment("compare")).finish(3600)
     box.stop()
-    yield from _results("sumbox under MPI", site.ports[0]["driver"], trials, output)
+    yield from _results("sumbox under MPI", site.ports[0]["driver"], cases, output)
 
 
-CONTENDERS: dict[str, Callable[[Site, list[Trial]], Iterator[Result]]] = {
+SYSTEMS: dict[str, Callable[[Site, list[Case]], Iterator[Result]]] = {
     "sumbox": sumbox,
     "gloo": gloo,
     "mpi": open_mpi,
