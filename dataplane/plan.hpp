@@ -13,6 +13,7 @@
 #include "protocol/auth.hpp"
 #include "protocol/chunk.hpp"
 #include "protocol/rank_set.hpp"
+#include "report/report.hpp"
 
 namespace sumbox {
 
@@ -104,23 +105,6 @@ struct Retired {
 
 using Event = std::variant<event::Disagreement, event::Retired, Note>;
 
-// What one path has carried, or a rail on all of its paths.
-struct PathUsage {
-  uint64_t received_packets = 0;
-  uint64_t received_bytes = 0;  // both as on the link, which multicast crosses too
-  uint64_t sent_bytes = 0;
-  uint64_t lost_contributions = 0;
-  uint64_t resent_results = 0;
-  Duration round_trip{};  // lately
-  Duration queue{};       // how far that is above the shortest ever
-};
-
-struct RankUsage {
-  std::vector<PathUsage> paths;
-  Duration waited_for{};  // for how long in all the others' chunks have waited for this rank's
-  Duration late_start{};  // the part of that for the first chunks of collectives
-};
-
 // What a group's results have cost, in bytes as on the link.
 struct Traffic {
   uint64_t charged_bytes = 0;    // the greater of the next two, and all that was sent twice
@@ -146,8 +130,8 @@ struct GroupUsage {
   uint64_t collectives = 0;
   Duration streaming{};  // for how long one has been under way
   // Empty until the group starts. A function, since only reports need it and it costs a pass over
-  // every path; call it before the next event.
-  std::function<RankUsage(uint32_t rank)> of_rank;
+  // every path; call it before the next event. It gives the counters, with a rail for each path.
+  std::function<RankReport(uint32_t rank)> of_rank;
 };
 
 }  // namespace sumbox

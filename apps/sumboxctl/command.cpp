@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "base/setup_error.hpp"
-#include "control/config/quantity.hpp"
 
 namespace sumbox {
 
@@ -36,12 +35,10 @@ Invocation with_owner_of_job(Invocation in) {
 }
 
 Duration seconds_given(const Invocation& in, Duration usual, Duration longest) {
-  const std::optional<std::string> text = in.arguments.find("seconds");
   try {
-    if (!text) return usual;
-    return std::chrono::round<Duration>(std::min(parse_number(*text), seconds(longest)) * 1s);
+    return in.arguments.seconds(usual, longest);
   } catch (const SetupError& error) {
-    throw UsageError(std::string("--seconds: ") + error.what());
+    throw UsageError(std::string("--") + error.what());
   }
 }
 

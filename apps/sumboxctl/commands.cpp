@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "apps/sumboxctl/command.hpp"
-#include "apps/sumboxctl/load_view.hpp"
 #include "apps/sumboxctl/screen.hpp"
 #include "base/setup_error.hpp"
 #include "control/client/drain.hpp"

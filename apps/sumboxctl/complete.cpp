@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
-#include "base/setup_error.hpp"
 #include "base/text.hpp"
+#include "control/client/replies.hpp"
 
 namespace sumbox {
 namespace {
@@ -52,13 +52,16 @@ struct Typed {
 Offers values_for(const Parameter& parameter, const AdminClients& boxes) {
   Offers offers;
   if (parameter.value != "JOB" && parameter.value != "TENANT") return offers;
-  const auto [list, field] =
-      parameter.value == "JOB" ? std::pair("jobs", "job") : std::pair("tenants", "name");
+  const char* const list = parameter.value == "JOB" ? "jobs" : "tenants";
+  const char* const field = parameter.value == "JOB" ? "job" : "name";
   for (const Reply& reply : ask_each({"top", {{{"seconds", "0.1"}}}, boxes, kCompletionTimeout})) {
     try {
-      for (const std::string& name : names_in_top(reply.line, list, field)) {
-        if (!name.empty() && printable(name) == name) offers[name];  // workers choose these
-      }
+      read_reply(reply.line, [&](const Json& json) {
+        for (const Json& entry : json.at("top").at(list)) {
+          const std::string name = entry.at(field);
+          if (!name.empty() && printable(name) == name) offers[name];  // workers choose these
+        }
+      });
     } catch (const SetupError&) {  // a silent box offers nothing, and there is no place to say so
     }
   }

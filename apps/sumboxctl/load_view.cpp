@@ -1,10 +1,10 @@
-#include "apps/sumboxctl/load_view.hpp"
-
+// The box's reply to `top`, as tables.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "apps/sumboxctl/views.hpp"
 #include "base/text.hpp"
 #include "report/why/evidence.hpp"
 
@@ -70,10 +70,7 @@ Table rail_table(const Json& top) {
 Table core_table(const Json& top) {
   Table rows = {{"CPU", "LANES", "LOAD"}};
   for (const Json& core : top.at("cores")) {
-    const std::vector<uint32_t> lanes = core.at("lanes");
-    rows.push_back({core.at("cpu").is_null() ? "any" : count_text(core.at("cpu")),
-                    lanes.empty() ? "asleep" : fmt::to_string(fmt::join(lanes, ",")),
-                    share_cell(core.at("load"))});
+    rows.push_back({cpu_text(core), lanes_text(core), share_cell(core.at("load"))});
   }
   return with_boxes(std::move(rows), top.at("cores"));
 }

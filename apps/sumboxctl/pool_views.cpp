@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "apps/sumboxctl/load_view.hpp"
 #include "apps/sumboxctl/pool_views.hpp"
 #include "base/text.hpp"
 #include "control/client/replies.hpp"

@@ -32,6 +32,15 @@ std::string memory_text(const Json& box) {
   return size_text(box.at("memory_reserved_bytes")) + " of " + size_text(box.at("memory_bytes"));
 }
 
+std::string cpu_text(const Json& core) {
+  return core.at("cpu").is_null() ? "any" : count_text(core.at("cpu"));
+}
+
+std::string lanes_text(const Json& core) {
+  const std::vector<uint32_t> lanes = core.at("lanes");
+  return lanes.empty() ? "asleep" : fmt::to_string(fmt::join(lanes, ","));
+}
+
 std::string fault_note(const Json& engine) {
   return engine.at("name").get<std::string>() + " is out: " + engine.at("fault").get<std::string>();
 }
@@ -123,11 +132,9 @@ std::string engines_table(const Json& engines) {
 std::string cores_table(const Json& cores) {
   std::vector<Row> rows = {{"CPU", "NODE", "LANES", "LOAD", "BUSY", "MOVES"}};
   for (const Json& core : cores) {
-    const std::vector<uint32_t> lanes = core.at("lanes");
-    rows.push_back({core.at("cpu").is_null() ? "any" : count_text(core.at("cpu")),
+    rows.push_back({cpu_text(core),
                     core.at("numa_node").is_null() ? "-" : count_text(core.at("numa_node")),
-                    lanes.empty() ? "asleep" : fmt::to_string(fmt::join(lanes, ",")),
-                    fmt::format("{:.0f}%", 100 * core.at("load").get<double>()),
+                    lanes_text(core), fmt::format("{:.0f}%", 100 * core.at("load").get<double>()),
                     time_text(core.at("busy_seconds")), count_text(core.at("moves"))});
   }
   return format_table(std::move(rows));
@@ -220,14 +227,6 @@ std::string present_reply(const std::string& command, std::string_view reply, Vi
   return read_reply(reply, [&](const Json& json) {
     const Json& body = json.at(command);
     return style == Style::table ? view(body) : indented(json);
-  });
-}
-
-std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field) {
-  return read_reply(reply, [&](const Json& json) {
-    std::vector<std::string> names;
-    for (const Json& entry : json.at("top").at(list)) names.push_back(entry.at(field));
-    return names;
   });
 }
 

@@ -17,14 +17,16 @@ using View = std::string (*)(const Json& body);
 std::string present_reply(const std::string& command, std::string_view reply, View view,
                           Style style);
 
-// The text `field` of each entry of a list in the reply to `top`. Throws as present_reply() does.
-std::vector<std::string> names_in_top(std::string_view reply, const char* list, const char* field);
-
 std::string status_view(const Json& status);
 std::string jobs_view(const Json& jobs);
 std::string ports_view(const Json& ports);
 std::string rates_view(const Json& rates);
 std::string message_view(const Json& action);  // for any admin_action
+
+// The reply to `top`, within `lines`, which the longest tables are cut to fit.
+std::string top_view(const Json& top, size_t lines = SIZE_MAX);
+std::string load_tables(const Json& top, size_t lines);  // that, without its heading
+std::string link_load_view(const Json& top);             // the ports, rails and cores alone
 
 // What views are made of.
 inline constexpr const char* kNoJobs = "No job is running.\n";
@@ -35,6 +37,8 @@ std::string weight_text(const Json& weight);  // null where a pool's boxes diffe
 std::string time_text(double seconds);
 std::string bandwidth_text(double bytes_per_second);
 std::string memory_text(const Json& box);  // "24 MiB of 512 MiB"
+std::string cpu_text(const Json& core);
+std::string lanes_text(const Json& core);
 std::string fault_note(const Json& engine);
 std::string lateness_note(const Json& job);
 std::string indented(const Json& document);

@@ -27,11 +27,11 @@ void check_machine(const sumbox::Config& config) {
   fmt::print("{}", findings.text());
 }
 
-// Writes out the log, and then the last words. If their reader has stalled, it exits without them.
-int finish(int status, const std::string& last_words = "") {
+// Writes out the log, and then the error. If their reader has stalled, it exits without them.
+int finish(int status, const std::string& error = "") {
   auto written = std::async([&] {
     spdlog::shutdown();
-    std::fputs(last_words.c_str(), stderr);
+    std::fputs(error.c_str(), stderr);
   });
   if (written.wait_for(std::chrono::seconds(2)) == std::future_status::timeout) std::_Exit(status);
   written.get();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/setup_error.hpp"
+#include "control/config/quantity.hpp"
 #include "report/json/json.hpp"
 #include "report/top.hpp"
 
@@ -67,6 +68,16 @@ std::optional<std::string> Arguments::find(const std::string& name) const {
 const std::string& Arguments::require(const std::string& name) const {
   if (!given.contains(name)) throw SetupError(fmt::format("give the argument '{}'", name));
   return given.at(name);
+}
+
+Duration Arguments::seconds(Duration usual, Duration longest) const {
+  try {
+    if (!given.contains("seconds")) return usual;
+    const double asked = parse_number(given.at("seconds"));
+    return std::chrono::round<Duration>(std::min(asked, sumbox::seconds(longest)) * 1s);
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format("seconds: {}", error.what()));
+  }
 }
 
 AdminCommand admin_action(std::string name, std::vector<std::string> parameters,

@@ -26,6 +26,8 @@ struct Arguments {
 
   std::optional<std::string> find(const std::string& name) const;
   const std::string& require(const std::string& name) const;  // or throws a SetupError
+  // For how long to measure or wait. Throws a SetupError if the argument "seconds" is no number.
+  Duration seconds(Duration usual, Duration longest) const;
 };
 
 struct AdminCommand {

@@ -58,7 +58,7 @@ void check_ports(const Machine& machine, const Config& config, Findings& finding
     if (port.driver == Driver::pci) {
       check_pci_port(machine, config, port, findings);
     } else if (port.driver != Driver::memif) {
-      check_interface(machine, port, std::max<size_t>(config.cores.size(), 1), findings);
+      check_interface(machine, port, config.lanes(), findings);
     }
     if (port.driver == Driver::pci || port.driver == Driver::af_packet) {
       check_address_is_free(machine, port, findings);

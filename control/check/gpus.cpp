@@ -11,7 +11,7 @@ constexpr int64_t kNvidia = 0x10de;
 
 void explain_absence(const Config& config, std::span<const PciDevice> cards,
                      const CudaUnavailable& absence, Findings& findings) {
-  const bool is_wanted = config.engine == EngineChoice::cuda || !config.gpus.empty();
+  const bool is_wanted = config.engine == EngineKind::cuda || !config.gpus.empty();
   if (cards.empty() && !is_wanted) return findings.ok("GPU", "none, so the CPU sums");
   const auto driverless =
       std::ranges::find_if(cards, [](const PciDevice& card) { return card.driver() != "nvidia"; });
@@ -46,7 +46,7 @@ void check_placement(std::span<const PciDevice> cards, std::optional<unsigned> h
 
 void check_gpus(const Machine& machine, const Config& config, std::optional<unsigned> home,
                 Findings& findings) {
-  if (config.engine == EngineChoice::cpu) return;
+  if (config.engine == EngineKind::cpu) return;
   std::vector<PciDevice> cards = machine.pci_devices();
   std::erase_if(cards, [](const auto& card) { return !card.is_gpu() || card.vendor() != kNvidia; });
   try {

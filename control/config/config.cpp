@@ -13,7 +13,6 @@ namespace sumbox {
 namespace {
 
 constexpr uint32_t kMaxCore = 1023;  // a cpu_set_t holds no more
-constexpr size_t kMaxDevices = 16;   // the engines' kMaxGpus
 constexpr uint32_t kMaxDeviceNumber = 255;
 constexpr size_t kMaxServers = 4096;
 constexpr size_t kMaxLinksPerServer = 32;
@@ -68,17 +67,17 @@ void read_dataplane(const Field& field, Config& config) {
 void read_reduce(const Field& field, Config& config) {
   const Section reduce(field, {"engine", "devices"});
   if (const auto engine = reduce.find("engine")) {
-    config.engine = static_cast<EngineChoice>(engine->choice({"auto", "cpu", "cuda"}));
+    config.engine = static_cast<EngineKind>(engine->choice({"auto", "cpu", "cuda"}));
   }
   const auto devices = reduce.find("devices");
   if (!devices) return;
   Unique numbers;
-  for (const Field& device : devices->items(kMaxDevices)) {
+  for (const Field& device : devices->items(kMaxGpus)) {
     config.gpus.push_back(static_cast<int>(device.integer(0, kMaxDeviceNumber)));
     numbers.claim(device, std::to_string(config.gpus.back()));
   }
   if (config.gpus.empty()) devices->fail("is empty; name a GPU, or set reduce.engine to cpu");
-  if (config.engine == EngineChoice::cpu) {
+  if (config.engine == EngineKind::cpu) {
     devices->fail("names GPUs, but reduce.engine is cpu; remove one of the two");
   }
 }

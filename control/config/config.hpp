@@ -1,6 +1,7 @@
 // The topology file, as plain values that have all been checked.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -11,7 +12,7 @@
 
 #include "base/address.hpp"
 #include "base/port_settings.hpp"
-#include "base/units.hpp"
+#include "gpu_reduce/settings.hpp"
 
 namespace sumbox {
 
@@ -19,7 +20,7 @@ inline constexpr Rate kMinRate = {1000};
 // The part of a link that is shared out. A full link queues, and then its queue decides the shares.
 inline constexpr double kUsableShare = 0.98;
 // Where no token is needed, all who name no listed tenant count as this one.
-inline constexpr const char* kGuestTenant = "default";
+inline constexpr const char* kDefaultTenant = "default";
 
 struct ServerLink {
   Ipv4 address;
@@ -44,7 +45,7 @@ struct Tenant {
   bool operator==(const Tenant&) const = default;
 };
 
-enum class EngineChoice : uint8_t { automatic, cpu, cuda };
+const Tenant* find_tenant(const std::vector<Tenant>& tenants, std::string_view name);  // or null
 
 struct Config {
   // control
@@ -61,7 +62,7 @@ struct Config {
   bool polling = false;          // every lane keeps its core, and no core sleeps
 
   // reduce
-  EngineChoice engine = EngineChoice::automatic;
+  EngineKind engine = EngineKind::automatic;
   std::vector<int> gpus;  // CUDA's device numbers; empty means all that can run the kernel
 
   std::vector<PortSettings> ports;
@@ -70,6 +71,8 @@ struct Config {
 
   // What only a restart can change, as the file has it: "ports[0].mtu" is "9000".
   std::map<std::string, std::string> fixed_settings;
+
+  size_t lanes() const { return std::max<size_t>(cores.size(), 1); }
 };
 
 // Both throw a SetupError that gives file, line, key and a hint. Paths in the file, such as

@@ -107,7 +107,7 @@ class PortReader {
  public:
   PortReader(const Config& config, std::filesystem::path folder)
       : listen_(config.listen),
-        lanes_(std::max<int>(1, static_cast<int>(config.cores.size()))),
+        lanes_(static_cast<int>(config.lanes())),
         folder_(std::move(folder)) {}
 
   PortSettings read(const Field& item, const std::vector<PortSettings>& earlier) {

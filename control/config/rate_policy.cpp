@@ -50,6 +50,12 @@ RatePolicy parse_rate_policy(const std::map<std::string, std::string>& texts) {
   }
 }
 
+Rate sum_of_minimums(std::span<const Tenant> tenants) {
+  uint64_t sum = 0;
+  for (const Tenant& tenant : tenants) sum += tenant.min.bits_per_second;
+  return {sum};
+}
+
 std::optional<std::string> why_minimums_do_not_fit(std::span<const Tenant> tenants,
                                                    std::span<const Rate> port_rates) {
   Rate ports;
@@ -57,8 +63,7 @@ std::optional<std::string> why_minimums_do_not_fit(std::span<const Tenant> tenan
     if (rate.is_unlimited()) return std::nullopt;
     ports.bits_per_second += rate.bits_per_second;
   }
-  Rate minimums;
-  for (const Tenant& tenant : tenants) minimums.bits_per_second += tenant.min.bits_per_second;
+  const Rate minimums = sum_of_minimums(tenants);
   const Rate usable{static_cast<uint64_t>(
       std::llround(kUsableShare * static_cast<double>(ports.bits_per_second)))};
   if (minimums <= usable) return std::nullopt;

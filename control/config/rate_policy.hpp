@@ -26,6 +26,7 @@ RatePolicy read_rate_policy(const Section& section);  // throws a Mistake
 // From the operator's text, by key. Throws a SetupError.
 RatePolicy parse_rate_policy(const std::map<std::string, std::string>& texts);
 
+Rate sum_of_minimums(std::span<const Tenant> tenants);
 std::optional<std::string> why_minimums_do_not_fit(std::span<const Tenant> tenants,
                                                    std::span<const Rate> port_rates);
 

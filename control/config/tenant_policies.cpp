@@ -10,17 +10,6 @@
 namespace sumbox {
 namespace {
 
-const Tenant* find_tenant(const std::vector<Tenant>& tenants, const std::string& name) {
-  const auto found = std::ranges::find(tenants, name, &Tenant::name);
-  return found == tenants.end() ? nullptr : &*found;
-}
-
-uint64_t sum_of_minimums(const std::vector<Tenant>& tenants) {
-  uint64_t sum = 0;
-  for (const Tenant& tenant : tenants) sum += tenant.min.bits_per_second;
-  return sum;
-}
-
 std::string min_above_max(const Tenant& tenant) {
   return fmt::format("tenant {}'s min, {}, is above its max, {}; change one with rate set",
                      tenant.name, to_string(tenant.min), to_string(tenant.max));
@@ -36,33 +25,34 @@ const char* source_of(bool is_by_hand, bool is_default) {
 TenantPolicies::TenantPolicies(const Config& config, std::vector<Rate> port_rates)
     : requires_token_(config.require_token),
       port_rates_(std::move(port_rates)),
-      filed_(with_guests(config.tenants)) {
+      configured_(with_default_tenant(config.tenants)) {
   if (config.state_dir) overrides_ = file_.emplace(*config.state_dir).load();
 }
 
-std::vector<Tenant> TenantPolicies::with_guests(std::vector<Tenant> filed) const {
-  if (!requires_token_ && find_tenant(filed, kGuestTenant) == nullptr) {
-    filed.push_back({.name = kGuestTenant});
+std::vector<Tenant> TenantPolicies::with_default_tenant(std::vector<Tenant> configured) const {
+  if (!requires_token_ && find_tenant(configured, kDefaultTenant) == nullptr) {
+    configured.push_back({.name = kDefaultTenant});
   }
-  return filed;
+  return configured;
 }
 
-std::vector<Tenant> TenantPolicies::merge(std::vector<Tenant> filed, const Overrides& overrides) {
-  for (Tenant& tenant : filed) {
+std::vector<Tenant> TenantPolicies::merge(std::vector<Tenant> configured,
+                                          const Overrides& overrides) {
+  for (Tenant& tenant : configured) {
     if (overrides.contains(tenant.name)) overrides.at(tenant.name).apply_to(tenant);
   }
-  return filed;
+  return configured;
 }
 
-bool TenantPolicies::is_filed(const std::string& tenant) const {
-  return find_tenant(filed_, tenant) != nullptr;
+bool TenantPolicies::is_configured(const std::string& tenant) const {
+  return find_tenant(configured_, tenant) != nullptr;
 }
 
-void TenantPolicies::require_filed(const std::string& tenant) const {
-  if (is_filed(tenant)) return;
+void TenantPolicies::require_configured(const std::string& tenant) const {
+  if (is_configured(tenant)) return;
   constexpr size_t kMostNamed = 16;
   Words names;
-  for (const Tenant& each : filed_) names.emplace_back(each.name);
+  for (const Tenant& each : configured_) names.emplace_back(each.name);
   throw SetupError(fmt::format(
       "unknown tenant {} (to add one, list it in the topology and reload); {}", excerpt(tenant),
       names.size() <= kMostNamed ? suggestion(tenant, names) : "sumboxctl rates lists them"));
@@ -84,7 +74,7 @@ void TenantPolicies::require_no_worse(const std::vector<Tenant>& next) const {
 }
 
 std::string TenantPolicies::set(const std::string& tenant, const RatePolicy& policy) {
-  require_filed(tenant);
+  require_configured(tenant);
   if (policy == RatePolicy{}) throw SetupError("give at least one of --weight, --min and --max");
   Overrides next = overrides_;
   RatePolicy& entry = next[tenant];
@@ -95,14 +85,14 @@ std::string TenantPolicies::set(const std::string& tenant, const RatePolicy& pol
 }
 
 std::string TenantPolicies::reset(const std::string& tenant) {
-  if (!overrides_.contains(tenant)) require_filed(tenant);
+  if (!overrides_.contains(tenant)) require_configured(tenant);
   Overrides next = overrides_;
   next.erase(tenant);
   return change(tenant, std::move(next));
 }
 
 std::string TenantPolicies::change(const std::string& tenant, Overrides next) {
-  const std::vector<Tenant> merged = merge(filed_, next);
+  const std::vector<Tenant> merged = merge(configured_, next);
   require_no_worse(merged);
   std::string remark;
   if (!file_) {
@@ -118,28 +108,28 @@ std::string TenantPolicies::change(const std::string& tenant, Overrides next) {
                      to_string(now->min), to_string(now->max), remark);
 }
 
-std::string TenantPolicies::refile(std::vector<Tenant> filed) {
-  filed = with_guests(std::move(filed));
+std::string TenantPolicies::reload(std::vector<Tenant> configured) {
+  configured = with_default_tenant(std::move(configured));
   // A file that turns tokens off has none, but this box goes on asking for them until it restarts.
   const auto is_open = [](const Tenant& tenant) { return tenant.token.empty(); };
-  if (requires_token_ && (filed.empty() || std::ranges::any_of(filed, is_open))) {
+  if (requires_token_ && (configured.empty() || std::ranges::any_of(configured, is_open))) {
     throw SetupError(
         "the running box needs tenants, and a token for each; restart it to change control.auth");
   }
   std::optional<PolicyFile> file = file_;
   Overrides overrides = overrides_;
   if (file && file->damage()) overrides.merge(file->load());
-  require_no_worse(merge(filed, overrides));
+  require_no_worse(merge(configured, overrides));
 
   size_t added = 0;
   size_t changed = 0;
-  for (const Tenant& tenant : filed) {
-    const Tenant* before = find_tenant(filed_, tenant.name);
+  for (const Tenant& tenant : configured) {
+    const Tenant* before = find_tenant(configured_, tenant.name);
     added += before == nullptr ? 1 : 0;
     changed += before != nullptr && *before != tenant ? 1 : 0;
   }
-  const size_t removed = filed_.size() + added - filed.size();
-  filed_ = std::move(filed);
+  const size_t removed = configured_.size() + added - configured.size();
+  configured_ = std::move(configured);
   file_ = std::move(file);
   overrides_ = std::move(overrides);
   return fmt::format("tenants: {} added, {} changed, {} removed", added, changed, removed);
@@ -158,7 +148,7 @@ std::vector<std::string> TenantPolicies::warnings() const {
   }
   if (const auto problem = why_minimums_do_not_fit(merged, port_rates_)) lines.push_back(*problem);
   for (const auto& [name, policy] : overrides_) {
-    if (is_filed(name)) continue;
+    if (is_configured(name)) continue;
     lines.push_back(fmt::format(
         "tenant {} has policy set by hand, but is not in the topology; rate reset forgets it",
         name));

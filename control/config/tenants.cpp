@@ -37,6 +37,11 @@ void read_policy(const Section& section, Tenant& tenant) {
 
 }  // namespace
 
+const Tenant* find_tenant(const std::vector<Tenant>& tenants, std::string_view name) {
+  const auto found = std::ranges::find(tenants, name, &Tenant::name);
+  return found == tenants.end() ? nullptr : &*found;
+}
+
 std::vector<Tenant> read_tenants(const Field& list, const Config& config,
                                  const std::filesystem::path& folder,
                                  const TokenFileReader& read_token) {

@@ -7,12 +7,6 @@
 #include "protocol/messages.hpp"
 
 namespace sumbox {
-namespace {
-
-// A reload may have set a limit below what is in use.
-uint64_t left_of(uint64_t limit, uint64_t used) { return limit - std::min(used, limit); }
-
-}  // namespace
 
 void Admission::add(Account& account, const Grant& grant) const {
   ++account.groups;

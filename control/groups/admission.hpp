@@ -9,6 +9,9 @@
 
 namespace sumbox {
 
+// A reload may have set a limit below what is in use.
+inline uint64_t left_of(uint64_t limit, uint64_t used) { return limit - std::min(used, limit); }
+
 // Keeps the box and each tenant within their limits. A group reserves the most that it can hold
 // with the least window, so it can always go on. What no group has reserved is for Lending.
 class Admission {

@@ -30,7 +30,7 @@ bool ConnectionTable::open(ConnectionId id, Ipv4 address) {
     // The oldest unjoined connection makes room, so that clients who connect and stall keep nobody
     // out.
     const ConnectionId loser = unjoined_.empty() ? id : *unjoined_.begin();
-    dismiss({loser}, Failure{Status::refused, describe_full()});
+    close({loser}, Failure{Status::refused, describe_full()});
     if (loser == id) return false;
   }
   const std::string nonce = fmt::format("{:016x}{:016x}", context_.entropy(), context_.entropy());
@@ -49,11 +49,6 @@ std::string ConnectionTable::describe_full() const {
 ConnectionTable::Connection* ConnectionTable::find(ConnectionId id) {
   const auto found = connections_.find(id);
   return found == connections_.end() ? nullptr : &found->second;
-}
-
-const Tenant* ConnectionTable::listed(std::string_view name) const {
-  const auto found = std::ranges::find(context_.config.tenants, name, &Tenant::name);
-  return found == context_.config.tenants.end() ? nullptr : &*found;
 }
 
 std::variant<const Tenant*, Failure> ConnectionTable::check(ConnectionId id,
@@ -85,8 +80,8 @@ std::variant<const Tenant*, Failure> ConnectionTable::identify(const std::string
                                                                const Prover& prove) {
   const Tenant* tenant = listed(name);
   if (!context_.config.require_token) {
-    if (tenant == nullptr) tenant = listed(kGuestTenant);
-    return tenant != nullptr ? admit(*tenant) : admit({.name = kGuestTenant});
+    if (tenant == nullptr) tenant = listed(kDefaultTenant);
+    return tenant != nullptr ? admit(*tenant) : admit({.name = kDefaultTenant});
   }
   if (proof.empty()) {
     return Failure{Status::refused,
@@ -130,8 +125,8 @@ void ConnectionTable::forget(ConnectionId id) {
   unjoined_.erase(id);
 }
 
-void ConnectionTable::dismiss(const std::vector<ConnectionId>& ids,
-                              const std::optional<Failure>& failure) {
+void ConnectionTable::close(const std::vector<ConnectionId>& ids,
+                            const std::optional<Failure>& failure) {
   if (failure) context_.send(ids, *failure);
   for (const ConnectionId id : ids) {
     context_.hang_up(id);
@@ -139,14 +134,14 @@ void ConnectionTable::dismiss(const std::vector<ConnectionId>& ids,
   }
 }
 
-void ConnectionTable::dismiss_all(const Failure& failure) {
+void ConnectionTable::close_all(const Failure& failure) {
   std::vector<ConnectionId> all;
   all.reserve(connections_.size());
   for (const auto& [id, connection] : connections_) all.push_back(id);
-  dismiss(all, failure);
+  close(all, failure);
 }
 
-void ConnectionTable::excuse(Duration pause) {
+void ConnectionTable::discount_pause(Duration pause) {
   for (auto& [id, connection] : connections_) connection.heard += pause;
 }
 
@@ -154,7 +149,7 @@ std::vector<ConnectionId> ConnectionTable::tick() {
   while (!unjoined_.empty() && context_.now - find(*unjoined_.begin())->heard > kGreetingTimeout) {
     // Its join may have been held up on the way, so a rank may try again.
     const std::string text = fmt::format("no join came within {} s", kGreetingTimeout / 1s);
-    dismiss({*unjoined_.begin()}, Failure{Status::box_lost, text, false});
+    close({*unjoined_.begin()}, Failure{Status::box_lost, text, false});
   }
   std::vector<ConnectionId> silent;
   if (context_.now < next_heartbeat_) return silent;

@@ -47,19 +47,21 @@ class ConnectionTable {
   void bind(ConnectionId id, MemberId member);
   void forget(ConnectionId id);  // and leaves it open
   // Sends the failure, if any, and hangs up.
-  void dismiss(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure);
-  void dismiss_all(const Failure& failure);
+  void close(const std::vector<ConnectionId>& ids, const std::optional<Failure>& failure);
+  void close_all(const Failure& failure);
 
   // Sends heartbeats and drops connections that send no join. Returns the members that are silent.
   std::vector<ConnectionId> tick();
   // The box itself has stood still for so long, which is nobody else's silence.
-  void excuse(Duration pause);
+  void discount_pause(Duration pause);
 
  private:
   using Prover = std::function<std::string(std::string_view token)>;
   std::variant<const Tenant*, Failure> identify(const std::string& name, const std::string& proof,
                                                 const Prover& prove);
-  const Tenant* listed(std::string_view name) const;
+  const Tenant* listed(std::string_view name) const {
+    return find_tenant(context_.config.tenants, name);
+  }
   const Tenant* admit(const Tenant& tenant) { return &(admitted_[tenant.name] = tenant); }
 
   ControlContext& context_;

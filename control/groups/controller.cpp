@@ -15,6 +15,16 @@ bool is_live_part_of(const GroupRecord& group, const std::string& job) {
   return group.state != GroupRecord::State::ending && group.job == job;
 }
 
+uint64_t ranks_on(const std::string& port, const std::vector<JobReport>& groups) {
+  const auto uses_it = [&](const RailReport& rail) { return rail.up && rail.port == port; };
+  uint64_t count = 0;
+  for (const JobReport& group : groups) {
+    if (group.state == "ending") continue;
+    for (const RankReport& rank : group.ranks) count += std::ranges::any_of(rank.rails, uses_it);
+  }
+  return count;
+}
+
 }  // namespace
 
 Controller::Controller(const Config& config, BoxResources resources, Entropy entropy)
@@ -46,7 +56,7 @@ void Controller::disconnected(ConnectionId id, bool was_reset) {
   const ConnectionTable::Connection* const connection = connections_.find(id);
   if (connection == nullptr)
     return was_reset ? silent_ranks_.on_reset(id) : silent_ranks_.remove(id);
-  if (!connection->member) return connections_.dismiss({id}, std::nullopt);
+  if (!connection->member) return connections_.close({id}, std::nullopt);
   members_.on_disconnected(id, *connection->member, was_reset);
 }
 
@@ -82,7 +92,7 @@ void Controller::tick(Time now, const TrafficOf& traffic_of) {
 void Controller::set_clock(Time now) {
   const Duration pause = now - std::exchange(context_.now, now);
   if (pause < kLongestTick || connections_.size() == 0) return;
-  connections_.excuse(pause);
+  connections_.discount_pause(pause);
   for (auto& [id, group] : groups_.all()) group.roster.extend_join(pause);
   health_.note_starved(now);
 }
@@ -119,21 +129,7 @@ void Controller::shut_down() {
   for (auto& [id, group] : groups_.all()) {
     if (group.state != GroupRecord::State::ending) lifecycle_.end(group, failure);
   }
-  connections_.dismiss_all(failure);
-}
-
-std::vector<uint64_t> Controller::ranks_on_ports() const {
-  std::vector<uint64_t> counts(context_.config.ports.size());
-  for (const auto& [id, group] : groups_.all()) {
-    if (group.state == GroupRecord::State::ending) continue;
-    for (uint32_t rank = 0; rank < group.roster.size(); ++rank) {
-      std::set<uint8_t> ports;
-      for (const RailRecord& rail : group.rails.of(rank)) {
-        if (rail.state.up && ports.insert(rail.state.port).second) ++counts[rail.state.port];
-      }
-    }
-  }
-  return counts;
+  connections_.close_all(failure);
 }
 
 Report Controller::report(Time now, const UsageOf& usage_of) const {
@@ -144,7 +140,6 @@ Report Controller::report(Time now, const UsageOf& usage_of) const {
                            .counters = context_.counters,
                            .draining = joins_.is_draining()}};
   lifecycle_.report(report, now, usage_of);
-  const std::vector<uint64_t> ranks = ranks_on_ports();
   for (size_t i = 0; i < context_.config.ports.size(); ++i) {
     const PortSettings& port = context_.config.ports[i];
     report.ports.push_back({.name = port.name,
@@ -153,7 +148,7 @@ Report Controller::report(Time now, const UsageOf& usage_of) const {
                             .address = to_string(port.address),
                             .mtu = port.mtu,
                             .rate = context_.resources.ports[i].rate,
-                            .ranks = ranks[i]});
+                            .ranks = ranks_on(port.name, report.jobs)});
   }
   return report;
 }

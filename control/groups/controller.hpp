@@ -49,7 +49,6 @@ class Controller {
  private:
   // Catches up with the time, and notices if the box has not run for long.
   void set_clock(Time now);
-  std::vector<uint64_t> ranks_on_ports() const;
 
   ControlContext context_;
   BoxHealth health_{context_};

@@ -54,7 +54,7 @@ void GroupLifecycle::note_busy(const GroupRecord& group) {
 }
 
 void GroupLifecycle::end(GroupRecord& group, const std::optional<Failure>& failure) {
-  connections_.dismiss(group.roster.connections(), failure);
+  connections_.close(group.roster.connections(), failure);
   if (failure && group.state == GroupRecord::State::running) {
     // A rank's connection may have been cut without either end knowing yet.
     for (uint32_t rank = 0; rank < group.roster.size(); ++rank)

@@ -105,15 +105,13 @@ JobReport GroupRecord::report(const GroupUsage& usage, std::span<const PortSetti
   for (uint32_t rank = 0; rank < roster.size(); ++rank) {
     const std::optional<Roster::Member>& member = roster.member(rank);
     if (!member) continue;
-    const RankUsage used = usage.of_rank ? usage.of_rank(rank) : RankUsage();
     RankReport& added =
-        report.ranks.emplace_back(RankReport{.rank = rank,
-                                             .host = member->host,
-                                             .pid = member->pid,
-                                             .multicast = usage.multicast_ranks.contains(rank),
-                                             .waited_for_seconds = seconds(used.waited_for),
-                                             .late_start_seconds = seconds(used.late_start),
-                                             .rails = rails.report(rank, used.paths, ports)});
+        report.ranks.emplace_back(usage.of_rank ? usage.of_rank(rank) : RankReport());
+    added.rank = rank;
+    added.host = member->host;
+    added.pid = member->pid;
+    added.multicast = usage.multicast_ranks.contains(rank);
+    added.rails = rails.report(rank, added.rails, ports);
     const auto up = std::ranges::find_if(added.rails, &RailReport::up);
     if (up != added.rails.end()) added.port = up->port;
   }

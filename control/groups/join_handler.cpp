@@ -32,10 +32,10 @@ void JoinHandler::on_join(ConnectionId id, const message::Join& join) {
   const auto tenant = connections_.check(id, join);
   // A pool's jobs ask every second, so this is not logged.
   if (is_draining_ && !std::holds_alternative<Failure>(tenant) && !may_join_while_draining(join)) {
-    return connections_.dismiss(
-        {id}, Failure{Status::refused,
-                      "the box is draining and takes no new jobs: use another, or "
-                      "run `sumboxctl drain --cancel` on it"});
+    return connections_.close({id},
+                              Failure{Status::refused,
+                                      "the box is draining and takes no new jobs: use another, or "
+                                      "run `sumboxctl drain --cancel` on it"});
   }
   const auto found = std::holds_alternative<Failure>(tenant)
                          ? std::get<Failure>(tenant)
@@ -104,7 +104,7 @@ void JoinHandler::refuse(ConnectionId id, const Failure& failure) {
     context_.warn(
         fmt::format("refused {}: {}", to_string(connections_.find(id)->address), failure.text));
   }
-  connections_.dismiss({id}, failure);
+  connections_.close({id}, failure);
 }
 
 // A job with no other box is better off here than nowhere, and one that stays may form more groups.

@@ -157,7 +157,6 @@ bool Lending::narrow(Borrower& borrower, uint32_t wanted, bool at_once) {
 bool Lending::widen(Borrower& borrower, uint32_t wanted) {
   if (wanted == borrower.window || !borrower.overdraft) return false;
   const Tenant& tenant = *borrower.grant.tenant;
-  const auto left_of = [](uint64_t limit, uint64_t used) { return limit - std::min(used, limit); };
   const uint64_t most =
       borrower.loan + std::min(left_of(admission_.lendable(), lent_),
                                left_of(admission_.lendable_to(tenant), lent_to_[&tenant]));

@@ -111,7 +111,7 @@ void MemberHandler::remove_member(ConnectionId id, const std::string& how, Failu
     context_.send({id}, failure);
     connections_.forget(id);
   } else {
-    connections_.dismiss({id}, failure);
+    connections_.close({id}, failure);
   }
   if (!had_finished) {
     lifecycle_.end(group, failure);

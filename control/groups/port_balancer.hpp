@@ -4,6 +4,11 @@
 
 namespace sumbox {
 
+// Moves rails between ports until no move would load the ports more evenly for their capacities. A
+// port of capacity 0 is down. Both the total and each group count, since any group may be the only
+// one that sends. A rail stays where it is unless a move gains something.
+void balance_ports(std::span<const double> capacities, std::span<const std::span<RailLoad>> groups);
+
 // Decides which port each rail should be on, and asks ranks to move those that are elsewhere.
 class PortBalancer {
  public:

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "protocol/wire.hpp"
+#include "report/growth.hpp"
 
 namespace sumbox {
 namespace {
@@ -119,7 +120,7 @@ std::vector<std::pair<uint32_t, message::Move>> RailMap::adopt(std::span<const R
   return moves;
 }
 
-std::vector<RailReport> RailMap::report(uint32_t rank, std::span<const PathUsage> paths,
+std::vector<RailReport> RailMap::report(uint32_t rank, std::span<const RailReport> paths,
                                         std::span<const PortSettings> ports) const {
   std::vector<RailReport> reports;
   for (const RailRecord& rail : ranks_[rank]) {
@@ -130,14 +131,10 @@ std::vector<RailReport> RailMap::report(uint32_t rank, std::span<const PathUsage
     report.up = rail.state.up;
     report.rate = rail.rate();
     const size_t count = std::min<size_t>(rail.state.paths, paths.size());
-    for (const PathUsage& path : paths.first(count)) {
-      report.received_packets += path.received_packets;
-      report.received_bytes += path.received_bytes;
-      report.sent_bytes += path.sent_bytes;
-      report.lost_contributions += path.lost_contributions;
-      report.resent_results += path.resent_results;
-      report.round_trip_seconds = std::max(report.round_trip_seconds, seconds(path.round_trip));
-      report.queue_seconds = std::max(report.queue_seconds, seconds(path.queue));
+    for (const RailReport& path : paths.first(count)) {
+      add_counters(report, path);
+      report.round_trip_seconds = std::max(report.round_trip_seconds, path.round_trip_seconds);
+      report.queue_seconds = std::max(report.queue_seconds, path.queue_seconds);
     }
     paths = paths.subspan(count);
   }

@@ -5,7 +5,6 @@
 
 #include "control/config/config.hpp"
 #include "control/groups/actions.hpp"
-#include "control/groups/port_balance.hpp"
 #include "report/report.hpp"
 
 namespace sumbox {
@@ -18,6 +17,12 @@ struct RailRecord {
 
   // The best that is known of its link, which may still be too high.
   Rate rate() const;
+};
+
+struct RailLoad {
+  double load = 0;       // in the unit of the ports' capacities
+  uint32_t reaches = 0;  // a bit for each port that it may be moved to
+  uint8_t port = 0;
 };
 
 // One group's rails, as its ranks report them, and where the box wants each.
@@ -39,7 +44,7 @@ class RailMap {
   std::vector<RailLoad> loads(double most) const;
   std::vector<std::pair<uint32_t, message::Move>> adopt(std::span<const RailLoad> loads);
 
-  std::vector<RailReport> report(uint32_t rank, std::span<const PathUsage> paths,
+  std::vector<RailReport> report(uint32_t rank, std::span<const RailReport> paths,
                                  std::span<const PortSettings> ports) const;
 
  private:

@@ -17,9 +17,9 @@ class Filling {
  public:
   explicit Filling(const Claims& claims)
       : tenants_(claims.tenants.size()),
-        vessels_(claims.resources.size()),
-        events_(vessels_.size() + tenants_.size()) {
-    for (size_t i = 0; i < vessels_.size(); ++i) vessels_[i].room = claims.resources[i].capacity;
+        fills_(claims.resources.size()),
+        events_(fills_.size() + tenants_.size()) {
+    for (size_t i = 0; i < fills_.size(); ++i) fills_[i].room = claims.resources[i].capacity;
     for (size_t i = 0; i < tenants_.size(); ++i) {
       for (const JobClaims& job : claims.tenants[i].jobs) add_job(i, job);
     }
@@ -36,18 +36,18 @@ class Filling {
   void restart() {
     for (size_t i = 0; i < tenants_.size(); ++i) set_speed(i, 0);
     for (Tenant& tenant : tenants_) tenant.level = 0;
-    for (Vessel& vessel : vessels_) vessel.level = vessel.slope = 0;  // also drops its rounding
-    events_ = MinTree(vessels_.size() + tenants_.size());
+    for (ResourceFill& fill : fills_) fill.level = fill.slope = 0;  // also drops its rounding
+    events_ = MinTree(fills_.size() + tenants_.size());
     level_ = 0;
   }
 
   void raise_level_to(double end) {
     for (size_t event = 0; events_[event = events_.index_of_least()] < end;) {
       level_ = events_[event];
-      if (event < vessels_.size()) {
-        for (const uint32_t user : vessels_[event].users) stop(user, event);
+      if (event < fills_.size()) {
+        for (const uint32_t user : fills_[event].users) stop(user, event);
       } else {
-        const Job& job = jobs_[tenants_[event - vessels_.size()].goals.begin()->second];
+        const Job& job = jobs_[tenants_[event - fills_.size()].goals.begin()->second];
         stop(job.by_demand.back(), std::nullopt);
       }
       for (const uint32_t job : touched_jobs_) refresh_job(job);
@@ -87,7 +87,7 @@ class Filling {
     double level = 0;     // as of this level
     std::set<std::pair<double, uint32_t>> goals;
   };
-  struct Vessel {
+  struct ResourceFill {
     double room = 0;
     double level = 0;  // as of which
     double slope = 0;
@@ -111,24 +111,24 @@ class Filling {
       leaf.terms.reserve(claim.loads.size());
       for (const Load& load : claim.loads) {
         leaf.terms.push_back({.resource = load.resource, .load = load.per_unit});
-        vessels_[load.resource].users.push_back(index);
-        ++vessels_[load.resource].rising;
+        fills_[load.resource].users.push_back(index);
+        ++fills_[load.resource].rising;
       }
       job.by_demand.push_back(index);
-      adopt(job, leaf, &Vessel::place_in_job);
+      adopt(job, leaf, &ResourceFill::place_in_job);
       pass_up(job, leaf);
     }
     if (job.rising == 0) return;
     std::ranges::sort(job.by_demand, std::greater(), [&](uint32_t i) { return leaves_[i].demand; });
-    adopt(tenants_[tenant], job, &Vessel::place_in_tenant);
+    adopt(tenants_[tenant], job, &ResourceFill::place_in_tenant);
     refresh_job(jobs_.size() - 1);
   }
 
-  void adopt(Branch& parent, Branch& child, uint32_t Vessel::*last_place) {
+  void adopt(Branch& parent, Branch& child, uint32_t ResourceFill::*last_place) {
     ++parent.rising;
     parent.terms.reserve(child.terms.size());
     for (Term& term : child.terms) {
-      uint32_t& place = vessels_[term.resource].*last_place;
+      uint32_t& place = fills_[term.resource].*last_place;
       if (place >= parent.terms.size() || parent.terms[place].resource != term.resource) {
         place = parent.terms.size();
         parent.terms.push_back({term.resource});
@@ -163,9 +163,9 @@ class Filling {
     portions_[index] = {bound ? rate : leaf.demand, bound};
     job.stopped_rate += rate;
     if (--job.rising == 0) --tenant.rising;
-    for (const Term& term : leaf.terms) --vessels_[term.resource].rising;
+    for (const Term& term : leaf.terms) --fills_[term.resource].rising;
     pass_up(job, leaf);
-    // A vessel lists its users in order, so repeats are neighbours.
+    // A resource lists its users in order, so repeats are neighbours.
     if (touched_jobs_.empty() || touched_jobs_.back() != leaf.job)
       touched_jobs_.push_back(leaf.job);
     if (touched_tenants_.empty() || touched_tenants_.back() != job.tenant)
@@ -187,13 +187,13 @@ class Filling {
     Tenant& tenant = tenants_[index];
     const double job_speed = tenant.rising > 0 ? tenant.speed / tenant.rising : 0;
     for (Term& term : tenant.terms) {
-      Vessel& vessel = vessels_[term.resource];
-      vessel.room -= vessel.slope * (level_ - std::exchange(vessel.level, level_));
-      vessel.slope += change_of(term, job_speed);
-      plan(term.resource, vessel.room, vessel.rising > 0 ? vessel.slope : 0);
+      ResourceFill& fill = fills_[term.resource];
+      fill.room -= fill.slope * (level_ - std::exchange(fill.level, level_));
+      fill.slope += change_of(term, job_speed);
+      plan(term.resource, fill.room, fill.rising > 0 ? fill.slope : 0);
     }
     const double goal = tenant.goals.empty() ? kNoLimit : tenant.goals.begin()->first;
-    plan(vessels_.size() + index, goal - tenant.job_rate, job_speed);
+    plan(fills_.size() + index, goal - tenant.job_rate, job_speed);
   }
 
   void plan(size_t event, double way_to_go, double speed) {
@@ -203,9 +203,9 @@ class Filling {
   std::vector<Tenant> tenants_;
   std::vector<Job> jobs_;
   std::vector<Leaf> leaves_;
-  std::vector<Vessel> vessels_;  // by resource
-  MinTree
-      events_;  // the level at which each vessel fills, and then each tenant's next leaf has enough
+  std::vector<ResourceFill> fills_;  // by resource
+  // The level at which each resource is full, and then each tenant's next leaf has enough.
+  MinTree events_;
   double level_ = 0;
   std::vector<uint32_t> touched_jobs_;
   std::vector<uint32_t> touched_tenants_;

@@ -9,10 +9,11 @@
 namespace sumbox {
 namespace {
 
-// A group earns patience while it uses more than this of its allocation, and spends it otherwise.
-// So a long transfer keeps its share through a hiccup, and a short one loses it as soon as it ends.
+// A group counts as backlogged for a hold time, which grows while it uses more than this of its
+// allocation and runs down otherwise. So a long transfer keeps its share through a short stall, and
+// a short one loses it as soon as it ends.
 constexpr double kKeepingUp = 0.9;
-constexpr Duration kMostPatience = 15ms;
+constexpr Duration kLongestDemandHold = 15ms;
 
 constexpr double kNoticeableRate = 0.004;  // of the allocation
 constexpr double kNoticeableMix = 0.02;
@@ -47,15 +48,15 @@ bool Meter::read_rate(uint64_t bytes, Duration period, Rate allocated, Demand& d
   const auto spent = std::chrono::duration_cast<Duration>(period * kKeepingUp);
   // At a low rate, results come far apart.
   const Duration chunk_time = allocated.time_for(chunk_cost_);
-  const Duration most = kMostPatience + 2 * chunk_time;
+  const Duration most = kLongestDemandHold + 2 * chunk_time;
   const Duration earned = allocated.time_for(bytes);
-  const bool was_hungry = is_hungry();
-  patience_ = std::clamp(patience_ + earned - spent, Duration::zero(), most);
-  if (is_hungry() && !was_hungry) patience_ += chunk_time;
-  if (is_hungry()) hungry_for_ += period;
+  const bool was_backlogged = is_backlogged();
+  demand_hold_ = std::clamp(demand_hold_ + earned - spent, Duration::zero(), most);
+  if (is_backlogged() && !was_backlogged) demand_hold_ += chunk_time;
+  if (is_backlogged()) backlogged_for_ += period;
 
   // More than it has used, or one that is held back by the others' queue would stay so for good.
-  const double wanted = is_hungry() ? kNoLimit : 8.0 * bytes / seconds(period) / kKeepingUp;
+  const double wanted = is_backlogged() ? kNoLimit : 8.0 * bytes / seconds(period) / kKeepingUp;
   const double noticeable = kNoticeableRate * static_cast<double>(allocated.bits_per_second);
   const double before = demand.bits_per_second;
   if (wanted == before || (wanted > 0 && before > 0 && std::abs(wanted - before) < noticeable)) {

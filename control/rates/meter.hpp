@@ -14,8 +14,8 @@ class Meter {
   bool read(const Traffic& total, Rate allocated, Time now, Demand& demand);
 
   // It keeps up with its allocation, so it would probably take more.
-  bool is_hungry() const { return patience_ > Duration::zero(); }
-  Duration hungry_for() const { return hungry_for_; }
+  bool is_backlogged() const { return demand_hold_ > Duration::zero(); }
+  Duration backlogged_for() const { return backlogged_for_; }
   Rate achieved() const { return achieved_; }
   const Traffic& total() const { return total_; }
 
@@ -33,8 +33,8 @@ class Meter {
   Traffic total_;
   Time now_;
 
-  Duration patience_{};
-  Duration hungry_for_{};
+  Duration demand_hold_{};
+  Duration backlogged_for_{};
   Traffic mix_base_;
   Reading last_traffic_;
   Reading achieved_base_;

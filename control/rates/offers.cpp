@@ -6,18 +6,18 @@
 namespace sumbox {
 namespace {
 
-// Who is on one resource, out of everybody, or a tenant, or a job. A rival wants more than it has.
-struct Tally {
+// The use of one resource by everybody, a tenant or a job. A contender wants more than it has.
+struct Usage {
   double load = 0;
-  double content_load = 0;     // of those that are not rivals
-  double guaranteed_load = 0;  // the part of the rivals' that minimums cover
-  double rivals = 0;           // tenants by weight, or jobs, or claims
+  double satisfied_load = 0;   // of those that are not contenders
+  double guaranteed_load = 0;  // the part of the contenders' that minimums cover
+  double contenders = 0;       // tenants by weight, or jobs, or claims
   uint32_t users = 0;          // claims
 };
 
-class Tallies {
+class OfferMaker {
  public:
-  Tallies(const Claims& claims, std::span<const Portion> portions)
+  OfferMaker(const Claims& claims, std::span<const Portion> portions)
       : resources_(claims.resources),
         all_(resources_.size()),
         tenant_(resources_.size()),
@@ -25,12 +25,12 @@ class Tallies {
     for (const TenantClaims& tenant : claims.tenants) {
       const size_t count = enter(tenant, portions);
       for_each_load(tenant, [&](const Load& load) {
-        const Tally own = std::exchange(tenant_[load.resource], {});
-        Tally& all = all_[load.resource];
+        const Usage own = std::exchange(tenant_[load.resource], {});
+        Usage& all = all_[load.resource];
         all.load += own.load;
-        all.content_load += own.content_load;
+        all.satisfied_load += own.satisfied_load;
         all.guaranteed_load += own.guaranteed_load;
-        all.rivals += own.rivals > 0 ? tenant.weight : 0;
+        all.contenders += own.contenders > 0 ? tenant.weight : 0;
         all.users += own.users;
       });
       portions = portions.subspan(count);
@@ -58,7 +58,7 @@ class Tallies {
     for (const JobClaims& job : tenant.jobs) for_each_load(job, visit);
   }
 
-  bool is_rival(const Portion& portion) const {
+  bool is_contender(const Portion& portion) const {
     return portion.bound && resources_[*portion.bound].kind != Resource::Kind::sole;
   }
 
@@ -66,12 +66,12 @@ class Tallies {
   void enter(const JobClaims& job, std::span<const Portion> portions) {
     for (size_t i = 0; i < job.size(); ++i) {
       for (const Load& load : job[i].loads) {
-        Tally& tally = job_[load.resource];
+        Usage& usage = job_[load.resource];
         const double taken = load.per_unit * portions[i].rate;
-        tally.load += taken;
-        tally.content_load += is_rival(portions[i]) ? 0 : taken;
-        tally.rivals += is_rival(portions[i]) ? 1 : 0;
-        tally.users += taken > 0 ? 1 : 0;
+        usage.load += taken;
+        usage.satisfied_load += is_contender(portions[i]) ? 0 : taken;
+        usage.contenders += is_contender(portions[i]) ? 1 : 0;
+        usage.users += taken > 0 ? 1 : 0;
       }
     }
   }
@@ -87,40 +87,40 @@ class Tallies {
     for (const JobClaims& job : tenant.jobs) {
       enter(job, portions);
       for_each_load(job, [&](const Load& load) {
-        const Tally own = std::exchange(job_[load.resource], {});
-        Tally& tally = tenant_[load.resource];
-        tally.load += own.load;
-        tally.content_load += own.content_load;
-        tally.guaranteed_load += guaranteed * (own.load - own.content_load);
-        tally.rivals += own.rivals > 0 ? 1 : 0;
-        tally.users += own.users;
+        const Usage own = std::exchange(job_[load.resource], {});
+        Usage& usage = tenant_[load.resource];
+        usage.load += own.load;
+        usage.satisfied_load += own.satisfied_load;
+        usage.guaranteed_load += guaranteed * (own.load - own.satisfied_load);
+        usage.contenders += own.contenders > 0 ? 1 : 0;
+        usage.users += own.users;
       });
       portions = portions.subspan(job.size());
     }
     return count;
   }
 
-  // The rate that one resource could give a claim that is no rival yet.
+  // The rate that one resource could give a claim that is no contender yet.
   double room_for(const TenantClaims& tenant, const Load& load, double rate) const {
-    const Tally& all = all_[load.resource];
-    const Tally& own = tenant_[load.resource];
-    const Tally& job = job_[load.resource];
+    const Usage& all = all_[load.resource];
+    const Usage& own = tenant_[load.resource];
+    const Usage& job = job_[load.resource];
     const double capacity = resources_[load.resource].capacity;
     const double taken = rate * load.per_unit;
 
-    const double contested = capacity - all.content_load + taken;
-    const double weights = all.rivals + (own.rivals > 0 ? 0 : tenant.weight);
+    const double contested = capacity - all.satisfied_load + taken;
+    const double weights = all.contenders + (own.contenders > 0 ? 0 : tenant.weight);
     const double for_tenant =
         std::min(std::max(contested * tenant.weight / weights, tenant.min * load.per_unit),
                  contested - (all.guaranteed_load - own.guaranteed_load));
     const double for_claim =
-        for_tenant / (own.rivals + (job.rivals > 0 ? 0 : 1)) / (job.rivals + 1);
+        for_tenant / (own.contenders + (job.contenders > 0 ? 0 : 1)) / (job.contenders + 1);
     return std::max({taken, taken + capacity - all.load, for_claim}) / load.per_unit;
   }
 
   Offer offer(const TenantClaims& tenant, const Claim& claim, const Portion& portion) const {
     Offer offer{.portion = portion.bound ? portion : Portion{kNoLimit}};
-    if (is_rival(portion)) {
+    if (is_contender(portion)) {
       offer.enforced = portion.rate;
     } else {
       for (const Load& load : claim.loads) {
@@ -143,19 +143,19 @@ class Tallies {
 
   std::span<const Resource> resources_;
   // By resource. The last two are all zero, except while a tenant or a job is being looked at.
-  std::vector<Tally> all_;
-  std::vector<Tally> tenant_;
-  std::vector<Tally> job_;
+  std::vector<Usage> all_;
+  std::vector<Usage> tenant_;
+  std::vector<Usage> job_;
 };
 
 }  // namespace
 
 std::vector<Offer> offers_for(const Claims& claims, std::span<const Portion> portions) {
-  Tallies tallies(claims, portions);
+  OfferMaker maker(claims, portions);
   std::vector<Offer> offers;
   offers.reserve(portions.size());
   for (const TenantClaims& tenant : claims.tenants) {
-    tallies.make_offers(tenant, portions.subspan(offers.size()), offers);
+    maker.make_offers(tenant, portions.subspan(offers.size()), offers);
   }
   return offers;
 }

@@ -31,17 +31,17 @@ class Total {
   void add(const Share& share, const Meter& meter) {
     reserved_ = sum(reserved_, share.reserved);
     achieved_ = sum(achieved_, meter.achieved());
-    is_hungry_ |= meter.is_hungry();
+    is_backlogged_ |= meter.is_backlogged();
     largest_ = std::max(largest_, share.allocated);
   }
-  Rate allocated() const { return is_hungry_ ? reserved_ : std::max(reserved_, largest_); }
+  Rate allocated() const { return is_backlogged_ ? reserved_ : std::max(reserved_, largest_); }
   Rate achieved() const { return achieved_; }
 
  private:
   Rate reserved_;
   Rate largest_;
   Rate achieved_;
-  bool is_hungry_ = false;
+  bool is_backlogged_ = false;
 };
 
 }  // namespace
@@ -244,7 +244,7 @@ void RateAllocator::report(Report& report) const {
                             .bound_name = bound_name(share),
                             .bound_is_shared = share.bound_is_shared,
                             .charged_bytes = group.meter.total().charged_bytes,
-                            .limited_seconds = seconds(group.meter.hungry_for()),
+                            .limited_seconds = seconds(group.meter.backlogged_for()),
                             .held_seconds = seconds(group.meter.total().held)});
     totals[tenant].all.add(share, group.meter);
     totals[tenant].jobs[group.job].add(share, group.meter);

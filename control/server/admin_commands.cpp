@@ -77,7 +77,7 @@ std::string AdminCommands::set_rate(const Arguments& arguments) {
 std::string AdminCommands::reload() {
   const systemd::Reloading reloading;
   Config next = load_config(file_);
-  std::string outcome = "reloaded the servers and " + policies_.refile(std::move(next.tenants));
+  std::string outcome = "reloaded the servers and " + policies_.reload(std::move(next.tenants));
   config_.servers = std::move(next.servers);
   publish();
   if (const auto keys = keys_that_need_a_restart(config_, next); !keys.empty()) {

@@ -3,19 +3,12 @@
 namespace sumbox {
 namespace {
 
-size_t lanes_of(const Config& config) { return std::max<size_t>(config.cores.size(), 1); }
-
-EngineKind kind_of(EngineChoice choice) {
-  if (choice == EngineChoice::automatic) return EngineKind::automatic;
-  return choice == EngineChoice::cpu ? EngineKind::cpu : EngineKind::cuda;
-}
-
 EngineSettings engine_settings(const Config& config) {
-  return {.kind = kind_of(config.engine), .lanes = lanes_of(config), .devices = config.gpus};
+  return {.kind = config.engine, .lanes = config.lanes(), .devices = config.gpus};
 }
 
 size_t spare_buffers(const Config& config) {
-  return Cores::spare_buffers(lanes_of(config), config.ports.size()) +
+  return Cores::spare_buffers(config.lanes(), config.ports.size()) +
          spare_buffers_for(engine_settings(config));
 }
 
@@ -49,7 +42,7 @@ std::vector<CoreReport> report_on(const Cores& cores, std::span<const unsigned> 
 
 Box::Box(const Config& config)
     : locality_(move_near_ports(config)),
-      ports_(open_ports(config.ports, lanes_of(config), config.memory, spare_buffers(config))),
+      ports_(open_ports(config.ports, config.lanes(), config.memory, spare_buffers(config))),
       engines_(make_engines(engine_settings(config), ports_.pool->regions())),
       dataplane_(engines_.per_lane, ports_.ports.size(), *ports_.pool),
       cores_(std::in_place, dataplane_, ports_.ports,
@@ -62,7 +55,7 @@ Box::~Box() {
 }
 
 uint64_t Box::memory_for(const Config& config) {
-  return memory_for_ports(config.ports, lanes_of(config), config.memory, spare_buffers(config));
+  return memory_for_ports(config.ports, config.lanes(), config.memory, spare_buffers(config));
 }
 
 BoxResources Box::resources() const {

@@ -77,7 +77,7 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
     }
     asio::async_write(socket_, asio::buffer(*unsent_.front()),
                       [self = shared_from_this()](auto error, size_t) {
-                        if (error) return;  // the read sees it too, after any last words
+                        if (error) return;  // the read sees it too, after any last lines
                         self->unsent_.pop_front();
                         self->write();
                       });

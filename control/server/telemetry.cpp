@@ -1,24 +1,11 @@
 #include "control/server/telemetry.hpp"
 
-#include <fmt/core.h>
-
-#include "base/setup_error.hpp"
-#include "control/config/quantity.hpp"
-
 namespace sumbox {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-Duration length_in(const Arguments& arguments, Duration otherwise) {
-  const std::optional<std::string> text = arguments.find("seconds");
-  try {
-    if (!text) return otherwise;
-    return std::chrono::round<Duration>(std::min(parse_number(*text), 1e6) * 1s);
-  } catch (const SetupError& error) {
-    throw SetupError(fmt::format("seconds: {}", error.what()));
-  }
-}
+constexpr Duration kFarTooLong = 24h;  // the sampler refuses it, with its own range
 
 }  // namespace
 
@@ -50,13 +37,13 @@ std::vector<AdminCommand> Telemetry::commands(
     const std::function<void(const std::string&)>& reply) {
   const auto refuse = [=](const std::string& error) { reply(admin_error(error)); };
   const auto top = [=, this](const Arguments& arguments) {
-    sample({.length = length_in(arguments, kTopLength),
+    sample({.length = arguments.seconds(kTopLength, kFarTooLong),
             .done = [=](const Samples& taken) { reply(top_reply(*taken.front(), *taken.back())); },
             .refuse = refuse});
   };
   const auto why = [=, this](const Arguments& arguments) {
     const Question question{arguments.require("job"), arguments.find("tenant")};
-    sample({.length = length_in(arguments, kWhyLength),
+    sample({.length = arguments.seconds(kWhyLength, kFarTooLong),
             .samples = kSamplesForWhy,
             .check_first = [=](const Report& first) { find_owner(first, question); },
             .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },

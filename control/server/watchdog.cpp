@@ -15,7 +15,7 @@ constexpr Duration kShortestLook = 1ms;
 }  // namespace
 
 Watchdog::Watchdog(asio::io_context& io, Cores& cores)
-    : timer_(io), cores_(cores), sightings_(cores.size()) {
+    : timer_(io), cores_(cores), progress_(cores.size()) {
   const std::optional<Duration> timeout = systemd::watchdog_timeout();
   if (!timeout) return;
   interval_ = std::max(*timeout / kLooksPerTimeout, kShortestLook);
@@ -31,8 +31,8 @@ void Watchdog::look_later() {
 
 void Watchdog::look() {
   bool all_went_round = true;
-  for (size_t core = 0; core < sightings_.size(); ++core) {
-    auto& [rounds, missed] = sightings_[core];
+  for (size_t core = 0; core < progress_.size(); ++core) {
+    auto& [rounds, missed] = progress_[core];
     const uint64_t before = std::exchange(rounds, cores_[core].rounds());
     missed = rounds == before ? missed + 1 : 0;
     all_went_round &= missed == 0;

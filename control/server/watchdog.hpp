@@ -20,7 +20,7 @@ class Watchdog {
   void look_later();
   void look();
 
-  struct Sighting {
+  struct CoreProgress {
     uint64_t rounds = 0;
     int missed = 0;  // looks since it last went round
   };
@@ -28,7 +28,7 @@ class Watchdog {
   asio::steady_timer timer_;
   Cores& cores_;
   Duration interval_{};
-  std::vector<Sighting> sightings_;  // by core
+  std::vector<CoreProgress> progress_;  // by core
 };
 
 }  // namespace sumbox

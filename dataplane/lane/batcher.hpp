@@ -10,7 +10,7 @@ namespace sumbox {
 
 // Gathers full slots from any groups into batches for one engine. A batch is whatever is there when
 // the lane comes round, so it grows with the load. It waits for more only while another is in
-// flight, so a lone chunk never waits for company.
+// flight, so a lone chunk is never delayed.
 class Batcher {
  public:
   Batcher(Engine& engine, BufferPool& pool);

@@ -114,12 +114,12 @@ GroupUsage Dataplane::usage(GroupId id, Time now) const {
   return usage;
 }
 
-RankUsage Dataplane::usage_of_rank(const OpenGroup& group, uint32_t rank) {
-  RankUsage usage;
+RankReport Dataplane::usage_of_rank(const OpenGroup& group, uint32_t rank) {
+  RankReport usage;
   for (const std::unique_ptr<LaneGroup>& part : group.parts) {
-    part->aggregator->ledger().add_usage(rank, usage.paths);
-    usage.waited_for += Duration(part->waited_for_ns[rank].get());
-    usage.late_start += Duration(part->late_start_ns[rank].get());
+    part->aggregator->ledger().add_usage(rank, usage.rails);
+    usage.waited_for_seconds += seconds(Duration(part->waited_for_ns[rank].get()));
+    usage.late_start_seconds += seconds(Duration(part->late_start_ns[rank].get()));
   }
   return usage;
 }

@@ -42,7 +42,7 @@ class Dataplane {
   void carry_out(const plan::SetWindow& plan);
   void carry_out(const plan::Retire& plan);
   void carry_out(const Note& note);
-  static RankUsage usage_of_rank(const OpenGroup& group, uint32_t rank);
+  static RankReport usage_of_rank(const OpenGroup& group, uint32_t rank);
   void command_all(Lane::Command::Verb verb, const OpenGroup& group);
 
   BufferPool& pool_;

@@ -9,26 +9,26 @@ namespace sumbox {
 namespace {
 
 // Counts the bytes that are put into a lane's outboxes.
-class OutboxScale {
+class OutboxMeter {
  public:
-  explicit OutboxScale(std::span<Outbox> outboxes) : outboxes_(outboxes) {
-    for (size_t port = 0; port < outboxes.size(); ++port) weighed_[port] = outboxes[port].size();
+  explicit OutboxMeter(std::span<Outbox> outboxes) : outboxes_(outboxes) {
+    for (size_t port = 0; port < outboxes.size(); ++port) counted_[port] = outboxes[port].size();
   }
 
   // Since the last call, as on the link.
   uint64_t bytes_added() {
     uint64_t bytes = 0;
     for (size_t port = 0; port < outboxes_.size(); ++port) {
-      for (const Outgoing& datagram : outboxes_[port].pending().subspan(weighed_[port]))
+      for (const Outgoing& datagram : outboxes_[port].pending().subspan(counted_[port]))
         bytes += bytes_on_link(datagram.size());
-      weighed_[port] = outboxes_[port].size();
+      counted_[port] = outboxes_[port].size();
     }
     return bytes;
   }
 
  private:
   std::span<Outbox> outboxes_;
-  std::array<size_t, kMaxPorts> weighed_;
+  std::array<size_t, kMaxPorts> counted_;
 };
 
 }  // namespace
@@ -57,7 +57,7 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
     if (aggregator.shape().is_last(slot->chunk)) group.clock.end(now);
   }
 
-  OutboxScale scale(outboxes);
+  OutboxMeter meter(outboxes);
   uint32_t multicast_ports = 0;
   for (size_t port = 0; port < outboxes.size(); ++port) {
     const std::optional<Peer> listeners = paths.multicast_on(port);
@@ -68,7 +68,7 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
       outboxes[port].push(aggregator.multicast(*slot, *listeners, now));
     }
   }
-  const uint64_t multicast_bytes = scale.bytes_added();
+  const uint64_t multicast_bytes = meter.bytes_added();
   uint32_t multicast_ranks = 0;
   // Rank by rank, so that a socket port can hand each rank's share to the kernel in one piece.
   for (uint32_t rank = 0; rank < aggregator.shape().ranks; ++rank) {
@@ -78,7 +78,7 @@ size_t fan_out(LaneGroup& group, std::span<Outbox> outboxes, Time now) {
     for (Slot* slot : slots) aggregator.deliver(*slot, rank, outboxes, now);
   }
 
-  const uint64_t unicast_bytes = scale.bytes_added();
+  const uint64_t unicast_bytes = meter.bytes_added();
   const uint64_t out_bytes = multicast_bytes + unicast_bytes;
   // A broadcast's copies can cost far more than what came in for them.
   if (out_bytes > in_bytes) group.charge(out_bytes - in_bytes, now);

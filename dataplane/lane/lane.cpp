@@ -40,7 +40,7 @@ void Lane::report(const Event& event) {
 
 void Lane::take_commands() {
   while (commands_.front() != nullptr) {
-    notes_.send(groups_, outboxes_);  // a group's last words come before its retirement
+    notes_.send(groups_, outboxes_);  // a group's last notes come before its retirement
     const auto [verb, group] = commands_.pop();
     if (verb == Command::Verb::open) {
       groups_[group->id] = group;

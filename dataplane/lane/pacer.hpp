@@ -8,7 +8,7 @@
 namespace sumbox {
 
 // Holds a group to its rate and its tenant to its max, across all lanes. Ranks send only as results
-// come back, so delaying results needs nothing of a rank's goodwill.
+// come back, so delaying results works whatever a rank does.
 class Pacer {
  public:
   // For the control thread, before the group starts and at any time after. Lanes may see the fields

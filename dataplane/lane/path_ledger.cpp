@@ -16,20 +16,20 @@ PathLedger::PathLedger(const std::vector<uint8_t>& paths_by_rank) : first_{0} {
   accounts_ = std::vector<Account>(first_.back());
 }
 
-void PathLedger::add_usage(uint16_t rank, std::vector<PathUsage>& paths) const {
+void PathLedger::add_usage(uint16_t rank, std::vector<RailReport>& paths) const {
   paths.resize(paths_of(rank));
   for (size_t path = 0; path < paths.size(); ++path) {
     const Account& account = accounts_[index_of(rank, path)];
-    PathUsage& usage = paths[path];
+    RailReport& usage = paths[path];
     usage.received_packets += account.received_packets.get();
     usage.received_bytes += account.received_bytes.get();
     usage.sent_bytes += account.sent_bytes.get();
     usage.lost_contributions += account.lost_contributions.get();
     usage.resent_results += account.resent_results.get();
     const Duration round_trip(account.round_trip_ns.get());
-    usage.round_trip = std::max(usage.round_trip, round_trip);
-    usage.queue =
-        std::max(usage.queue, round_trip - Duration(account.shortest_round_trip_ns.get()));
+    const Duration queue = round_trip - Duration(account.shortest_round_trip_ns.get());
+    usage.round_trip_seconds = std::max(usage.round_trip_seconds, seconds(round_trip));
+    usage.queue_seconds = std::max(usage.queue_seconds, seconds(queue));
   }
 }
 

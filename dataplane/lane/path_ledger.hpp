@@ -34,7 +34,7 @@ class PathLedger {
   Account& of(uint16_t rank, uint8_t path) { return accounts_[index_of(rank, path)]; }
 
   // Adds this lane's part. Any thread may call it.
-  void add_usage(uint16_t rank, std::vector<PathUsage>& paths) const;
+  void add_usage(uint16_t rank, std::vector<RailReport>& paths) const;
 
  private:
   std::vector<uint32_t> first_;  // by rank, and one more

@@ -21,7 +21,7 @@ struct Arrival {
 inline constexpr size_t kOutboxRoomForAnswers = 128;
 
 // Where one lane sends each rank's results. An address counts only once the rank has shown, by
-// returning a token, that it receives there; so the box cannot be aimed at a stranger.
+// returning a token, that it receives there; so the box cannot be aimed at another host.
 class PathTable {
  public:
   struct Path {

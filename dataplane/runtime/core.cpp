@@ -33,7 +33,7 @@ void Core::run(All cores, Scheduler& scheduler, const std::stop_token& stop) {
     const bool worked = give_turns();
     measure_load();
     if (waiting_ == Waiting::poll) continue;
-    scheduler.tend(runners_, now_);
+    scheduler.review_if_due(runners_, now_);
     release_lanes(cores);
     if (!worked) wait();
   }

@@ -24,7 +24,7 @@ LaneRunner::LaneRunner(size_t index, Lane& lane, std::span<const std::unique_ptr
                        std::span<Doorbell> doorbells)
     : index_(index), lane_(lane), doorbells_(doorbells), wanted_core_(index), core_(index) {
   for (const std::unique_ptr<Port>& port : ports) {
-    // Ports with a single queue are dealt out, or the first lane would have them all.
+    // Ports with a single queue are spread over the lanes, or the first lane would have them all.
     const size_t queues = port->queue_count();
     const size_t sender = queues == 1 ? ports_.size() % doorbells.size() : index % queues;
     Queue* queue = sender == index ? &port->queue(index % queues) : nullptr;

@@ -16,8 +16,8 @@ Duration busiest_shared_core(const Placement& placement, std::span<const Duratio
   std::array<Duration, kMaxLanes> totals{};
   for (size_t lane = 0; lane < busy.size(); ++lane) totals[placement.core_of[lane]] += busy[lane];
   Duration most{};
-  for (size_t guest = placement.cores; guest < busy.size(); ++guest) {
-    most = std::max(most, totals[placement.core_of[guest]]);
+  for (size_t displaced = placement.cores; displaced < busy.size(); ++displaced) {
+    most = std::max(most, totals[placement.core_of[displaced]]);
   }
   return most;
 }
@@ -26,13 +26,13 @@ Duration busiest_shared_core(const Placement& placement, std::span<const Duratio
 Placement pack(std::span<const Duration> busy, size_t cores) {
   std::array<uint8_t, kMaxLanes> lanes{};
   std::iota(lanes.begin(), lanes.end(), 0);
-  const std::span guests = std::span(lanes).first(busy.size()).subspan(cores);
-  std::ranges::sort(guests, std::greater{}, [busy](uint8_t lane) { return busy[lane]; });
+  const std::span displaced = std::span(lanes).first(busy.size()).subspan(cores);
+  std::ranges::sort(displaced, std::greater{}, [busy](uint8_t lane) { return busy[lane]; });
 
   Placement placement = Placement::spread(cores);
   std::array<Duration, kMaxLanes> totals{};
   std::ranges::copy(busy, totals.begin());
-  for (const uint8_t lane : guests) {
+  for (const uint8_t lane : displaced) {
     Duration* lightest = std::min_element(totals.data(), totals.data() + cores);
     *lightest += busy[lane] + 1ns;  // so that idle lanes are shared out too
     placement.core_of[lane] = lightest - totals.data();

@@ -10,7 +10,7 @@ Scheduler::Scheduler(size_t lanes, Policy policy, Time now)
       schedule_{Placement::spread(lanes)},
       reviewed_(now) {}
 
-void Scheduler::tend(LaneRunner::All runners, Time now) {
+void Scheduler::review_if_due(LaneRunner::All runners, Time now) {
   Time due = due_.load(std::memory_order_relaxed);
   if (now < due || !due_.compare_exchange_strong(due, kNever, std::memory_order_acquire)) return;
 

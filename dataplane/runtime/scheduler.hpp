@@ -14,7 +14,7 @@ class Scheduler {
   Scheduler(size_t lanes, Policy policy, Time now);
 
   // For any core. It never waits.
-  void tend(LaneRunner::All runners, Time now);
+  void review_if_due(LaneRunner::All runners, Time now);
 
  private:
   alignas(64) std::atomic<Time> due_;  // kNever while a core is at it, and has the rest to itself

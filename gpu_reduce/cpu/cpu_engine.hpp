@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-
+#include "base/fifo.hpp"
 #include "gpu_reduce/engine.hpp"
 
 namespace sumbox {
@@ -13,9 +12,7 @@ class CpuEngine : public Engine {
   std::optional<Completion> poll() override;
 
  private:
-  // In the order of submission, so that no batch can starve.
-  std::array<uint32_t, kMaxBatches> ended_{};
-  size_t ended_count_ = 0;
+  Fifo<uint32_t> ended_{kMaxBatches};  // in the order of submission, so that no batch can starve
 };
 
 }  // namespace sumbox

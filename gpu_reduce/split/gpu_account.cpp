@@ -3,9 +3,9 @@
 namespace sumbox {
 namespace {
 
-// A GPU that has come to look slow gets no work, and so no chance to clear its name. After this
+// A GPU that has come to look slow gets no work, and so is never measured again. After this
 // long without any, it is taken to be as fast as at start.
-constexpr Duration kForgiveAfter = 1s;
+constexpr Duration kResetModelAfter = 1s;
 
 // A busy lane looks too seldom to see a GPU end a little early. So where the prediction fits what
 // was seen, it is taken to be too long by this share, until that proves wrong.
@@ -19,7 +19,7 @@ Time to_time(int64_t nanoseconds) { return Time(Duration(nanoseconds)); }
 std::optional<GpuOffer> GpuAccount::offer(Time now) {
   if (is_out()) return std::nullopt;
   const Duration queue = to_time(free_at_ns_) - now;
-  if (-queue > kForgiveAfter && queued_jobs_ == 0) {
+  if (-queue > kResetModelAfter && queued_jobs_ == 0) {
     free_at_ns_ = now.time_since_epoch().count();
     cost_.set(measured_.cost);
     launch_seconds_ = measured_.launch_seconds;

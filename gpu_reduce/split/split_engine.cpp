@@ -33,11 +33,11 @@ void SplitEngine::submit(uint32_t batch, std::span<const FoldJob> jobs) {
   batches_[batch].jobs = jobs.size();
   batches_[batch].unfinished_parts = 1;
   batches_[batch].completion = {batch, true};
-  fold_on_cpu(gpus_.empty() ? jobs : deal(batch, jobs));
+  fold_on_cpu(gpus_.empty() ? jobs : distribute(batch, jobs));
   end_part(batch);
 }
 
-std::span<const FoldJob> SplitEngine::deal(uint32_t batch, std::span<const FoldJob> jobs) {
+std::span<const FoldJob> SplitEngine::distribute(uint32_t batch, std::span<const FoldJob> jobs) {
   const Time now = clock_();
   std::array<std::optional<GpuOffer>, kMaxGpus> offers;
   for (size_t gpu = 0; gpu < gpus_.size(); ++gpu) offers[gpu] = gpus_[gpu].account.offer(now);

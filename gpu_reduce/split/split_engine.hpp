@@ -9,8 +9,8 @@
 
 namespace sumbox {
 
-// A lane's engine. It deals each batch out to the GPUs and its own core as the model says, corrects
-// the model by what it sees, and takes out a GPU that fails or stops answering.
+// A lane's engine. It divides each batch between the GPUs and its own core as the model says,
+// corrects the model by what it sees, and takes out a GPU that fails or stops answering.
 class SplitEngine final : public Engine {
  public:
   struct Parts {
@@ -48,7 +48,7 @@ class SplitEngine final : public Engine {
   };
 
   // Launches the GPUs' shares, and returns what is left for the CPU.
-  std::span<const FoldJob> deal(uint32_t batch, std::span<const FoldJob> jobs);
+  std::span<const FoldJob> distribute(uint32_t batch, std::span<const FoldJob> jobs);
   double lead_seconds(uint64_t bytes, Time now);
   bool is_under_load() const;
   bool launch(Gpu& gpu, uint32_t batch);

@@ -5,7 +5,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/sumboxctl/load_view.hpp"
 #include "base/setup_error.hpp"
 #include "tests/unit/admin/sample_report.hpp"
 

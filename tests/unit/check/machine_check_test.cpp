@@ -262,7 +262,7 @@ TEST_CASE_FIXTURE(FakeMachine, "only a box on loopback may do without tokens") {
 TEST_CASE_FIXTURE(FakeMachine, "a GPU is missed only if it is asked for, or fitted") {
   const std::string card = "0000:86:00.0";
   SUBCASE("asked for") {
-    config.engine = EngineChoice::cuda;
+    config.engine = EngineKind::cuda;
     CHECK(advises(warning("no usable GPU"), "fit one"));
   }
   SUBCASE("fitted") {
@@ -277,7 +277,7 @@ TEST_CASE_FIXTURE(FakeMachine, "a GPU is missed only if it is asked for, or fitt
     CHECK(warnings().empty());
     set(card, "numa_node", "0");
     CHECK(advises(warning("NUMA node 1"), "slot"));
-    config.engine = EngineChoice::cpu;
+    config.engine = EngineKind::cpu;
     CHECK(warnings().empty());
   }
 }

@@ -23,7 +23,7 @@ void check_settings(const Config& config) {
   CHECK(config.max_connections == 500);
   CHECK(config.cores == std::vector<unsigned>{2, 3});
   CHECK(config.memory == 1'073'741'824);
-  CHECK(config.engine == EngineChoice::cpu);
+  CHECK(config.engine == EngineKind::cpu);
   CHECK(config.servers.at(0).name == "gpu01");
   CHECK(to_string(config.servers.at(0).links.at(0).address) == "198.18.0.1");
   CHECK(config.servers.at(0).links.at(0).rate == Rate{2'500'000'000});
@@ -135,7 +135,7 @@ TEST_CASE("a loopback box needs no token and takes jumbo frames") {
   CHECK_FALSE(config.require_token);
   CHECK(config.admin_socket == "/run/sumbox/admin.sock");
   CHECK(config.cores.empty());
-  CHECK(config.engine == EngineChoice::automatic);
+  CHECK(config.engine == EngineKind::automatic);
   CHECK(config.gpus.empty());
   CHECK(read(changed("engine: cpu", "devices: [2, 0]")).gpus == std::vector{2, 0});
   CHECK(config.ports.at(0).mtu == 9000);

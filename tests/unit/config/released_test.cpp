@@ -22,7 +22,7 @@ TEST_CASE("a released topology's control, dataplane and reduce sections open who
   CHECK(config.cores == std::vector<unsigned>{2, 3});
   CHECK(config.polling);
   CHECK(config.memory == uint64_t{3} << 30);
-  CHECK(config.engine == EngineChoice::cuda);
+  CHECK(config.engine == EngineKind::cuda);
   CHECK(config.gpus == std::vector{1, 0});
 }
 

@@ -10,7 +10,7 @@ namespace sumbox {
 namespace {
 
 // A controller, and the last thing that it said on each connection.
-struct Desk {
+struct ControlledBox {
   Config config{.max_connections = 4,
                 .ports = {{.name = "p0"}},
                 .tenants = {{.name = "vision", .token = "secret"}}};
@@ -71,7 +71,8 @@ struct Desk {
   }
 };
 
-TEST_CASE_FIXTURE(Desk, "a proof is good for one challenge, one token and one listed tenant") {
+TEST_CASE_FIXTURE(ControlledBox,
+                  "a proof is good for one challenge, one token and one listed tenant") {
   CHECK(was_told(join(0, 2, "wrong"), "wrong token"));
 
   const ConnectionId overheard = connect();
@@ -87,7 +88,7 @@ TEST_CASE_FIXTURE(Desk, "a proof is good for one challenge, one token and one li
   CHECK(is_welcome(join(0, 2)));
 }
 
-TEST_CASE_FIXTURE(Desk, "a proof is good for one seat in one group") {
+TEST_CASE_FIXTURE(ControlledBox, "a proof is good for one seat in one group") {
   for (const auto& change : std::initializer_list<std::function<void(message::Join&)>>{
            [](auto& join) { join.rank = 1; }, [](auto& join) { join.size = 3; },
            [](auto& join) { join.launch = "x"; }, [](auto& join) { join.key = "x"; }}) {
@@ -99,7 +100,7 @@ TEST_CASE_FIXTURE(Desk, "a proof is good for one seat in one group") {
   }
 }
 
-TEST_CASE_FIXTURE(Desk, "a note that comes while the box shuts down is ignored") {
+TEST_CASE_FIXTURE(ControlledBox, "a note that comes while the box shuts down is ignored") {
   const ConnectionId rank = start()[0];
   controller.shut_down();
   controller.receive(Note{1, 0, encode(message::Heartbeat{})});
@@ -107,7 +108,7 @@ TEST_CASE_FIXTURE(Desk, "a note that comes while the box shuts down is ignored")
   CHECK(was_told(rank, "shutting down"));
 }
 
-TEST_CASE_FIXTURE(Desk, "a box that has stood still blames no rank for the silence") {
+TEST_CASE_FIXTURE(ControlledBox, "a box that has stood still blames no rank for the silence") {
   const ConnectionId rank = start()[0];
   now += 1min;
   wait(2s);
@@ -116,7 +117,7 @@ TEST_CASE_FIXTURE(Desk, "a box that has stood still blames no rank for the silen
   CHECK(was_told(rank, "is starved of CPU"));
 }
 
-TEST_CASE_FIXTURE(Desk, "a join that times out while the box is full says so") {
+TEST_CASE_FIXTURE(ControlledBox, "a join that times out while the box is full says so") {
   config.max_connections = 1;
   const ConnectionId first = connect();
   message::Join join = join_for(first, 0, 2);
@@ -128,7 +129,7 @@ TEST_CASE_FIXTURE(Desk, "a join that times out while the box is full says so") {
       was_told(first, "did not join within 1 s, while the box is at its control.max_connections"));
 }
 
-TEST_CASE_FIXTURE(Desk, "running groups take their links' rates from the latest servers") {
+TEST_CASE_FIXTURE(ControlledBox, "running groups take their links' rates from the latest servers") {
   const auto rate_of_rank_0 = [&] {
     return controller.report(now, [](GroupId) { return GroupUsage(); })
         .jobs[0]
@@ -148,19 +149,21 @@ TEST_CASE_FIXTURE(Desk, "running groups take their links' rates from the latest 
   CHECK(rate_of_rank_0().is_unlimited());
 }
 
-TEST_CASE_FIXTURE(Desk, "strangers make room for a rank, and ranks for nobody") {
+TEST_CASE_FIXTURE(ControlledBox,
+                  "unjoined connections make room for a rank, and ranks for nobody") {
   for (int i = 0; i < 4; ++i) connect();
   for (uint32_t rank = 0; rank < 4; ++rank) CHECK(is_welcome(join(rank, 5)));
   CHECK(was_told(connect(), "max_connections of 4"));
 }
 
-TEST_CASE_FIXTURE(Desk, "a second claim is refused and leaves the first alone") {
+TEST_CASE_FIXTURE(ControlledBox, "a second claim is refused and leaves the first alone") {
   const ConnectionId first = join(0, 2);
   CHECK(was_told(join(0, 2), "process 7 on gpu1 and process 7 on gpu2"));
   CHECK(is_welcome(first));
 }
 
-TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart is left alone") {
+TEST_CASE_FIXTURE(ControlledBox,
+                  "a straggler hears why its group failed, but a restart is left alone") {
   const auto join_after_a_death = [&](std::initializer_list<uint32_t> ranks) {
     controller.disconnected(join(0, 3));
     std::vector<ConnectionId> ids;
@@ -174,12 +177,12 @@ TEST_CASE_FIXTURE(Desk, "a straggler hears why its group failed, but a restart i
   }
 }
 
-TEST_CASE_FIXTURE(Desk, "a name is free again once its group has begun to close") {
+TEST_CASE_FIXTURE(ControlledBox, "a name is free again once its group has begun to close") {
   send(start()[0], message::Leave{0, 0});
   CHECK(is_welcome(join(0, 2)));
 }
 
-TEST_CASE_FIXTURE(Desk, "a rank that makes no sense fails its own group, by name") {
+TEST_CASE_FIXTURE(ControlledBox, "a rank that makes no sense fails its own group, by name") {
   for (const Message& nonsense :
        std::vector<Message>{message::Ready{1408, 1}, message::Rail{.index = 1, .paths = 1},
                             message::Rail{.paths = 17}, message::Rail{.paths = 0},

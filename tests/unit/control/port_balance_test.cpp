@@ -1,4 +1,4 @@
-#include "control/groups/port_balance.hpp"
+#include "control/groups/port_balancer.hpp"
 
 #include <doctest/doctest.h>
 

@@ -112,20 +112,20 @@ TEST_CASE("no data goes to an address that has not returned a token") {
   BareLane lane;
   lane.send(contribution(0, 0), int32_chunk(2));
   lane.send(contribution(1, 0), int32_chunk(3));
-  const Peer stranger = peer_of(9);
+  const Peer outsider = peer_of(9);
   const auto ask = [&] {
-    return lane.send(forge(lane.pool, bare_header(PacketType::query, 0, 0), stranger));
+    return lane.send(forge(lane.pool, bare_header(PacketType::query, 0, 0), outsider));
   };
 
   const std::vector<Reply> offer = ask();
   REQUIRE(offer.size() == 1);
   CHECK(offer[0].payload.empty());
   lane.send(
-      forge(lane.pool, bare_header(PacketType::probe, 0, offer[0].header.sequence + 1), stranger));
+      forge(lane.pool, bare_header(PacketType::probe, 0, offer[0].header.sequence + 1), outsider));
   CHECK(results_in(ask()) == 0);
   lane.send(
-      forge(lane.pool, bare_header(PacketType::probe, 0, offer[0].header.sequence), stranger));
-  CHECK(ask().at(0).to == stranger);
+      forge(lane.pool, bare_header(PacketType::probe, 0, offer[0].header.sequence), outsider));
+  CHECK(ask().at(0).to == outsider);
   CHECK(results_in(ask()) == 1);
 }
 

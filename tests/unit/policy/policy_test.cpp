@@ -14,19 +14,19 @@ namespace {
 namespace fs = std::filesystem;
 
 // The sample topology on one port of 10 Gbit/s: vision has weight 2, min 1 and max 8 Gbit/s.
-class Office {
+class PolicyBox {
  public:
-  Office() {
+  PolicyBox() {
     config.state_dir = folder_ / "state";
     restart();
   }
-  ~Office() { fs::remove_all(folder_); }
+  ~PolicyBox() { fs::remove_all(folder_); }
 
-  void restart(Rate port = {10'000'000'000}) { book.emplace(config, std::vector{port}); }
+  void restart(Rate port = {10'000'000'000}) { policies.emplace(config, std::vector{port}); }
   std::string set(const std::string& name, const std::map<std::string, std::string>& texts) {
-    return book->set(name, parse_rate_policy(texts));
+    return policies->set(name, parse_rate_policy(texts));
   }
-  Tenant tenant(size_t index = 0) const { return book->tenants().at(index); }
+  Tenant tenant(size_t index = 0) const { return policies->tenants().at(index); }
 
   fs::path file(const std::string& suffix = "") const {
     return *config.state_dir / ("policy.yaml" + suffix);
@@ -40,53 +40,53 @@ class Office {
   }
 
   Config config = read(kTopology);
-  std::optional<TenantPolicies> book;
+  std::optional<TenantPolicies> policies;
 
  private:
   fs::path folder_ = fs::temp_directory_path() / ("sumbox-policy-" + std::to_string(getpid()));
 };
 
 TEST_CASE("policy set by hand overrides the file key by key, until it is reset") {
-  Office office;
-  office.set("vision", {{"weight", "0.25"}});
-  CHECK(office.set("vision", {{"max", "unlimited"}}) ==
+  PolicyBox box;
+  box.set("vision", {{"weight", "0.25"}});
+  CHECK(box.set("vision", {{"max", "unlimited"}}) ==
         "tenant vision has weight 0.25, min 1 Gbit/s, max unlimited");
-  office.restart();
-  CHECK(office.tenant().weight == 0.25);
-  CHECK(office.tenant().max.is_unlimited());
+  box.restart();
+  CHECK(box.tenant().weight == 0.25);
+  CHECK(box.tenant().max.is_unlimited());
 
   Report report{.tenants = {{"vision", 0.25, {1'000'000'000}}, {"speech"}}};
-  office.book->complete(report);
+  box.policies->complete(report);
   CHECK(report.tenants[0].max_source == "operator");
   CHECK(report.tenants[0].min_source == "file");
   CHECK(report.tenants[1].weight_source == "default");
 
-  office.book->reset("vision");
-  office.restart();
-  CHECK(office.book->tenants() == office.config.tenants);
+  box.policies->reset("vision");
+  box.restart();
+  CHECK(box.policies->tenants() == box.config.tenants);
 }
 
 TEST_CASE("any name and any value comes back from the state file exactly") {
   for (const char* name : {"a\"b\\c", "null", "~", "1e3", "*x: {y}, #z", "視覚", "token"}) {
-    Office office;
-    office.config.tenants[0].name = name;
-    office.restart({100'000'000'000'000});
-    office.set(name, {{"weight", "1e6"}, {"min", "0"}, {"max", "99999999999999bit"}});
-    office.set("speech", {{"weight", "0.1234567890123"}});
-    const std::vector<Tenant> before = office.book->tenants();
-    office.restart({100'000'000'000'000});
-    CHECK(office.book->warnings().empty());
-    CHECK(office.book->tenants() == before);
+    PolicyBox box;
+    box.config.tenants[0].name = name;
+    box.restart({100'000'000'000'000});
+    box.set(name, {{"weight", "1e6"}, {"min", "0"}, {"max", "99999999999999bit"}});
+    box.set("speech", {{"weight", "0.1234567890123"}});
+    const std::vector<Tenant> before = box.policies->tenants();
+    box.restart({100'000'000'000'000});
+    CHECK(box.policies->warnings().empty());
+    CHECK(box.policies->tenants() == before);
   }
 }
 
 TEST_CASE("an impossible policy is refused with the reason, and changes nothing") {
-  Office office;
-  office.set("speech", {{"min", "2gbit"}});
-  const std::string saved = office.saved();
-  const std::vector<Tenant> before = office.book->tenants();
+  PolicyBox box;
+  box.set("speech", {{"min", "2gbit"}});
+  const std::string saved = box.saved();
+  const std::vector<Tenant> before = box.policies->tenants();
   const auto refusal = [&](const char* name, const std::map<std::string, std::string>& texts) {
-    return error_from([&] { office.set(name, texts); });
+    return error_from([&] { box.set(name, texts); });
   };
   check_contains(refusal("vision", {{"min", "7.9gbit"}}), "9.9 Gbit/s, above the capacity of 9.8");
   check_contains(refusal("vision", {{"max", "500mbit"}}), "min, 1 Gbit/s, is above its max");
@@ -98,75 +98,75 @@ TEST_CASE("an impossible policy is refused with the reason, and changes nothing"
   check_contains(refusal("vision", {{"max", "0"}}), "--max");
   check_contains(refusal("vision", {{"min", "unlimited"}}), "--min");
   check_contains(refusal("vision", {}), "at least one");
-  check_contains(error_from([&] { office.book->reset("nobody"); }), "unknown tenant");
-  CHECK(office.book->tenants() == before);
-  CHECK(office.saved() == saved);
+  check_contains(error_from([&] { box.policies->reset("nobody"); }), "unknown tenant");
+  CHECK(box.policies->tenants() == before);
+  CHECK(box.saved() == saved);
 }
 
 TEST_CASE("a policy that cannot be saved is refused") {
-  Office office;
-  fs::create_directories(office.config.state_dir->parent_path());
-  std::ofstream(*office.config.state_dir) << "a file, where the folder should be";
-  check_contains(error_from([&] { office.set("vision", {{"weight", "5"}}); }), "cannot save");
-  CHECK(office.tenant().weight == 2);
+  PolicyBox box;
+  fs::create_directories(box.config.state_dir->parent_path());
+  std::ofstream(*box.config.state_dir) << "a file, where the folder should be";
+  check_contains(error_from([&] { box.set("vision", {{"weight", "5"}}); }), "cannot save");
+  CHECK(box.tenant().weight == 2);
 }
 
 TEST_CASE("without a state_dir the operator is told that a policy will not last") {
-  Office office;
-  office.config.state_dir.reset();
-  office.restart();
-  check_contains(office.set("vision", {{"weight", "5"}}), "until a restart");
-  CHECK(office.tenant().weight == 5);
+  PolicyBox box;
+  box.config.state_dir.reset();
+  box.restart();
+  check_contains(box.set("vision", {{"weight", "5"}}), "until a restart");
+  CHECK(box.tenant().weight == 5);
 }
 
 TEST_CASE("a state file that is cut short anywhere, or of a later version, is reported") {
-  Office office;
-  office.set("vision", {{"weight", "35"}});
-  office.set("speech", {{"max", "1gbit"}});
-  const std::string whole = office.saved();
+  PolicyBox box;
+  box.set("vision", {{"weight", "35"}});
+  box.set("speech", {{"max", "1gbit"}});
+  const std::string whole = box.saved();
   std::vector<std::string> damaged = {changed("version: 1", "version: 2", whole)};
   for (size_t size = 0; size + 1 < whole.size(); ++size) damaged.push_back(whole.substr(0, size));
   for (const std::string& text : damaged) {
-    office.overwrite(text);
-    office.restart();
-    REQUIRE(office.book->warnings().size() == 1);
-    check_contains(office.book->warnings()[0], office.file().native());
-    CHECK(office.book->tenants() == office.config.tenants);
-    CHECK(office.saved() == text);
+    box.overwrite(text);
+    box.restart();
+    REQUIRE(box.policies->warnings().size() == 1);
+    check_contains(box.policies->warnings()[0], box.file().native());
+    CHECK(box.policies->tenants() == box.config.tenants);
+    CHECK(box.saved() == text);
   }
 
-  office.overwrite(whole);
-  office.book->refile(office.config.tenants);
-  CHECK(office.book->warnings().empty());
-  CHECK(office.tenant().weight == 35);
+  box.overwrite(whole);
+  box.policies->reload(box.config.tenants);
+  CHECK(box.policies->warnings().empty());
+  CHECK(box.tenant().weight == 35);
 }
 
 TEST_CASE("saving never destroys a damaged file") {
-  Office office;
+  PolicyBox box;
   for (const std::string number : {"1", "2"}) {
-    office.overwrite("garbage " + number);
-    check_contains(office.set("vision", {{"weight", number}}), "damaged-" + number);
+    box.overwrite("garbage " + number);
+    check_contains(box.set("vision", {{"weight", number}}), "damaged-" + number);
   }
-  CHECK(office.saved(".damaged-1") == "garbage 1");
-  CHECK(office.saved(".damaged-2") == "garbage 2");
-  CHECK(office.book->warnings().empty());
+  CHECK(box.saved(".damaged-1") == "garbage 1");
+  CHECK(box.saved(".damaged-2") == "garbage 2");
+  CHECK(box.policies->warnings().empty());
 }
 
 TEST_CASE("minimums that no longer fit after a restart can be mended step by step") {
-  Office office;
-  office.set("speech", {{"min", "8gbit"}});
-  office.restart({1'000'000'000});
-  check_contains(office.book->warnings().at(0), "above the capacity");
-  office.book->reset("speech");
-  office.set("vision", {{"min", "980mbit"}});
-  CHECK(office.book->warnings().empty());
+  PolicyBox box;
+  box.set("speech", {{"min", "8gbit"}});
+  box.restart({1'000'000'000});
+  check_contains(box.policies->warnings().at(0), "above the capacity");
+  box.policies->reset("speech");
+  box.set("vision", {{"min", "980mbit"}});
+  CHECK(box.policies->warnings().empty());
 }
 
 TEST_CASE("a reload keeps what was set by hand, and refuses what would clash with it") {
-  Office office;
-  office.set("speech", {{"min", "8gbit"}});
+  PolicyBox box;
+  box.set("speech", {{"min", "8gbit"}});
   const auto reload = [&](const std::string& text) {
-    return office.book->refile(read(text).tenants);
+    return box.policies->reload(read(text).tenants);
   };
   check_contains(error_from([&] { reload(changed("min: 1gbit", "min: 3gbit")); }), "capacity");
   check_contains(error_from([&] { reload(changed("max_groups: 7", "max: 1gbit")); }),
@@ -177,21 +177,21 @@ TEST_CASE("a reload keeps what was set by hand, and refuses what would clash wit
                  "restart it to change control.auth");
 
   CHECK(reload(changed("hunter2", "hunter3")) == "tenants: 0 added, 1 changed, 0 removed");
-  CHECK(office.tenant(1).token == "hunter3");
-  CHECK(office.tenant(1).min == Rate{8'000'000'000});
+  CHECK(box.tenant(1).token == "hunter3");
+  CHECK(box.tenant(1).min == Rate{8'000'000'000});
 
   CHECK(reload(changed("speech", "text")) == "tenants: 1 added, 0 changed, 1 removed");
-  check_contains(office.book->warnings().at(0), "speech has policy set by hand");
-  office.book->reset("speech");
-  CHECK(office.book->warnings().empty());
+  check_contains(box.policies->warnings().at(0), "speech has policy set by hand");
+  box.policies->reset("speech");
+  CHECK(box.policies->warnings().empty());
 }
 
 TEST_CASE("without tokens, the tenants that are not listed can be given a policy as one") {
-  Office office;
-  office.config.require_token = false;
-  office.restart();
-  office.set("default", {{"max", "1gbit"}});
-  CHECK(office.tenant(2).max == Rate{1'000'000'000});
+  PolicyBox box;
+  box.config.require_token = false;
+  box.restart();
+  box.set("default", {{"max", "1gbit"}});
+  CHECK(box.tenant(2).max == Rate{1'000'000'000});
 }
 
 TEST_CASE("a topology is refused if its own ports cannot carry its minimums") {
