@@ -155,7 +155,7 @@ constexpr const char* name_of(Bound bound) {
   return kNames[static_cast<size_t>(bound)];
 }
 
-// One group. Rates and bytes are of what counts against its tenant: docs/rates.md says what.
+// One group. Rates and bytes are of what counts against its tenant: docs/tenants.md says what.
 struct RateReport {
   SUMBOX_FIELD(uint32_t, group) = 0;
   std::string tenant;  // the JSON lists a group under these two

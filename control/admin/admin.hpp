@@ -1,4 +1,4 @@
-// The admin API: one line of JSON each way. docs/sumboxctl.md lists the fields.
+// The admin API: one line of JSON each way. docs/reports.md lists the fields.
 #pragma once
 
 #include <cstddef>

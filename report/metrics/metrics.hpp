@@ -38,7 +38,7 @@ struct JobSeries {
                       "Time at 90% or more of its allocated rate."}) = 0;
 };
 
-// Turns a box's reports into Prometheus's text. docs/metrics.md lists the metrics.
+// Turns a box's reports into Prometheus's text. docs/reports.md lists the metrics.
 class Metrics {
  public:
   // Workers choose jobs' names, so only the oldest so many get series of their own.

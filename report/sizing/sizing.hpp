@@ -1,11 +1,11 @@
-// What box a cluster needs, and what it gains over a ring. docs/sizing.md gives the model.
+// What box a cluster needs, and what it gains over a ring. docs/install.md gives the model.
 #pragma once
 
 #include "report/report.hpp"
 
 namespace sumbox {
 
-// The defaults are the measurements in docs/core-cost.md and docs/performance.md.
+// The defaults are the measurements in docs/performance.md.
 inline constexpr Rate kMeasuredCoreRate{37'800'000'000};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
 

@@ -1,4 +1,4 @@
-// What limits a job. docs/why.md gives the rules.
+// What limits a job. docs/monitoring.md lists the causes.
 #pragma once
 
 #include <array>

@@ -1,5 +1,6 @@
-// Plays many ranks of many groups over one memif. scripts/core-cost runs it, and docs/core-cost.md
-// gives the method. Each line of input is an order, and gets a line of JSON back:
+// Plays many ranks of many groups over one memif. scripts/core-cost runs it, and
+// docs/performance.md gives the method. Each line of input is an order, and gets a line of JSON
+// back:
 //   MILLISECONDS  run for that long
 //   fill          make the box hold all that it can, until the next order
 #include <fmt/core.h>
