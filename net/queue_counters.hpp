@@ -1,4 +1,4 @@
-// What a queue counts. Every driver reports the same causes, which docs/ports.md explains.
+// What a queue counts. Every driver reports the same causes, which docs/reports.md explains.
 #pragma once
 
 #include <array>

@@ -1,1 +1,1 @@
-"""A test network on one machine, and the tools that run sumbox on it. See docs/lab.md."""
+"""A test network on one machine, and the tools that run sumbox on it. See docs/testing.md."""

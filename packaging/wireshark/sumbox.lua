@@ -1,5 +1,5 @@
 -- Wireshark's view of sumbox: the data packets on UDP, and the control messages on TCP.
--- docs/protocol.md gives the layout, and docs/wireshark.md the use.
+-- docs/protocol.md gives the layout, and docs/monitoring.md the use.
 
 local data = Proto("sumbox", "sumbox")
 local control = Proto("sumbox_control", "sumbox control")

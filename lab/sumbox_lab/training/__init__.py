@@ -1,1 +1,1 @@
-"""The training benchmark. See docs/training.md."""
+"""The training benchmark. See docs/performance.md."""
