@@ -112,7 +112,7 @@ class Service {
 
   void carry_out_actions() {
     for (const Action& action : controller_.take_actions()) {
-      std::visit([this](const auto& which) { carry_out(which); }, action);
+      std::visit([this](const auto& which) { this->carry_out(which); }, action);
     }
     if (controller_.deadline() >= tick_due_) return;
     tick_due_ = controller_.deadline();
