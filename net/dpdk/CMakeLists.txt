@@ -1,3 +1,9 @@
+if(NOT SUMBOX_DPDK)
+  message(STATUS "SUMBOX_DPDK is off: the DPDK ports are left out, and `socket` is the only driver")
+  sumbox_layer(net_dpdk)  # drivers/ still reads backend.hpp, and calls none of it
+  return()
+endif()
+
 find_package(Threads REQUIRED)
 pkg_check_modules(DPDK IMPORTED_TARGET GLOBAL libdpdk>=22.11 libxdp)
 if(NOT DPDK_FOUND)
