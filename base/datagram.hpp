@@ -37,7 +37,7 @@ struct Incoming {
 // The header is kept apart, so that many datagrams can share one payload.
 struct Outgoing {
   Peer to;
-  uint8_t lane = 0;  // a box port sends from its first UDP port plus this, and a rank by this path
+  uint8_t source_index = 0;  // which of the sender's UDP ports: a box's lane, or a rank's path
   std::array<std::byte, kHeaderBytes> header;
   Buffer payload;  // may be empty
 

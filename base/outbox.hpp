@@ -15,6 +15,7 @@ class Outbox {
 
   size_t size() const { return datagrams_.size(); }
   bool empty() const { return datagrams_.empty(); }
+  size_t room() const { return datagrams_.capacity() - size(); }
   bool full() const { return size() == datagrams_.capacity(); }
   std::span<Outgoing> pending() { return datagrams_; }
 

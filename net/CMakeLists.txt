@@ -1,3 +1,4 @@
+add_subdirectory(settings)
 add_subdirectory(host)
 
 # What a port and a NIC are, whatever drives them, and their buffers.

@@ -10,7 +10,7 @@
 
 namespace sumbox {
 
-// One UDP port of a worker. Its descriptor() is never -1, and it ignores Outgoing::lane.
+// One UDP port of a worker. Its descriptor() is never -1, and it ignores Outgoing::source_index.
 // Nobody else sees the bytes that it receives, so the caller may overwrite them.
 class Channel : public Queue {
  public:

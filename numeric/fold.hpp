@@ -7,14 +7,14 @@
 
 namespace sumbox {
 
-inline constexpr uint32_t kMaxRanks = 1024;
+inline constexpr uint32_t kMaxFoldInputs = 1024;
 
 // One stretch of elements to reduce over all ranks.
 struct FoldJob {
   Reduction reduction;
   // One pointer per rank, in rank order. Null stands for an input whose bits are all zero.
   const std::byte* const* inputs = nullptr;
-  uint32_t input_count = 0;  // 1 to kMaxRanks
+  uint32_t input_count = 0;  // 1 to kMaxFoldInputs
   std::byte* output = nullptr;
   size_t elements = 0;
 };

@@ -77,7 +77,7 @@ std::optional<SessionKey> unwrap_key(std::string_view wrapped, std::string_view 
 uint64_t check_of(const message::Start& start, const SessionKey& key) {
   // A packet's check covers more words, so neither can stand for the other.
   return keyed_hash(key.from_box, std::array<uint64_t, 4>{start.chunk_bytes, start.window,
-                                                          start.run, start.roll});
+                                                          start.run, start.members_id});
 }
 
 bool is_same_proof(std::string_view given, std::string_view expected) {

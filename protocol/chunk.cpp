@@ -7,8 +7,8 @@
 #include <bit>
 
 #include "base/datagram.hpp"
-#include "base/port_settings.hpp"
 #include "numeric/fold.hpp"
+#include "protocol/limits.hpp"
 #include "protocol/rounding.hpp"
 
 namespace sumbox {

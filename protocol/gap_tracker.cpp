@@ -7,7 +7,7 @@
 namespace sumbox {
 namespace {
 
-constexpr Duration kMostPatience = 20ms;
+constexpr Duration kLongestReorderDelay = 20ms;
 constexpr Duration kRepairMargin = 100us;
 // Some gaps never fill, as that of multicast results which this rank was sent by unicast.
 constexpr uint8_t kMostAsks = 8;
@@ -26,7 +26,7 @@ void GapTracker::arrived(uint16_t counter, bool is_repair, Time now) {
 void GapTracker::sent_below(uint16_t counter, Time now) {
   const uint16_t skipped = counter - next_;
   if (skipped == 0 || skipped > 2 * Shape::kMaxWindow) return;
-  remember({.gap = {next_, skipped}, .opened = now, .due = now + patience_});
+  remember({.gap = {next_, skipped}, .opened = now, .due = now + reorder_delay_});
   next_ = counter;
 }
 
@@ -34,7 +34,7 @@ std::optional<GapTracker::Gap> GapTracker::poll(Time now, Duration round_trip) {
   for (size_t i = 0; i < hole_count_; ++i) {
     Hole& hole = holes_[i];
     if (hole.due > now) continue;
-    hole.due = now + round_trip * 5 / 4 + patience_ + kRepairMargin;
+    hole.due = now + round_trip * 5 / 4 + reorder_delay_ + kRepairMargin;
     const Gap gap = hole.gap;
     if (++hole.asked == kMostAsks) forget(i);
     return gap;
@@ -49,8 +49,9 @@ void GapTracker::fill(uint16_t counter, bool is_repair, Time now) {
     const uint16_t before = counter - first;
     if (before >= count) continue;
 
-    patience_ = is_repair ? patience_ * 15 / 16
-                          : std::clamp((now - hole.opened) * 5 / 4, patience_, kMostPatience);
+    reorder_delay_ =
+        is_repair ? reorder_delay_ * 15 / 16
+                  : std::clamp((now - hole.opened) * 5 / 4, reorder_delay_, kLongestReorderDelay);
     forget(i);
     for (const Gap rest : {Gap{first, before}, Gap{static_cast<uint16_t>(counter + 1),
                                                    static_cast<uint16_t>(count - before - 1)}}) {

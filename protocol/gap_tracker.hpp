@@ -40,7 +40,7 @@ class GapTracker {
 
   uint16_t next_ = 0;
   uint8_t hole_count_ = 0;
-  Duration patience_{};  // how late first copies have lately come, on a path that reorders
+  Duration reorder_delay_{};  // how late first copies have lately come, on a path that reorders
   std::array<Hole, 16> holes_{};
 };
 

@@ -28,6 +28,11 @@ void fields(message::Challenge& m, auto&& field) {
   field("max_version", m.max_version);
   field("nonce", m.nonce);
 }
+void fields(message::SliceOf& m, auto&& field) {
+  field("ranks", m.ranks);
+  field("block_width", m.block_width);
+  field("slice", m.slice);
+}
 void fields(message::Join& m, auto&& field) {
   field("version", m.version);
   field("tenant", m.tenant);
@@ -45,6 +50,7 @@ void fields(message::Join& m, auto&& field) {
   field("attempt", m.attempt, kOptional);
   field("rejoins", m.rejoins, kOptional);
   field("rank_timeout_ms", m.rank_timeout_ms, kOptional);
+  field("slice_of", m.slice_of, kOptional);
 }
 void fields(message::PortOffer& m, auto&& field) {
   field("address", m.address);
@@ -62,7 +68,7 @@ void fields(message::Welcome& m, auto&& field) {
   field("ports", m.ports);
   field("key", m.key);
 }
-void fields(message::Rail& m, auto&& field) {
+void fields(message::RailState& m, auto&& field) {
   field("index", m.index);
   field("nic", m.nic);
   field("address", m.address);
@@ -87,13 +93,13 @@ void fields(message::Start& m, auto&& field) {
   field("limit", m.limit);
   field("spacing_ns", m.spacing_ns);
   field("hosts", m.hosts);
-  field("roll", m.roll);
+  field("roll", m.members_id);
   field("capacity_mbit", m.capacity_mbit);
   field("check", m.check);
 }
-void fields(message::Deal& m, auto&& field) {
+void fields(message::Assignment& m, auto&& field) {
   field("round", m.round);
-  field("part", m.part);
+  field("part", m.shard);
   field("window", m.window);
   field("weights", m.weights);
 }
@@ -131,6 +137,7 @@ void fields(Failure& m, auto&& field) {
   field("text", m.text);
   field("final", m.final, kOptional);
   field("cause", m.cause, kOptional);
+  field("rank", m.rank, kOptional);
 }
 
 template <class T>
@@ -209,8 +216,8 @@ bool is_useful_window(uint32_t window, uint32_t chunk_bytes) {
   return window <= Shape::kMaxWindow && uint64_t{window} * chunk_bytes <= 9 * kMiB;
 }
 
-bool message::Deal::is_valid(uint32_t chunk_bytes) const {
-  return round > 0 && part < weights.size() && weights.size() <= kMaxBoxes &&
+bool message::Assignment::is_valid(uint32_t chunk_bytes) const {
+  return round > 0 && shard < weights.size() && weights.size() <= kMaxBoxes &&
          std::ranges::count(weights, 0U) == 0 && std::has_single_bit(window) &&
          window >= Shape::kMinWindow && is_useful_window(window, chunk_bytes);
 }

@@ -1,6 +1,7 @@
 // The control connection: one JSON object per line, over TCP.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -53,6 +54,7 @@ struct Failure {
   std::string text;
   bool final = true;  // otherwise the ranks may meet again, here or on another box
   Cause cause = Cause::other;
+  uint32_t rank = UINT32_MAX;  // the first that it names as lost or missing, if any
 
   bool operator==(const Failure&) const = default;
 };
@@ -66,6 +68,22 @@ struct Challenge {
   std::string nonce;
 
   bool operator==(const Challenge&) const = default;
+};
+
+// A local-first job has a group for each slice, whose ranks are its blocks. With this, messages
+// name them by the numbers that the job's owner knows.
+struct SliceOf {
+  uint32_t ranks = 0;  // of the job; 0 for a group that is no slice
+  uint32_t block_width = 0;
+  uint32_t slice = 0;
+
+  // The ranks of a short last block carry several slices each.
+  uint32_t job_rank(uint32_t block) const {
+    const uint64_t first = uint64_t{block} * block_width;
+    if (block_width == 0 || first >= ranks) return block;
+    return first + slice % std::min<uint64_t>(block_width, ranks - first);
+  }
+  bool operator==(const SliceOf&) const = default;
 };
 
 struct Join {
@@ -85,6 +103,7 @@ struct Join {
   uint64_t attempt = 0;  // counts this rank's joins, so that no two are alike
   bool rejoins = false;  // its group has started before
   uint64_t rank_timeout_ms = 0;
+  SliceOf slice_of;
 
   bool operator==(const Join&) const = default;
 };
@@ -112,7 +131,7 @@ struct Welcome {
 };
 
 // One of the rank's NICs. It is sent for each before Ready, and again whenever it changes.
-struct Rail {
+struct RailState {
   uint8_t index = 0;
   std::string nic;
   Ipv4 address;
@@ -122,7 +141,7 @@ struct Rail {
   bool up = false;
   uint32_t reaches = 0;  // a bit for each port that answers
 
-  bool operator==(const Rail&) const = default;
+  bool operator==(const RailState&) const = default;
 };
 
 // The box would rather have that rail on this port.
@@ -149,26 +168,27 @@ struct Start {
   uint16_t limit = 0;  // this and the spacing hold until the first result
   uint32_t spacing_ns = 0;
   std::vector<std::string> hosts;  // by rank, for error messages
-  uint64_t roll = 0;  // the sum of the joins' nonces, which tells whether the same ranks have met
+  uint64_t members_id =
+      0;  // the sum of the joins' nonces, which tells whether the same ranks have met
   uint32_t capacity_mbit = 0;  // what the box could take in from this group
   uint64_t check = 0;          // see check_of()
 
   bool operator==(const Start&) const = default;
 };
 
-// From rank 0, through each box that it has chosen: which part of the chunks that box folds.
-struct Deal {
+// From rank 0, through each box that it has chosen: which shard of the chunks that box folds.
+struct Assignment {
   uint64_t round = 0;  // from 1
-  uint32_t part = 0;
+  uint32_t shard = 0;
   uint32_t window = 0;            // the group's, over all boxes
-  std::vector<uint32_t> weights;  // by part
+  std::vector<uint32_t> weights;  // by shard
 
   bool is_valid(uint32_t chunk_bytes) const;
-  bool operator==(const Deal&) const = default;
+  bool operator==(const Assignment&) const = default;
 };
 
-// From a rank that has the whole deal: the lowest chunk that it lacks. From the box: the lowest of
-// those, which is where the deal begins.
+// From a rank that has the whole assignment: the lowest chunk that it lacks. From the box: the
+// lowest of those, which is where the assignment begins.
 struct Replay {
   uint64_t from = 0;
 
@@ -237,8 +257,8 @@ struct Explanation {
 using Message =
     std::variant<message::Challenge, message::Join, message::Welcome, message::Ready,
                  message::Start, message::Heartbeat, message::Leave, message::Closed, Failure,
-                 message::Rail, message::Move, message::Why, message::Explanation, message::Deal,
-                 message::Replay, message::Drain, message::Window>;
+                 message::RailState, message::Move, message::Why, message::Explanation,
+                 message::Assignment, message::Replay, message::Drain, message::Window>;
 
 // A quarter of it may be in flight: 9 MiB is enough for 100 Gbit/s at a round trip of 160 µs.
 bool is_useful_window(uint32_t window, uint32_t chunk_bytes);

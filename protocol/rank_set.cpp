@@ -22,11 +22,11 @@ std::string name_rank(uint32_t rank, const std::string& host) {
 }
 
 std::string name_ranks(std::span<const uint32_t> ranks,
-                       const std::function<std::string(uint32_t)>& host_of) {
+                       const std::function<std::string(uint32_t)>& name_of) {
   const size_t shown = std::min<size_t>(ranks.size(), 16);
   std::string text;
   for (const uint32_t rank : ranks.first(shown)) {
-    text += (text.empty() ? "" : ", ") + name_rank(rank, host_of(rank));
+    text += (text.empty() ? "" : ", ") + name_of(rank);
   }
   if (shown < ranks.size()) text += fmt::format(" and {} more", ranks.size() - shown);
   return text;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "numeric/fold.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 
@@ -28,6 +29,6 @@ std::string name_rank(uint32_t rank, const std::string& host);
 
 // "rank 2 (gpu03), rank 5 (gpu06)", cut short with "and 9 more" when there are many.
 std::string name_ranks(std::span<const uint32_t> ranks,
-                       const std::function<std::string(uint32_t)>& host_of);
+                       const std::function<std::string(uint32_t)>& name_of);
 
 }  // namespace sumbox

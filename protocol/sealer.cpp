@@ -51,7 +51,7 @@ AesGcm::Tag Sealer::tag_of(std::span<const std::byte> readable) const {
 
 Outgoing Sealer::seal(Header header, const Peer& to, const Payload& payload) const {
   header.check = check_of(sending_, header, payload.tag);
-  Outgoing datagram{.to = to, .lane = header.lane, .payload = payload.bytes.share()};
+  Outgoing datagram{.to = to, .source_index = header.lane, .payload = payload.bytes.share()};
   std::memcpy(datagram.header.data(), &header, kHeaderBytes);
   return datagram;
 }

@@ -1,5 +1,5 @@
 // Keeps results private, and every packet of a session from being forged. docs/protocol.md gives
-// the construction, and docs/security.md what it is meant to stop.
+// the construction, and docs/tenants.md what it is meant to stop.
 #pragma once
 
 #include "protocol/aes_gcm.hpp"

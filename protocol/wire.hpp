@@ -41,7 +41,7 @@ inline constexpr uint16_t kEveryRank = 0xffff;  // the rank in a multicast packe
 inline constexpr size_t kMaxRails = 8;
 inline constexpr size_t kMaxPaths = 16;
 // Packets are numbered by the path that they first took, and multicast results on their own.
-inline constexpr uint8_t kMulticastTally = kMaxPaths;
+inline constexpr uint8_t kMulticastSpace = kMaxPaths;
 
 // The box's clock in steps of 64 ns. It wraps, and zero stands for no timestamp.
 using Ticks = std::chrono::duration<uint32_t, std::ratio<64, 1'000'000'000>>;
@@ -70,14 +70,14 @@ struct Header {
   PacketType type : 4 = PacketType::contribution;
   uint8_t path : 4 = 0;  // which of the rank's paths it travels on
   uint8_t flags : 3 = 0;
-  uint8_t tally : 5 = 0;  // which count `counter` belongs to
+  uint8_t counter_space : 5 = 0;  // which count `counter` belongs to
   uint8_t lane = 0;
   uint16_t group = 0;
   uint16_t rank = 0;
   uint64_t check = 0;  // see Sealer
   uint64_t sequence = 0;
   Chunk chunk;
-  // Numbers the packets of one lane and tally. Queries and their answers carry the
+  // Numbers the packets of one lane and counter_space. Queries and their answers carry the
   // sender's next number, so that a lost tail shows as a gap too.
   uint16_t counter = 0;
   uint16_t limit = 0;  // from the box: how many chunks may be in flight

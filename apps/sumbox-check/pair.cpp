@@ -10,7 +10,7 @@
 namespace sumbox {
 namespace {
 
-constexpr Duration kPatience = 30s;  // longer than the protocol's own, whose errors say more
+constexpr Duration kTimeout = 30s;  // longer than the protocol's own, whose errors say more
 
 }  // namespace
 
@@ -19,7 +19,7 @@ Pair::Pair(Settings settings, const BoxName& box) {
   settings.boxes = {box};
   settings.reconnect_timeout = {};
   settings.join.launch = fmt::format("{:x}-{:x}", entropy(), entropy());  // hosts may check at once
-  settings.join.timeout_ms = kPatience / 1ms;
+  settings.join.timeout_ms = kTimeout / 1ms;
   settings.join.size = kRanks;
   for (settings.join.rank = 0; settings.join.rank < kRanks; ++settings.join.rank) {
     ranks_.emplace_back(settings);
@@ -39,7 +39,7 @@ Duration Pair::time_all_reduce(size_t bytes) {
     ticket = group.post(
         {.input = tensor.data(), .output = tensor.data(), .count = count, .type = SUMBOX_UINT32});
   }
-  for (Rank& rank : ranks_) rank.group.wait(ticket, start + kPatience);
+  for (Rank& rank : ranks_) rank.group.wait(ticket, start + kTimeout);
   const Duration time = clock_now() - start;
   for (const Rank& rank : ranks_) {
     for (size_t i = 0; i < count; ++i) {
@@ -50,7 +50,7 @@ Duration Pair::time_all_reduce(size_t bytes) {
 }
 
 void Pair::leave() {
-  for (Rank& rank : ranks_) rank.group.close(clock_now() + kPatience);
+  for (Rank& rank : ranks_) rank.group.close(clock_now() + kTimeout);
 }
 
 }  // namespace sumbox

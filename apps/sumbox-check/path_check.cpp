@@ -23,8 +23,8 @@ std::pair<std::string, Findings::Fix> split_off_fix(const std::string& message) 
   return {message, {}};
 }
 
-const HostNic::Route& route_of(const Rail& rail) {
-  return *std::ranges::find(rail.nic().routes, rail.port(), &HostNic::Route::port);
+const RankNic::Route& route_of(const Rail& rail) {
+  return *std::ranges::find(rail.nic().routes, rail.port(), &RankNic::Route::port);
 }
 
 class PathCheck {
@@ -98,7 +98,7 @@ class PathCheck {
   // The library has warned of one that is down.
   void check_rail(const Rail& rail) {
     if (!rail.is_up()) return;
-    const HostNic& nic = rail.nic();
+    const RankNic& nic = rail.nic();
     ok(fmt::format("{} ({}{}) reaches the port {}", nic.name, to_string(nic.address),
                    nic.rate.is_unlimited() ? "" : ", " + to_string(nic.rate),
                    to_string(rail.offer().address)));

@@ -68,7 +68,6 @@ message::Explanation ask_why(const Settings& settings, const BoxName& box, uint3
     pollfd readable{.fd = link.descriptor(), .events = POLLIN};
     poll(&readable, 1, 100);
     std::vector<Message> received;
-    std::vector<Message> to_send;
     is_open = link.receive(received);
     for (const Message& message : received) {
       if (const auto* answer = std::get_if<message::Explanation>(&message)) return *answer;
@@ -76,11 +75,10 @@ message::Explanation ask_why(const Settings& settings, const BoxName& box, uint3
       if (const auto* challenge = std::get_if<message::Challenge>(&message)) {
         const std::string proof =
             settings.token.empty() ? "" : prove_token(settings.token, challenge->nonce, own.tenant);
-        to_send.emplace_back(
-            message::Why{kProtocolVersion, own.tenant, own.job, measure_ms, proof});
+        link.add(message::Why{kProtocolVersion, own.tenant, own.job, measure_ms, proof});
       }
     }
-    link.send(to_send);
+    link.flush();
   }
   if (!link.error().empty()) {
     throw WorkerError(Status::unreachable,

@@ -5,9 +5,9 @@
 
 #include "apps/sumboxctl/command.hpp"
 #include "base/datagram.hpp"
-#include "base/port_settings.hpp"
 #include "base/setup_error.hpp"
 #include "control/config/quantity.hpp"
+#include "protocol/limits.hpp"
 #include "report/json/json.hpp"
 #include "report/sizing/sizing.hpp"
 

@@ -8,6 +8,7 @@
 #include "control/config/reader.hpp"
 #include "control/config/restart.hpp"
 #include "control/config/section.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

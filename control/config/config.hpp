@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/address.hpp"
-#include "base/port_settings.hpp"
 #include "gpu_reduce/settings.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox {
 

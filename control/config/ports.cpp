@@ -6,10 +6,11 @@
 #include <cstdlib>
 
 #include "base/datagram.hpp"
-#include "base/subnets.hpp"
 #include "base/text.hpp"
 #include "control/config/reader.hpp"
 #include "control/config/section.hpp"
+#include "net/settings/port_settings.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

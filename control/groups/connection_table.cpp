@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "protocol/limits.hpp"
 #include "protocol/version.hpp"
 
 namespace sumbox {

@@ -83,7 +83,7 @@ void GroupLifecycle::log_end(const GroupRecord& group, const std::optional<Failu
   std::string how = failure ? "failed" : "closed";
   if (failure && !failure->final) {
     // The ranks of a first join try again only for one that is silent.
-    const bool may_resume = group.roster.is_dealt() || group.roster.is_rejoin() ||
+    const bool may_resume = group.roster.is_assigned() || group.roster.is_rejoin() ||
                             failure->cause == Failure::Cause::rank_silent;
     if (may_resume) how = "interrupted";
     if (failure->status == Status::box_lost) how = "moved";

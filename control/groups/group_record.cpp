@@ -45,7 +45,7 @@ message::Start GroupRecord::start_message(const Pace& pace, std::span<const doub
                        pace.spacing_ns};
   for (uint32_t rank = 0; rank < shape.ranks; ++rank)
     start.hosts.push_back(roster.member(rank)->host);
-  start.roll = roster.roll();
+  start.members_id = roster.members_id();
   start.check = check_of(start, keys.key);
 
   std::set<size_t> ports;

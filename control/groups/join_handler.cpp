@@ -112,7 +112,7 @@ bool JoinHandler::may_join_while_draining(const message::Join& join) const {
   return join.stalled || groups_.find({join.tenant, join.launch, join.key}) != nullptr ||
          std::ranges::any_of(groups_.all(), [&](const auto& entry) {
            const GroupRecord& group = entry.second;
-           return group.roster.is_dealt() && group.state != GroupRecord::State::ending &&
+           return group.roster.is_assigned() && group.state != GroupRecord::State::ending &&
                   group.name.launch == join.launch && group.name.tenant == join.tenant;
          });
 }

@@ -32,7 +32,7 @@ void MemberHandler::on_note(const Note& note) {
   if (std::holds_alternative<message::Heartbeat>(*message)) {
     context_.send_note(note.group, note.rank,
                        group.roster.news_for(note.rank).value_or(group.told));
-  } else if (const auto* rail = std::get_if<message::Rail>(&*message)) {
+  } else if (const auto* rail = std::get_if<message::RailState>(&*message)) {
     const uint8_t wanted = group.rails.of(note.rank)[rail->index].wanted_port;
     if (wanted != rail->port)
       context_.send_note(note.group, note.rank, message::Move{rail->index, wanted});
@@ -45,7 +45,7 @@ bool MemberHandler::handle(GroupRecord& group, uint32_t rank, const Message& mes
     if (heartbeat->busy) lifecycle_.note_busy(group);
     return true;
   }
-  if (const auto* rail = std::get_if<message::Rail>(&message))
+  if (const auto* rail = std::get_if<message::RailState>(&message))
     return ports_.on_rail(group, rank, *rail);
   if (const auto* ready = std::get_if<message::Ready>(&message)) {
     const auto is_up = [](const RailRecord& each) { return each.state.up; };
@@ -59,9 +59,9 @@ bool MemberHandler::handle(GroupRecord& group, uint32_t rank, const Message& mes
     return true;
   }
   if (group.state != GroupRecord::State::running) return false;
-  if (const auto* deal = std::get_if<message::Deal>(&message))
-    return deal->is_valid(group.shape.chunk_bytes) &&
-           group.roster.on_deal(rank, *deal, context_.actions);
+  if (const auto* assignment = std::get_if<message::Assignment>(&message))
+    return assignment->is_valid(group.shape.chunk_bytes) &&
+           group.roster.on_assignment(rank, *assignment, context_.actions);
   if (const auto* replay = std::get_if<message::Replay>(&message))
     return group.roster.on_replay(rank, replay->from, context_.actions);
   if (const auto* leave = std::get_if<message::Leave>(&message)) {
@@ -84,7 +84,7 @@ void MemberHandler::on_failure(GroupRecord& group, uint32_t rank, const Failure&
   lifecycle_.end(group,
                  Failure{is_kept ? failure.status : Status::rank_lost,
                          group.roster.name(rank) + " " + failure.text.substr(0, kMaxReasonBytes),
-                         failure.final});
+                         failure.final, Failure::Cause::other, rank});
 }
 
 void MemberHandler::on_disconnected(ConnectionId id, MemberId member, bool was_reset) {
@@ -103,7 +103,7 @@ void MemberHandler::remove_member(ConnectionId id, const std::string& how, Failu
   // After a silence or a reset it may still reach another box, so the ranks find out for
   // themselves.
   const Failure failure{Status::rank_lost, group.roster.name(rank) + " " + how,
-                        cause == Failure::Cause::other, cause};
+                        cause == Failure::Cause::other, cause, rank};
   const bool had_finished = group.roster.on_gone(rank);
   if (cause == Failure::Cause::rank_silent && !had_finished) {
     silent_ranks_.add(id, {group.name, rank, group.roster.name(rank), connection->heard,

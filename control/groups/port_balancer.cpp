@@ -67,7 +67,7 @@ void PortBalancer::set_link(size_t port, bool is_up) {
                "port " + context_.config.ports[port].name + (is_up ? " is up" : " is down"));
 }
 
-bool PortBalancer::on_rail(GroupRecord& group, uint32_t rank, const message::Rail& rail) {
+bool PortBalancer::on_rail(GroupRecord& group, uint32_t rank, const message::RailState& rail) {
   const std::span<const RailRecord> rails = group.rails.of(rank);
   const bool is_known = rail.index < rails.size();
   if (is_known && rails[rail.index].state == rail) return true;

@@ -17,8 +17,8 @@ class PortBalancer {
   // What a port's own driver says of its link. Rails are moved off a port that is down.
   void set_link(size_t port, bool is_up);
   bool on_rail(GroupRecord& group, uint32_t rank,
-               const message::Rail& rail);     // false if it makes no sense
-  void note_change() { has_changed_ = true; }  // of the groups or their rails
+               const message::RailState& rail);  // false if it makes no sense
+  void note_change() { has_changed_ = true; }    // of the groups or their rails
   // Balances the ports if anything has changed, and tells `allocator` the rails' new shares.
   void tick(GroupTable& groups, RateAllocator& allocator);
 

@@ -35,7 +35,8 @@ Rate RailRecord::rate() const {
   return configured.is_unlimited() && state.rate > 0 ? Rate{state.rate} : configured;
 }
 
-bool RailMap::update(uint32_t rank, const message::Rail& rail, bool may_add, const Config& config) {
+bool RailMap::update(uint32_t rank, const message::RailState& rail, bool may_add,
+                     const Config& config) {
   std::vector<RailRecord>& rails = ranks_[rank];
   if (rail.port >= config.ports.size() || rail.nic.size() > kMaxNicNameBytes) return false;
   if (rail.index >= rails.size()) {

@@ -10,7 +10,7 @@
 namespace sumbox {
 
 struct RailRecord {
-  message::Rail state;
+  message::RailState state;
   uint8_t wanted_port = 0;
   Rate configured = Rate::unlimited();  // of its link, where `servers` gives it
   double share = 0;                     // of its rank's traffic, that it should carry
@@ -31,7 +31,7 @@ class RailMap {
   explicit RailMap(uint32_t ranks) : ranks_(ranks) {}
 
   // False if it makes no sense. Rails can be added only while `may_add`.
-  bool update(uint32_t rank, const message::Rail& rail, bool may_add, const Config& config);
+  bool update(uint32_t rank, const message::RailState& rail, bool may_add, const Config& config);
   void reconfigure(const Config& config);  // its servers have changed
   std::span<const RailRecord> of(uint32_t rank) const { return ranks_[rank]; }
   std::vector<uint8_t> paths_by_rank() const;

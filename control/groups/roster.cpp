@@ -20,7 +20,7 @@ Duration limited(uint64_t milliseconds) {
 }  // namespace
 
 std::string Roster::name(uint32_t rank) const {
-  return name_rank(rank, members_[rank] ? members_[rank]->host : "");
+  return name_rank(slice_of_.job_rank(rank), members_[rank] ? members_[rank]->host : "");
 }
 
 std::string Roster::name_first_member() const {
@@ -56,8 +56,8 @@ void Roster::add(const message::Join& join, ConnectionId connection, Time now) {
       Member{connection, join.host, join.pid, join.nonce, limited(join.rank_timeout_ms)};
   is_rejoin_ |= join.rejoins;
   is_stalled_ |= join.rejoins && join.stalled;
-  ++joined_count_;
-  roll_ += join.nonce;
+  if (joined_count_++ == 0) slice_of_ = join.slice_of;
+  members_id_ += join.nonce;
   if (followed_ && followed_->present.contains(join.rank)) followed_.reset();
   const Duration timeout = limited(join.timeout_ms);
   if (now + timeout < join_deadline_) {
@@ -77,16 +77,16 @@ bool Roster::on_ready(uint32_t rank, const message::Ready& ready) {
   return true;
 }
 
-bool Roster::on_deal(uint32_t rank, const message::Deal& deal, Actions& actions) {
-  if (rank != 0 || !is_all_ready() || std::exchange(is_dealt_, true)) return false;
+bool Roster::on_assignment(uint32_t rank, const message::Assignment& assignment, Actions& actions) {
+  if (rank != 0 || !is_all_ready() || std::exchange(is_assigned_, true)) return false;
   std::vector<ConnectionId> others = connections();
   std::erase(others, members_[rank]->connection);
-  actions.emplace_back(action::Send{std::move(others), deal});
+  actions.emplace_back(action::Send{std::move(others), assignment});
   return true;
 }
 
 bool Roster::on_replay(uint32_t rank, uint64_t from, Actions& actions) {
-  if (!is_dealt_ || std::exchange(members_[rank]->has_reported, true)) return false;
+  if (!is_assigned_ || std::exchange(members_[rank]->has_reported, true)) return false;
   replay_from_ = std::min(replay_from_, from);
   if (++reports_ == size())
     actions.emplace_back(action::Send{connections(), message::Replay{replay_from_}});
@@ -180,18 +180,18 @@ std::optional<Failure> Roster::check_join_timeout(Time now, const std::string& o
       if (!members_[rank]->ready) missing.push_back(rank);
     }
   }
-  const auto host_of = [this](uint32_t rank) { return members_[rank] ? members_[rank]->host : ""; };
-  std::string text = fmt::format("{} of {} did not {} within {:g} s", name_ranks(missing, host_of),
-                                 size(), is_rejoin_ ? "come back" : "join", seconds(join_timeout_));
+  std::string text = fmt::format("{} of {} did not {} within {:g} s",
+                                 name_ranks(missing, std::bind_front(&Roster::name, this)),
+                                 std::max(size(), slice_of_.ranks),
+                                 is_rejoin_ ? "come back" : "join", seconds(join_timeout_));
   if (!obstacle.empty()) {
     text += ", while " + obstacle;
   } else if (!is_rejoin_) {
     text +=
         ": check that each was started, by one launcher or with one SUMBOX_LAUNCH, and has the "
-        "same "
-        "SUMBOX_ADDR, SUMBOX_TENANT and SUMBOX_JOB";
+        "same SUMBOX_ADDR, SUMBOX_TENANT and SUMBOX_JOB";
   }
-  return Failure{Status::timeout, std::move(text)};
+  return Failure{.status = Status::timeout, .text = std::move(text), .rank = missing.front()};
 }
 
 }  // namespace sumbox

@@ -53,8 +53,8 @@ class Roster {
   std::set<uint64_t> nonces() const;
   bool is_gathered() const { return joined_count_ == size(); }
   bool is_all_ready() const { return ready_count_ == size(); }
-  uint64_t roll() const { return roll_; }
-  bool is_dealt() const { return is_dealt_; }
+  uint64_t members_id() const { return members_id_; }
+  bool is_assigned() const { return is_assigned_; }
   bool is_closing() const { return first_to_leave_.has_value(); }
   bool is_rejoin() const { return is_rejoin_; }  // the group has started before, here or elsewhere
   bool is_stalled() const { return is_stalled_; }  // and has no box now
@@ -64,7 +64,7 @@ class Roster {
   void set_on_notes(uint32_t rank, bool is_on_notes) { members_[rank]->is_on_notes = is_on_notes; }
   // Each is false if the message makes no sense from that rank now.
   bool on_ready(uint32_t rank, const message::Ready& ready);
-  bool on_deal(uint32_t rank, const message::Deal& deal, Actions& actions);
+  bool on_assignment(uint32_t rank, const message::Assignment& assignment, Actions& actions);
   bool on_replay(uint32_t rank, uint64_t from, Actions& actions);
   bool on_leave(uint32_t rank, uint64_t posted, Actions& actions);
   void on_heartbeat(uint32_t rank, const message::Heartbeat& heartbeat, Actions& actions);
@@ -87,12 +87,13 @@ class Roster {
   void release_leavers(Actions& actions);
 
   std::vector<std::optional<Member>> members_;
+  message::SliceOf slice_of_;
   uint32_t joined_count_ = 0;
   uint32_t ready_count_ = 0;
-  uint64_t roll_ = 0;
+  uint64_t members_id_ = 0;
   bool is_rejoin_ = false;
   bool is_stalled_ = false;
-  bool is_dealt_ = false;
+  bool is_assigned_ = false;
   uint32_t reports_ = 0;
   uint64_t replay_from_ = UINT64_MAX;
   Time join_deadline_ = kNever;

@@ -48,7 +48,7 @@ Aggregator::Outcome Aggregator::receive(Arrival arrival, bool may_resend, Time n
   if (names_chunk && shape_.lane_of(header.sequence) != lane_) return {Verdict::bad_lane};
   const size_t paths = ledger_.paths_of(header.rank);
   if (header.path >= paths ||
-      (header.tally >= paths && (names_chunk || header.tally != kMulticastTally))) {
+      (header.counter_space >= paths && (names_chunk || header.counter_space != kMulticastSpace))) {
     return {Verdict::bad_path};
   }
   PathLedger::Account& account = ledger_.of(header.rank, header.path);
@@ -80,7 +80,7 @@ void Aggregator::on_contribution(Exchange& exchange, Buffer payload) {
 
   const bool is_repair = header.has(flag::kRepair);
   exchange.outcome.was_lost_before = is_repair && !slots_.may_be_evicted(header.sequence);
-  PathLedger::Account& first_tried = ledger_.of(header.rank, header.tally);
+  PathLedger::Account& first_tried = ledger_.of(header.rank, header.counter_space);
   first_tried.gaps.arrived(header.counter, is_repair, exchange.now);
   if (exchange.outcome.was_lost_before) {
     first_tried.lost_contributions.add();
@@ -103,7 +103,7 @@ void Aggregator::on_query(Exchange& exchange) {
     exchange.outcome.verdict = Verdict::duplicate;
     return;
   }
-  ledger_.of(query.rank, query.tally).gaps.sent_below(query.counter, exchange.now);
+  ledger_.of(query.rank, query.counter_space).gaps.sent_below(query.counter, exchange.now);
   Slot* const slot = slots_.find(query.sequence);
   const bool never_came = slot == nullptr || !slot->arrived.contains(query.rank);
   const bool is_done = !never_came && slot->is_released;
@@ -117,8 +117,8 @@ void Aggregator::on_query(Exchange& exchange) {
   Header reply =
       stamped(never_came ? PacketType::resend : PacketType::waiting, query.rank, exchange.now);
   reply.sequence = query.sequence;
-  reply.tally = is_done ? slot->deliveries[query.rank].tally : query.path;
-  reply.counter = next_counter(query.rank, reply.tally);
+  reply.counter_space = is_done ? slot->deliveries[query.rank].counter_space : query.path;
+  reply.counter = next_counter(query.rank, reply.counter_space);
   if (is_done) reply.flags = flag::kRepair;
   if (never_came && slots_.may_be_evicted(query.sequence)) reply.flags = flag::kEvicted;
   if (never_came || slots_.is_full(*slot)) return answer(exchange, reply);
@@ -140,7 +140,7 @@ void Aggregator::on_gap(Exchange& exchange) {
     if (slot == nullptr) return nullptr;
     const Delivery& delivery = slot->deliveries[gap.rank];
     const uint16_t position = delivery.counter - gap.counter;
-    return delivery.tally == gap.tally && position < count ? slot : nullptr;
+    return delivery.counter_space == gap.counter_space && position < count ? slot : nullptr;
   };
   const uint64_t oldest = released_.size();
   uint64_t age = 0;
@@ -152,10 +152,10 @@ void Aggregator::on_gap(Exchange& exchange) {
 
 void Aggregator::ask_for_gaps(Exchange& exchange) {
   const Header& arrived = exchange.header;
-  GapTracker& gaps = ledger_.of(arrived.rank, arrived.tally).gaps;
+  GapTracker& gaps = ledger_.of(arrived.rank, arrived.counter_space).gaps;
   while (const auto gap = gaps.poll(exchange.now, congestion_.round_trip())) {
     Header request = stamped(PacketType::gap, arrived.rank, exchange.now);
-    request.tally = arrived.tally;
+    request.counter_space = arrived.counter_space;
     request.counter = gap->first;
     request.sequence = gap->count;
     answer(exchange, request);
@@ -173,8 +173,9 @@ bool Aggregator::resend(Exchange& exchange, const Slot& slot) {
   header.flags = flag::kRepair;
   exchange.outbox.push(unicast(slot, header));
 
-  const uint8_t tally = slot.deliveries[rank].tally;
-  ledger_.of(rank, tally == kMulticastTally ? header.path : tally).resent_results.add();
+  const uint8_t counter_space = slot.deliveries[rank].counter_space;
+  ledger_.of(rank, counter_space == kMulticastSpace ? header.path : counter_space)
+      .resent_results.add();
   ++exchange.outcome.resent_results;
   congestion_.lost(rank);
   return true;
@@ -207,12 +208,12 @@ void Aggregator::deliver(Slot& released, uint16_t rank, std::span<Outbox> outbox
   Delivery& delivery = released.deliveries[rank];
   PathLedger::Account& account = ledger_.of(rank, delivery.path);
   if (paths_.is_served_by_multicast(rank) && !released.chunk.is_for_one_rank()) {
-    delivery.tally = kMulticastTally;
+    delivery.counter_space = kMulticastSpace;
     delivery.counter = released.multicast_counter;
     account.sent_bytes.add(bytes_on_link(kHeaderBytes + released.result.bytes.size()));
     return;
   }
-  delivery.tally = delivery.path;
+  delivery.counter_space = delivery.path;
   delivery.counter = account.next_result++;
   const PathTable::Path& path = paths_.path(rank, delivery.path);
   if (!path.confirmed) return;
@@ -224,13 +225,13 @@ void Aggregator::deliver(Slot& released, uint16_t rank, std::span<Outbox> outbox
 
 Outgoing Aggregator::multicast(const Slot& released, const Peer& listeners, Time now) const {
   Header header = result_header(released, kEveryRank, now);
-  header.tally = kMulticastTally;
+  header.counter_space = kMulticastSpace;
   header.counter = released.multicast_counter;
   return paths_.sealer().seal(header, listeners, released.result);
 }
 
 Outgoing Aggregator::unicast(const Slot& slot, Header header) {
-  header.tally = slot.deliveries[header.rank].tally;
+  header.counter_space = slot.deliveries[header.rank].counter_space;
   header.counter = slot.deliveries[header.rank].counter;
   const Peer& peer = paths_.path(header.rank, header.path).peer;
   const Sealer& sealer = paths_.sealer();
@@ -247,8 +248,9 @@ Header Aggregator::result_header(const Slot& slot, uint16_t rank, Time now) cons
   return header;
 }
 
-uint16_t Aggregator::next_counter(uint16_t rank, uint8_t tally) {
-  return tally == kMulticastTally ? next_multicast_counter_ : ledger_.of(rank, tally).next_result;
+uint16_t Aggregator::next_counter(uint16_t rank, uint8_t counter_space) {
+  return counter_space == kMulticastSpace ? next_multicast_counter_
+                                          : ledger_.of(rank, counter_space).next_result;
 }
 
 void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight) {

@@ -77,7 +77,7 @@ class Aggregator {
   // The slot's result for one rank, with the payload only if that rank wants it.
   Outgoing unicast(const Slot& slot, Header header);
   void forget_freed();
-  uint16_t next_counter(uint16_t rank, uint8_t tally);
+  uint16_t next_counter(uint16_t rank, uint8_t counter_space);
 
   Shape shape_;
   uint8_t lane_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/port_settings.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

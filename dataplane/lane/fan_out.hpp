@@ -3,6 +3,7 @@
 #include <span>
 
 #include "dataplane/lane/lane_group.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 

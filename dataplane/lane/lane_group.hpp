@@ -9,6 +9,7 @@
 #include "dataplane/lane/note_carrier.hpp"
 #include "dataplane/lane/pacer.hpp"
 #include "dataplane/lane/traffic_counters.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "dataplane/lane/lane_group.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

@@ -16,7 +16,7 @@ struct Delivery {
   uint32_t arrived = 0;  // in ticks
   uint8_t path = 0;
   // These two number the result, as this rank was sent it.
-  uint8_t tally = 0;
+  uint8_t counter_space = 0;
   uint16_t counter = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "net/drivers/ports.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

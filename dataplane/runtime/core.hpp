@@ -6,6 +6,7 @@
 
 #include "base/idle_wait.hpp"
 #include "dataplane/runtime/scheduler.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 

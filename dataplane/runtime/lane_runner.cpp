@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "base/port_settings.hpp"
 #include "dataplane/lane/fan_out.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <span>
 
-#include "base/port_settings.hpp"
 #include "base/units.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 

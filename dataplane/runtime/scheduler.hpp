@@ -2,6 +2,7 @@
 
 #include "dataplane/runtime/lane_runner.hpp"
 #include "dataplane/runtime/schedule.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 

@@ -92,7 +92,7 @@ class PieceFolder {
 
     // The tree grows as a binary counter does: one finished subtree waits for each 1 bit of the
     // rank, and a carry joins two. The last rank joins all that are left.
-    Values waiting[std::bit_width(kMaxRanks)];
+    Values waiting[std::bit_width(kMaxFoldInputs)];
     uint32_t depth = 0;
     Values values{};
     Run run;

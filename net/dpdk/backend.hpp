@@ -4,9 +4,9 @@
 #include <memory>
 #include <span>
 
-#include "base/port_settings.hpp"
 #include "net/port.hpp"
 #include "net/port_pool.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox::dpdk {
 

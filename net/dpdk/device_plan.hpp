@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "base/port_settings.hpp"
 #include "net/host/interface.hpp"
 #include "net/host/region.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox::dpdk {
 

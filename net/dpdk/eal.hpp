@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/port_settings.hpp"
 #include "net/dpdk/mempool.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox::dpdk {
 

@@ -36,19 +36,19 @@ EthdevPort::EthdevPort(const PortSettings& settings, DevicePlan plan, MbufPool& 
       reserved_udp_ports_(reserve_udp_ports(settings, plan_)),
       interface_speed_(plan_.interface ? speed_of(*plan_.interface) : std::nullopt),
       device_(settings, plan_, pool.mempool()),
-      station_({.mac = device_.mac(),
-                .subnet = settings.address,
-                .udp_port = settings.udp_port,
-                .lanes = plan_.udp_ports,
-                .mtu = settings.mtu,
-                .link_mtu = plan_.interface ? plan_.interface->mtu : UINT16_MAX,
-                .vlan = settings.vlan,
-                .dscp = settings.dscp,
-                .takes_multicast = plan_.is_worker},
-               settings.gateway, settings.multicast && !plan_.is_worker),
+      stack_({.mac = device_.mac(),
+              .subnet = settings.address,
+              .udp_port = settings.udp_port,
+              .lanes = plan_.udp_ports,
+              .mtu = settings.mtu,
+              .link_mtu = plan_.interface ? plan_.interface->mtu : UINT16_MAX,
+              .vlan = settings.vlan,
+              .dscp = settings.dscp,
+              .takes_multicast = plan_.is_worker},
+             settings.gateway, settings.multicast && !plan_.is_worker),
       rate_(settings.rate ? *settings.rate : link_rate().value_or(Rate::unlimited())) {
   for (size_t i = 0; i < device_.queue_count(); ++i) {
-    queues_.emplace_back(device_, i, station_, pool);
+    queues_.emplace_back(device_, i, stack_, pool);
   }
 }
 

@@ -20,7 +20,7 @@ class EthdevPort final : public Port {
   PortStatistics statistics() const override;
 
   Device& device() { return device_; }
-  ethernet::Station& station() { return station_; }
+  ethernet::HostStack& stack() { return stack_; }
 
  private:
   std::optional<Rate> link_rate() const;
@@ -34,7 +34,7 @@ class EthdevPort final : public Port {
   // Read before the device opens: many NICs renegotiate their link when an XDP program is attached.
   std::optional<Rate> interface_speed_;
   Device device_;
-  ethernet::Station station_;
+  ethernet::HostStack stack_;
   std::deque<EthdevQueue> queues_;
   Rate rate_;
   mutable std::mutex control_mutex_;  // ethdev's control calls are for one thread at a time

@@ -29,10 +29,10 @@ void offload_udp_checksum(rte_mbuf* mbuf, size_t headers_bytes) {
 
 }  // namespace
 
-EthdevQueue::EthdevQueue(Device& device, uint16_t index, ethernet::Station& station, MbufPool& pool)
+EthdevQueue::EthdevQueue(Device& device, uint16_t index, ethernet::HostStack& stack, MbufPool& pool)
     : device_(device),
       index_(index),
-      station_(station),
+      stack_(stack),
       pool_(pool),
       frame_pool_(device.pool(index)),
       socket_(device.socket(index)) {}
@@ -59,10 +59,10 @@ void EthdevQueue::run_timers(Time now) {
   if (xdp::Program* program = device_.program()) {
     // The kernel got these frames too, and any answer is its to give.
     program->snoop([this](std::span<const std::byte> frame) {
-      station_.answer(ethernet::parse(station_.identity(), frame), now_, scratch_);
+      stack_.answer(ethernet::parse(stack_.identity(), frame), now_, scratch_);
     });
   }
-  while (const size_t size = station_.poll(now, scratch_)) send_scratch(size);
+  while (const size_t size = stack_.poll(now, scratch_)) send_scratch(size);
 }
 
 // Takes the frame. If it held a datagram, says where that was sent.
@@ -72,7 +72,7 @@ std::optional<Endpoint> EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) 
   std::optional<uint16_t> stripped_tag;
   if ((mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) stripped_tag = mbuf->vlan_tci;
   const ethernet::Frame frame =
-      ethernet::parse(station_.identity(), {start_of(mbuf), mbuf->data_len}, stripped_tag);
+      ethernet::parse(stack_.identity(), {start_of(mbuf), mbuf->data_len}, stripped_tag);
 
   if (const auto* udp = std::get_if<ethernet::Udp>(&frame)) {
     datagram = {udp->from, pool_.adopt(mbuf, udp->payload)};
@@ -85,14 +85,14 @@ std::optional<Endpoint> EthdevQueue::unwrap(rte_mbuf* mbuf, Incoming& datagram) 
   }
   if (const auto* cause = std::get_if<Drop>(&frame)) {
     counters_.dropped(*cause);
-  } else if (const size_t size = station_.answer(frame, now_, scratch_)) {
+  } else if (const size_t size = stack_.answer(frame, now_, scratch_)) {
     send_scratch(size);
   }
   rte_pktmbuf_free(mbuf);
   return std::nullopt;
 }
 
-// The station's frames are all asked for or sent again, so one that cannot go now is let go.
+// The stack's frames are all asked for or sent again, so one that cannot go now is let go.
 void EthdevQueue::send_scratch(size_t size) {
   rte_mbuf* frame = rte_pktmbuf_alloc(frame_pool_);
   if (frame == nullptr) return;
@@ -120,8 +120,8 @@ size_t EthdevQueue::send_as(const ethernet::Identity& sender, std::span<Outgoing
 
 // af_packet would drop a frame that is too large and report it sent.
 std::optional<Drop> EthdevQueue::fault_in(const Outgoing& datagram) const {
-  if (datagram.size() + kIpAndUdpBytes > station_.identity().mtu) return Drop::send_too_large;
-  if (!station_.next_hop(datagram.to)) return Drop::send_no_route;
+  if (datagram.size() + kIpAndUdpBytes > stack_.identity().mtu) return Drop::send_too_large;
+  if (!stack_.next_hop(datagram.to)) return Drop::send_no_route;
   return std::nullopt;
 }
 
@@ -149,8 +149,8 @@ rte_mbuf* EthdevQueue::wrap(const ethernet::Identity& sender, const Outgoing& da
   constexpr size_t kWorthSharingBytes = 256;
   rte_mbuf* frame = rte_pktmbuf_alloc(frame_pool_);
   if (frame == nullptr) return nullptr;
-  const Peer to{datagram.to.endpoint, *station_.next_hop(datagram.to)};
-  const uint8_t lane = sender.lanes > 1 ? datagram.lane : 0;
+  const Peer to{datagram.to.endpoint, *stack_.next_hop(datagram.to)};
+  const uint8_t lane = sender.lanes > 1 ? datagram.source_index : 0;
   const size_t headers_bytes = ethernet::build_udp_headers(
       sender, to, lane, datagram.size(), {start_of(frame), rte_pktmbuf_tailroom(frame)});
   frame->pkt_len = frame->data_len = headers_bytes;

@@ -2,7 +2,7 @@
 
 #include "net/dpdk/device.hpp"
 #include "net/dpdk/mbuf_pool.hpp"
-#include "net/ethernet/station.hpp"
+#include "net/ethernet/host_stack.hpp"
 #include "net/queue_counters.hpp"
 
 namespace sumbox::dpdk {
@@ -13,17 +13,17 @@ class EthdevQueue final : public Queue {
   // The most buffers that one call holds, beyond those it was given.
   static constexpr size_t kBuffersInHand = 2 * kBurst;
 
-  EthdevQueue(Device& device, uint16_t index, ethernet::Station& station, MbufPool& pool);
+  EthdevQueue(Device& device, uint16_t index, ethernet::HostStack& stack, MbufPool& pool);
 
   size_t receive(std::span<Incoming> burst, Time now) override { return receive(burst, {}, now); }
-  size_t send(std::span<Outgoing> burst) override { return send_as(station_.identity(), burst); }
+  size_t send(std::span<Outgoing> burst) override { return send_as(stack_.identity(), burst); }
   int descriptor() const override { return socket_ == nullptr ? -1 : socket_->descriptor(); }
 
   // Also says where each datagram was sent, unless `destinations` is empty.
   size_t receive(std::span<Incoming> burst, std::span<Endpoint> destinations, Time now);
   // From the UDP ports and with the DSCP of `sender`. One with a single port ignores lanes.
   size_t send_as(const ethernet::Identity& sender, std::span<Outgoing> burst);
-  // Sends what the station has due. The first queue's receive() does this too.
+  // Sends what the stack has due. The first queue's receive() does this too.
   void run_timers(Time now);
 
   const QueueCounters& counters() const { return counters_; }
@@ -40,14 +40,14 @@ class EthdevQueue final : public Queue {
 
   Device& device_;
   uint16_t index_;
-  ethernet::Station& station_;
+  ethernet::HostStack& stack_;
   MbufPool& pool_;
   rte_mempool* frame_pool_;
   KernelSocket* socket_;
   QueueCounters counters_;
   Time now_{};
   Time refusing_since_ = kNever;
-  std::array<std::byte, kMaxMtu + ethernet::kLinkHeaderBytes> scratch_{};  // for the station
+  std::array<std::byte, kMaxMtu + ethernet::kLinkHeaderBytes> scratch_{};  // for the stack
 };
 
 }  // namespace sumbox::dpdk

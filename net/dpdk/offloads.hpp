@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/port_settings.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox::dpdk {
 

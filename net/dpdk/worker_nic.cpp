@@ -31,7 +31,7 @@ class WorkerNic::OpenChannel final : public Channel {
   OpenChannel(WorkerNic& nic, Endpoint local)
       : nic_(nic),
         local_(local),
-        sender_(nic.port_.station().identity()),
+        sender_(nic.port_.stack().identity()),
         inbox_(std::in_place, nic.demux_, local) {
     sender_.udp_port = local.port;
     sender_.lanes = 1;
@@ -120,7 +120,7 @@ void WorkerNic::reconnect_memif() {
   ++connections_;
 }
 
-void WorkerNic::disown() {
+void WorkerNic::close_in_child() {
   Device& device = port_.device();
   if (device.relay() != nullptr) close(device.relay()->peer_descriptor());
   if (device.program() != nullptr) close(device.program()->link_descriptor());
@@ -168,7 +168,7 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
   for (Outgoing& datagram : burst) {
     const Ipv4 to = datagram.to.endpoint.address;
     const std::optional<Ipv4> hop = settings_.address.contains(to) ? to : settings_.gateway;
-    datagram.to.next_hop = hop ? port_.station().arp_cache().look_up(*hop, now) : Mac{};
+    datagram.to.next_hop = hop ? port_.stack().arp_cache().look_up(*hop, now) : Mac{};
   }
   port_.queue(0).run_timers(now);
   const size_t taken = port_.queue(0).send_as(sender, burst);
@@ -180,7 +180,7 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
 }
 
 void WorkerNic::set_membership(Ipv4 group, bool is_member) {
-  ethernet::IgmpGroups& igmp_groups = port_.station().igmp_groups();
+  ethernet::IgmpGroups& igmp_groups = port_.stack().igmp_groups();
   xdp::Program* program = port_.device().program();
   if (is_member) {
     if (program != nullptr) program->join(group);

@@ -30,7 +30,7 @@ class WorkerNic final : public Nic {
   // Waits for a memif to reach its box, connecting anew if need be. Throws a SetupError.
   void connect();
   // For a child that was just forked: it must not keep the device from a successor of its parent.
-  void disown();
+  void close_in_child();
 
   const Identity& identity() const override { return identity_; }
   std::optional<Route> route_to(Ipv4 address) const override;

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/setup_error.hpp"
-#include "base/subnets.hpp"
 #include "base/text.hpp"
 #include "net/dpdk/backend.hpp"
 #include "net/heap_pool.hpp"
+#include "net/settings/port_settings.hpp"
 #include "net/socket/socket_port.hpp"
 #include "net/socket/udp_queue.hpp"
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/port_settings.hpp"
 #include "net/port.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox {
 

@@ -58,7 +58,7 @@ class FrameWriter {
   }
 
   size_t padded() {
-    while (size_ < kMinFrameBytes) put(std::byte{0});
+    while (size_ < ETH_ZLEN) put(std::byte{0});
     return size_;
   }
 
@@ -75,7 +75,8 @@ class FrameWriter {
 };
 
 size_t build_arp(const Identity& self, uint16_t operation, const Peer& target, Out out) {
-  FrameWriter frame(self, operation == ARPOP_REPLY ? target.next_hop : kBroadcast, kTypeArp, out);
+  FrameWriter frame(self, operation == ARPOP_REPLY ? target.next_hop : kBroadcast, ETHERTYPE_ARP,
+                    out);
   frame.put(ArpPacket{.operation = operation,
                       .sender_mac = self.mac,
                       .sender = self.subnet.address.value,
@@ -97,7 +98,7 @@ size_t build_udp_headers(const Identity& self, const Peer& to, uint8_t lane, siz
                          Out out) {
   const auto udp_bytes = static_cast<uint16_t>(sizeof(UdpHeader) + payload_bytes);
   FrameWriter frame(self, to.next_hop, ETHERTYPE_IP, out);
-  frame.put_ipv4(to.endpoint.address, Ipv4Header::kUdp, udp_bytes);
+  frame.put_ipv4(to.endpoint.address, IPPROTO_UDP, udp_bytes);
   frame.put(UdpHeader{.source_port = static_cast<uint16_t>(self.udp_port + lane),
                       .destination_port = to.endpoint.port,
                       .total_bytes = udp_bytes});

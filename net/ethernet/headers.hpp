@@ -2,6 +2,9 @@
 // can lie at any address, and their fields convert the byte order themselves.
 #pragma once
 
+#include <net/ethernet.h>
+#include <netinet/in.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -29,8 +32,6 @@ class BigEndian {
 using Be16 = BigEndian<uint16_t>;
 using Be32 = BigEndian<uint32_t>;
 
-inline constexpr uint16_t kTypeArp = 0x0806;
-inline constexpr size_t kMinFrameBytes = 60;
 inline constexpr Mac kBroadcast = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 
 struct EthernetHeader {
@@ -59,8 +60,6 @@ struct ArpPacket {
 };
 
 struct Ipv4Header {
-  static constexpr uint8_t kUdp = 17;
-
   uint8_t version_and_words;
   uint8_t service;
   Be16 total_bytes;

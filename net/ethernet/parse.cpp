@@ -76,7 +76,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   const Ipv4 destination{ip->destination};
   const bool is_igmp = ip->protocol == IPPROTO_IGMP && destination.is_multicast();
   const bool is_for_group =
-      self.takes_multicast && ip->protocol == Ipv4Header::kUdp && destination.is_multicast();
+      self.takes_multicast && ip->protocol == IPPROTO_UDP && destination.is_multicast();
   const bool is_for_us = destination == self.subnet.address && link.destination == self.mac;
   if (!is_igmp && !is_for_group && !is_for_us) return Drop::other_address;
   // The driver may have cut these short, so they are judged by what the header claims.
@@ -89,7 +89,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   const Bytes body = packet.first(total_bytes).subspan(header_bytes);
   if (is_igmp) return parse_igmp(from.endpoint.address, body);
   if (!is_one_host(from)) return Drop::bad_ip_header;
-  if (ip->protocol == Ipv4Header::kUdp) return parse_udp(self, from, destination, body);
+  if (ip->protocol == IPPROTO_UDP) return parse_udp(self, from, destination, body);
   if (ip->protocol == IPPROTO_ICMP) return parse_icmp(from, body);
   return Drop::other_protocol;
 }
@@ -114,7 +114,7 @@ Frame parse_ipv4_packet(const Identity& self, const EthernetHeader& link, Bytes 
   if ((tag_control & VlanTag::kIdMask) != self.vlan.value_or(0)) return Drop::other_vlan;
 
   if (type == ETHERTYPE_IP) return parse_ipv4_packet(self, *link, packet);
-  if (type == kTypeArp) return parse_arp(self, packet);
+  if (type == ETHERTYPE_ARP) return parse_arp(self, packet);
   return Drop::other_protocol;
 }
 

@@ -20,10 +20,10 @@ class LaneQueue final : public Queue {
   size_t send(std::span<Outgoing> burst) override {
     size_t taken = 0;
     while (taken < burst.size()) {
-      const uint8_t lane = burst[taken].lane;
+      const uint8_t lane = burst[taken].source_index;
       ensure(lane < lanes_.size(), "a datagram names a lane of its port");
       size_t end = taken + 1;
-      while (end < burst.size() && burst[end].lane == lane) ++end;
+      while (end < burst.size() && burst[end].source_index == lane) ++end;
       taken += own_.send_from(lanes_[lane], burst.subspan(taken, end - taken));
       if (taken < end) break;
     }

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/port_settings.hpp"
 #include "net/port.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox {
 

@@ -7,9 +7,9 @@
 #include <span>
 #include <string>
 
-#include "base/port_settings.hpp"
 #include "net/host/descriptor.hpp"
 #include "net/host/interface.hpp"
+#include "net/settings/port_settings.hpp"
 #include "net/xdp/steer.h"
 
 struct bpf_object;

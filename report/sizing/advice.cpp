@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/datagram.hpp"
-#include "base/port_settings.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

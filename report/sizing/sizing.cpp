@@ -8,6 +8,7 @@
 
 #include "base/setup_error.hpp"
 #include "control/groups/admission.hpp"
+#include "protocol/limits.hpp"
 #include "protocol/wire.hpp"
 #include "report/sizing/advice.hpp"
 

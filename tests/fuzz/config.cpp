@@ -9,6 +9,7 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "control/config/reader.hpp"
+#include "protocol/limits.hpp"
 
 namespace sumbox {
 namespace {

@@ -4,27 +4,38 @@
 
 #include "control/admin/admin.hpp"
 #include "control/groups/controller.hpp"
-#include "tests/fuzz/plain_host.hpp"
-#include "worker/core/session.hpp"
+#include "tests/fuzz/paths.hpp"
+#include "worker/core/session/session.hpp"
 
 namespace sumbox {
 namespace {
 
 constexpr SessionKey kFuzzKey{{1, 2}, {3, 4}, {5, 6}};
 
-// Confirms every probe, so that the session gets as far as a start.
-void confirm_probes(Session& session, Time now) {
+// Opens its paths and confirms every probe, so that the session gets as far as a start.
+void serve(Session& session, std::vector<io::Request>& requests, sim::CheckedPool& pool, Time now) {
   static const Sealer box(kFuzzKey, Sealer::Side::box);
-  for (int round = 0; round < 6; ++round) {
+  session.on_timer(now);
+  for (int round = 0; round < 7; ++round) {
+    for (const io::Request& request : std::exchange(requests, {})) {
+      const auto* for_link = std::get_if<io::LinkRequest>(&request);
+      if (for_link == nullptr) continue;
+      if (const auto* open = std::get_if<io::OpenPaths>(&for_link->what))
+        session.on_event(paths_to(open->ports.size(), pool), now);
+      if (std::holds_alternative<io::CountBacklog>(for_link->what))
+        session.on_event(io::Backlog{8, 8}, now);
+    }
     Outbox outbox(64);
-    session.poll(now, outbox);
+    session.transmit(now, outbox);
     for (Outgoing& probe : outbox.pending()) {
       Header header;
       read_header(sim::flatten(probe), header);
       header.type = PacketType::probe_reply;
       header.flags = flag::kConfirmed;
-      auto reply = sim::flatten(box.seal(header, {}, box.authenticate(std::move(probe.payload))));
-      session.receive({reply, probe.to.endpoint.address, now}, now);
+      const auto bytes =
+          sim::flatten(box.seal(header, {}, box.authenticate(std::move(probe.payload))));
+      const Incoming reply{probe.to, pool.copy_of(bytes)};
+      session.on_datagrams({&reply, 1}, now, now);
     }
   }
 }
@@ -44,8 +55,9 @@ void fuzz_lines(std::string_view text) {
   Controller controller(config, {{{Rate{1'000'000}, 64}}, 2, 4096, 1500}, std::mt19937_64(1));
   const UsageOf no_usage = [](GroupId) { return GroupUsage(); };
   Time now(1h);
-  PlainHost host;
-  Session session({.join = {.size = 2}, .token = "token", .patience = 1h}, "box", host, now);
+  sim::CheckedPool pool(128, kMaxMtu);
+  std::vector<io::Request> requests;
+  Session session({.join = {.size = 2}, .token = "token", .box = "box"}, 1h, {&requests}, now);
   std::array<ConnectionId, 4> connections{};
   ConnectionId last_id = 0;
   std::string nonce;
@@ -77,8 +89,8 @@ void fuzz_lines(std::string_view text) {
       welcome->key = wrap_key(kFuzzKey, "token", nonce, {.version = kProtocolVersion, .size = 2});
     if (auto* start = std::get_if<message::Start>(message ? &*message : nullptr))
       start->check ^= check_of(*start, kFuzzKey);
-    if (message) session.receive(*message, now);
-    confirm_probes(session, now);
+    if (message) session.on_event(*message, now);
+    serve(session, requests, pool, now);
   }
   for (const ConnectionId id : connections) controller.disconnected(id);
   retire_ended_groups(controller);

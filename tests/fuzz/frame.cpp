@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/invariant.hpp"
-#include "net/ethernet/station.hpp"
+#include "net/ethernet/host_stack.hpp"
 
 namespace {
 
@@ -28,7 +28,7 @@ void make_plausible(std::span<std::byte> frame, size_t link_bytes) {
   const auto packet = frame.subspan(link_bytes);
   Be16 type;
   std::memcpy(&type, packet.data() - sizeof type, sizeof type);
-  if (type == kTypeArp && packet.size() >= sizeof(ArpPacket)) {
+  if (type == ETHERTYPE_ARP && packet.size() >= sizeof(ArpPacket)) {
     const Be32 target = kAddress.value;
     std::memcpy(packet.data(), ArpPacket::kFormat.data(), ArpPacket::kFormat.size());
     std::memcpy(&packet[offsetof(ArpPacket, target)], &target, sizeof target);
@@ -41,7 +41,7 @@ void make_plausible(std::span<std::byte> frame, size_t link_bytes) {
   const size_t total_bytes = std::min<size_t>(ip.total_bytes, packet.size());
   const size_t header_bytes = std::min<size_t>(4 * (ip.version_and_words & 0xf), total_bytes);
   seal(packet.first(header_bytes), offsetof(Ipv4Header, checksum));
-  if (ip.protocol == Ipv4Header::kUdp) return;
+  if (ip.protocol == IPPROTO_UDP) return;
   seal(packet.first(total_bytes).subspan(header_bytes), offsetof(MessageHeader, checksum));
 }
 
@@ -68,10 +68,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     ensure(udp->payload.size() + kIpAndUdpBytes <= self.mtu, "a payload fits a buffer");
   }
 
-  Station station(self, Ipv4{kAddress.value + 1}, true);
+  HostStack stack(self, Ipv4{kAddress.value + 1}, true);
   std::vector<std::byte> answer(self.mtu + kLinkHeaderBytes);
-  answer.resize(station.answer(parsed, Time{}, answer));
-  ensure(answer.size() <= std::max(frame.size() + sizeof(VlanTag), kMinFrameBytes),
+  answer.resize(stack.answer(parsed, Time{}, answer));
+  ensure(answer.size() <= std::max<size_t>(frame.size() + sizeof(VlanTag), ETH_ZLEN),
          "an answer is no larger than its question");
   return 0;
 }

@@ -2,9 +2,9 @@
 // well-formed ones with a few bytes changed and then sealed, since random bytes would never get
 // past the check.
 #include "tests/fuzz/input.hpp"
-#include "tests/fuzz/plain_host.hpp"
+#include "tests/fuzz/paths.hpp"
 #include "tests/unit/dataplane/bare_lane.hpp"
-#include "worker/core/stream.hpp"
+#include "worker/core/stream/stream.hpp"
 
 namespace sumbox {
 namespace {
@@ -54,29 +54,34 @@ void fuzz_lane(FuzzInput& input) {
 }
 
 void fuzz_stream(FuzzInput& input) {
-  PlainHost host;
+  static const Sealer box(kBareKey, Sealer::Side::box);
+  sim::CheckedPool pool(128, 2048);
+  sim::CheckedPool copies(ReplayLog::copies_for(kBareShape.window), kBareShape.chunk_bytes);
+  std::vector<io::Request> requests;
   Outbox outbox(16);
   const message::PortOffer port{.mtu = 1500, .multicast = {0xefc00001}};
   const message::Welcome welcome{.lanes = 1, .ports = {port, port}};
-  Rails rails(Header(), kBareKey, welcome, host.nics(welcome.ports), host);
+  Rails rails(bare_header({}, 0, 0), kBareKey, welcome, paths_to(2, pool), {&requests});
   rails.start(kBareShape.chunk_bytes);
-  sim::CheckedPool copies(Journal::copies_for(kBareShape.window), kBareShape.chunk_bytes);
-  Journal journal(kBareShape, 0, copies);
-  journal.deal(0, std::array{1U});
-  Stream stream(kBareShape, 0, {.limit = 2}, rails, journal, 0);
+  rails.set_backlog({8, 8});
+  ReplayLog log(kBareShape, 0, copies);
+  log.replay(0, std::array{1U});
+  Stream stream(kBareShape, 0, {.limit = 2}, rails, log, 0);
   std::vector<std::vector<std::byte>> tensors(12, int32_chunk(1));
-  for (auto& tensor : tensors) journal.post({bare_header({}, 0, 0).chunk, tensor, tensor});
+  for (auto& tensor : tensors) log.post({bare_header({}, 0, 0).chunk, tensor, tensor});
 
   for (Time now(1h); !input.empty(); now += input.byte() * 100us) {
-    stream.poll(now, outbox);
+    stream.transmit(now, outbox);
     outbox.clear();
     Header header = tampered_header(input);
     header.chunk.ordinal += header.sequence + 1;
-    // The session refuses these.
-    if (header.lane != 0 || rails.check(header, {}) != Verdict::accepted) continue;
-    const std::vector<std::byte> payload = some_payload(input);
-    rails.observe(header, payload.size(), now);
-    stream.receive(header, payload, now, now);
+    Buffer plain = pool.copy_of(some_payload(input));
+    const Payload payload = header.type == PacketType::result
+                                ? box.encrypt(std::move(plain), header.sequence, header.chunk)
+                                : box.authenticate(std::move(plain));
+    const Incoming datagram{{}, pool.copy_of(sim::flatten(box.seal(header, {}, payload)))};
+    if (rails.open(datagram, now, header) != Verdict::accepted) continue;
+    stream.receive(header, datagram.bytes.bytes().subspan(kHeaderBytes), now, now);
     ensure(stream.late_ranks().size() <= 2, "only the group's ranks can be late");
   }
 }

@@ -21,7 +21,7 @@ inline Scenario bulk(uint32_t ranks, uint64_t bytes) {
 // How much of `rate` the first job's tensors fill, on each rank.
 inline double share_of(Rate rate, const Scenario& scenario, const Outcome& outcome) {
   uint64_t bytes = 0;
-  for (const Collective& collective : scenario.jobs[0].program) bytes += collective.what.count * 4;
+  for (const Call& collective : scenario.jobs[0].program) bytes += collective.what.count * 4;
   return seconds(rate.time_for(bytes)) / seconds(outcome.time_of());
 }
 
@@ -33,7 +33,7 @@ inline bool mentions(const RankOutcome& rank, std::initializer_list<const char*>
 
 // Four ranks on 1 Gbit/s links that take a step every 100 ms.
 inline Scenario steps(int count, uint32_t boxes) {
-  Collective step = bulk_all_reduce(64 * kKiB);
+  Call step = bulk_all_reduce(64 * kKiB);
   step.compute_before = 100ms;
   return {.jobs = {{.ranks = 4, .program = std::vector(count, step)}},
           .boxes = boxes,

@@ -20,6 +20,7 @@ class Totals {
     windows_ += outcome.windows;
     for (size_t job = 0; job < outcome.jobs.size(); ++job) {
       ++jobs_;
+      local_first_ += outcome.jobs[job][0].block_width > 1;
       regroups_ += outcome.jobs[job][0].regroups;
       errors_ += outcome.jobs[job][0].failure.has_value();
       if (const auto excuse = outcome.excuses[job]) ++excused_[static_cast<size_t>(*excuse)];
@@ -32,6 +33,7 @@ class Totals {
                regroups_, errors_, jobs_);
     fmt::print("{} forged packets; windows widened {} times and narrowed {}, with {} evictions\n",
                forged_, windows_.widened, windows_.narrowed, windows_.evictions);
+    fmt::print("{} jobs combined on their servers first\n", local_first_);
     bool is_within_caps = true;
     for (size_t i = 0; i < kExcuses.size(); ++i) {
       const double share = static_cast<double>(excused_[i]) / static_cast<double>(jobs_);
@@ -48,6 +50,7 @@ class Totals {
   uint64_t passed_ = 0;
   uint64_t failed_ = 0;
   uint64_t jobs_ = 0;
+  uint64_t local_first_ = 0;
   uint64_t strikes_ = 0;
   uint64_t regroups_ = 0;
   uint64_t errors_ = 0;

@@ -9,7 +9,7 @@ constexpr uint64_t kStep = 16 * chunk_bytes_for(9000);
 
 // Sums steps, several at a time, until it is killed.
 Job stream(uint32_t tenant, uint32_t ranks, Duration lasts, Kind kind = Kind::all_reduce) {
-  Collective step = kind == Kind::all_reduce ? bulk_all_reduce(kStep) : all_reduce(kStep / 4);
+  Call step = kind == Kind::all_reduce ? bulk_all_reduce(kStep) : all_reduce(kStep / 4);
   step.what.kind = kind;
   const uint64_t steps = lasts / kPort.time_for(kStep * (copies(kind) ? 1 : ranks));
   Job job{.ranks = ranks, .program = std::vector(steps, step), .most_pending = 8, .tenant = tenant};
@@ -83,7 +83,7 @@ TEST_CASE("rule: a change of min or max shows soon, even from a standstill") {
 TEST_CASE("a job that returns from computing has its share within milliseconds") {
   constexpr uint64_t kGradient = 512 * kKiB;
   Job training{.program = std::vector(12, bulk_all_reduce(kGradient))};
-  for (Collective& step : training.program) step.compute_before = 13ms;
+  for (Call& step : training.program) step.compute_before = 13ms;
   Scenario scenario = on_a_full_port({{3}, {1}}, {training, stream(1, 3, 330ms)});
   // The slowest step depends on where in the allocator's tick it starts, so one seed says little.
   for (scenario.seed = 1; scenario.seed <= 6; ++scenario.seed) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "protocol/limits.hpp"
 #include "tests/oracle/oracle.hpp"
 #include "tests/sim/scheduler.hpp"
 
@@ -14,9 +15,8 @@ uint32_t random_ranks(Random& random) {
   return random.between(1, random.chance(0.04) ? 64 : random.pick({3, 4, 8}));
 }
 
-Collective random_collective(Random& random, uint32_t ranks, uint32_t chunk_bytes,
-                             uint64_t most_chunks) {
-  Collective collective{.in_place = random.chance(0.5), .is_sparse = random.chance(0.2)};
+Call random_collective(Random& random, uint32_t ranks, uint32_t chunk_bytes, uint64_t most_chunks) {
+  Call collective{.in_place = random.chance(0.5), .is_sparse = random.chance(0.2)};
   if (random.chance(0.1))
     collective.compute_before = random.up_to(random.pick<Duration>({100us, 200ms}));
   if (ranks <= 8 && random.chance(0.02)) collective.compute_before = 2s + random.up_to(2s);  // idle
@@ -119,6 +119,29 @@ Job random_job(Random& random, uint32_t chunk_bytes, Duration rank_timeout) {
   return job;
 }
 
+// Servers of 1, 2, 4 or 8 ranks, of which the last may be short, and now and then a rank astray.
+// Returns the buffers that its slices' groups need.
+uint64_t make_local_first(Job& job, uint32_t lanes, Random& random) {
+  const uint32_t width = random.pick({1, 2, 2, 2, 4, 4, 8});
+  for (uint32_t rank = 0; rank < job.ranks; ++rank) job.servers += 'A' + rank / width;
+  if (random.chance(0.1)) job.servers[random.between(0, job.ranks - 1)] = '?';
+  job.local_sizes = {.piece_bytes = random.pick({2 * kKiB, 8 * kKiB, 64 * kKiB}),
+                     .most_flat_bytes = random.pick<size_t>({0, 0, 256})};
+  // Only all-reduces combine locally.
+  for (Call& call : job.program) {
+    const bool has_own_program = std::ranges::any_of(
+        job.quirks, [](const auto& each) { return each.second.program.has_value(); });
+    if (has_own_program || copies(call.what.kind) || !random.chance(0.7)) continue;
+    call.what.kind = Kind::all_reduce;
+    call.what.root = 0;
+  }
+  std::vector<std::string> servers;
+  for (const char server : job.servers) servers.emplace_back(1, server);
+  const Blocks blocks = find_blocks(servers);
+  if (blocks.width == 1 || blocks.count() == 1) return 0;
+  return blocks.slices() * buffers_for(blocks.count(), Shape::kMinWindow, lanes);
+}
+
 void add_faults(Scenario& scenario, Random& random) {
   const auto sometimes = [&](double most) {
     return random.chance(0.5) ? random.fraction() * most : 0;
@@ -160,16 +183,17 @@ Strike random_strike(Random& random, uint32_t box, uint32_t ranks) {
   Strike strike{random.pick({Kind::kill, Kind::kill, Kind::kill, Kind::kill, Kind::stop, Kind::cut,
                              Kind::cut, Kind::drain}),
                 box};
-  strike.counts = random.chance(0.55)
-                      ? Strike::kPackets
-                      : random.pick({messages_of<message::Join>(), messages_of<message::Ready>(),
-                                     messages_of<message::Deal>(), messages_of<message::Replay>(),
-                                     messages_of<message::Heartbeat>(),
-                                     messages_of<message::Leave>(), messages_of<Failure>()});
+  strike.counts =
+      random.chance(0.55)
+          ? Strike::kPackets
+          : random.pick({messages_of<message::Join>(), messages_of<message::Ready>(),
+                         messages_of<message::Assignment>(), messages_of<message::Replay>(),
+                         messages_of<message::Heartbeat>(), messages_of<message::Leave>(),
+                         messages_of<Failure>()});
   strike.count = random.between(1, ranks * random.pick({1, 2}));
   if (strike.counts == Strike::kPackets)
     strike.count = random.between(1, ranks * random.pick({2, 8, 30}));
-  if (strike.counts == messages_of<message::Deal>()) strike.count = random.between(1, 2);
+  if (strike.counts == messages_of<message::Assignment>()) strike.count = random.between(1, 2);
   strike.lasts = random.up_to(random.pick<Duration>({1ms, 400ms, 3s, 12s}));
   if (strike.kind == Kind::cut && random.chance(0.6)) strike.ranks = random();
   if (random.chance(box == 0 ? 0.03 : 0.3)) strike.lasts = Strike::kForGood;
@@ -202,10 +226,14 @@ Scenario random_scenario(uint64_t seed) {
   // From just enough memory for the least windows. With a little more, jobs take it from each
   // other.
   scenario.buffers = 0;
+  Random placement(seed << 32);
   for (uint64_t jobs = random.pick({1, 1, 2, 3}); jobs > 0; --jobs) {
     scenario.jobs.push_back(
         random_job(random, chunk_bytes_for(scenario.mtu), scenario.rank_timeout));
-    scenario.buffers += buffers_for(scenario.jobs.back().ranks, Shape::kMinWindow, scenario.lanes);
+    Job& job = scenario.jobs.back();
+    scenario.buffers += buffers_for(job.ranks, Shape::kMinWindow, scenario.lanes);
+    if (job.ranks > 1 && job.ranks <= 64 && placement.chance(0.25))
+      scenario.buffers += make_local_first(job, scenario.lanes, placement);
   }
   scenario.buffers *= random.pick({1, 2, 4, 4, 8, 8, 64, 512});
   if (random.chance(0.3)) add_policy(scenario, random);
@@ -264,6 +292,7 @@ std::string describe(const Scenario& s) {
   for (const Job& job : s.jobs) {
     text += fmt::format("  job of {} ranks with {} NICs", job.ranks,
                         std::max<size_t>(job.nics.size(), 1));
+    if (!job.servers.empty()) text += ", local-first on " + job.servers;
     for (const auto& [rank, quirks] : job.quirks) {
       text += fmt::format(", rank {} {}", rank, quirks.breaks_job() ? "breaks it" : "is odd");
       if (const auto& absence = quirks.pause ? quirks.pause : quirks.cable_out) {
@@ -271,7 +300,7 @@ std::string describe(const Scenario& s) {
                             seconds(absence->from), seconds(absence->until));
       }
     }
-    for (const Collective& collective : job.program) text += "; " + describe(collective.what);
+    for (const Call& collective : job.program) text += "; " + describe(collective.what);
     text += '\n';
   }
   for (const Strike& strike : s.strikes) {

@@ -11,12 +11,13 @@
 #include "dataplane/plan.hpp"
 #include "protocol/messages.hpp"
 #include "protocol/wire.hpp"
+#include "worker/core/local/local_reducer.hpp"
 
 namespace sumbox::sim {
 
 constexpr Rate gigabits(double count) { return {static_cast<uint64_t>(count * 1e9)}; }
 
-struct Collective {
+struct Call {
   Chunk what;
   bool in_place = false;
   // Integers with a known sum, for tensors too large to put through the oracle. All-reduce only.
@@ -25,15 +26,15 @@ struct Collective {
   Duration compute_before{};  // once the one before has been posted and may be followed
 };
 
-inline Collective all_reduce(uint64_t count, Duration compute_before = {}) {
-  Collective collective;
+inline Call all_reduce(uint64_t count, Duration compute_before = {}) {
+  Call collective;
   collective.what.count = count;
   collective.compute_before = compute_before;
   return collective;
 }
 
-inline Collective bulk_all_reduce(uint64_t bytes) {
-  Collective collective = all_reduce(bytes / 4);
+inline Call bulk_all_reduce(uint64_t bytes) {
+  Call collective = all_reduce(bytes / 4);
   collective.what.input = collective.what.output = Type::uint32;
   collective.in_place = collective.is_bulk = true;
   return collective;
@@ -56,7 +57,7 @@ struct Quirks {
   std::optional<Duration> changes_address_at;  // as behind a NAT
   Duration closes_late_by{};                   // after its last result
   std::optional<Duration> gives_up_closing_after;
-  std::optional<std::vector<Collective>> program;
+  std::optional<std::vector<Call>> program;
   std::optional<Rate> rate;
   std::vector<Rate> nics;  // in place of its job's
   std::optional<Outage> nic_outage;
@@ -69,7 +70,7 @@ struct Quirks {
 
 struct Job {
   uint32_t ranks = 2;
-  std::vector<Collective> program;
+  std::vector<Call> program;
   size_t most_pending = 1;
   Duration start{};
   std::map<uint32_t, Quirks> quirks;
@@ -77,6 +78,8 @@ struct Job {
   uint32_t tenant = 0;
   std::string name;  // by default one of its own
   std::string key;
+  std::string servers;  // for a local-first group: a letter for each rank's server
+  LocalSizes local_sizes;
 };
 
 // What befalls a box. Its next strike waits until this one is over.

@@ -133,7 +133,8 @@ void SimulatedBox::run_lane(size_t index) {
       size_t sent = 0;
       for (; sent < outbox.size() && network_.idle_at(address) < now + ring; ++sent) {
         const Outgoing& datagram = outbox.pending()[sent];
-        network_.send({address, static_cast<uint16_t>(kFirstUdpPort + datagram.lane)}, datagram);
+        network_.send({address, static_cast<uint16_t>(kFirstUdpPort + datagram.source_index)},
+                      datagram);
       }
       outbox.drop_front(sent);
       worked |= sent > 0;

@@ -4,35 +4,41 @@
 
 namespace sumbox::sim {
 
-SimulatedLink::SimulatedLink(Server& server, std::shared_ptr<Connection> connection,
-                             std::shared_ptr<Inbox> inbox)
-    : server_(server), connection_(std::move(connection)), inbox_(std::move(inbox)) {
-  server_.links.push_back(this);
-}
-
 SimulatedLink::~SimulatedLink() {
-  std::erase(server_.links, this);
   stop_listening();
   connection_->is_abandoned = true;
   connection_->to_box->write(nullptr);
 }
 
-std::vector<HostNic> SimulatedLink::nics(std::span<const message::PortOffer> ports) {
-  std::vector<HostNic> nics;
-  for (const Ipv4 address : server_.nics) {
-    HostNic nic{.name = fmt::format("eth{}", nics.size()), .address = address};
-    for (size_t port = 0; port < ports.size(); ++port)
-      nic.routes.push_back({static_cast<uint8_t>(port), kMaxMtu});
-    nics.push_back(std::move(nic));
+std::optional<io::Event> SimulatedLink::serve(io::ForLink& request) {
+  if (const auto* paths = std::get_if<io::OpenPaths>(&request)) return open(*paths);
+  if (std::holds_alternative<io::CountBacklog>(request))
+    return io::Backlog{server_.scenario.socket_packets, server_.scenario.socket_packets};
+  if (auto* line = std::get_if<io::Send>(&request)) {
+    connection_->to_box->write(line_of(std::move(line->message)));
+  } else if (auto* last = std::get_if<io::SendDatagrams>(&request)) {
+    send(last->datagrams);
+  } else if (const auto* subscribe = std::get_if<io::Subscribe>(&request)) {
+    stop_listening();
+    if (!subscribe->group) return {};
+    subscription_ = {subscribe->group->address, server_.nics[subscribe->rail]};
+    server_.network.subscribe(subscription_->first, subscription_->second);
   }
-  return nics;
+  return {};
 }
 
-BufferPool& SimulatedLink::open(std::span<const uint8_t> rail_of_path, uint32_t chunk_bytes) {
-  server_.open_socket();
-  for (const uint8_t rail : rail_of_path)
-    paths_.push_back({server_.nics[rail], server_.next_port++});
-  return pool_.emplace(64, chunk_bytes);
+io::Event SimulatedLink::open(const io::OpenPaths& request) {
+  if (!server_.opens_socket()) return io::NoPaths{"too many open files"};
+  io::Paths opened{.pool = &pool_.emplace(64, request.chunk_bytes)};
+  for (const Ipv4 address : server_.nics) {
+    RankNic nic{.name = fmt::format("eth{}", opened.nics.size()), .address = address};
+    for (size_t port = 0; port < request.ports.size(); ++port)
+      nic.routes.push_back({static_cast<uint8_t>(port), kMaxMtu});
+    for (size_t left = nic.paths(server_.nics.size()); left > 0; --left)
+      paths_.push_back({address, server_.next_port++});
+    opened.nics.push_back(std::move(nic));
+  }
+  return opened;
 }
 
 void SimulatedLink::reset() {
@@ -45,12 +51,6 @@ void SimulatedLink::reset() {
 
 void SimulatedLink::change_ports() {
   for (Endpoint& path : paths_) path.port = server_.next_port++;
-}
-
-bool SimulatedLink::listen(uint8_t rail, const message::PortOffer& port) {
-  subscription_ = {port.multicast, server_.nics[rail]};
-  server_.network.subscribe(port.multicast, server_.nics[rail]);
-  return true;
 }
 
 void SimulatedLink::stop_listening() {
@@ -69,32 +69,28 @@ bool SimulatedLink::take(const Packet& packet, Time now) {
   return true;
 }
 
-void SimulatedLink::receive(Session& session, Time now) {
+void SimulatedLink::receive(LinkId link, RankCore& core, Time now) {
   for (const auto& [packet, arrived] : socket_) {
-    std::vector<std::byte> own = *packet.bytes;
-    session.receive({own, packet.from.address, arrived}, now);
+    CheckedPool pool(1, packet.bytes->size());
+    const Incoming datagram{{packet.from}, pool.copy_of(*packet.bytes)};
+    core.on_datagrams(link, {&datagram, 1}, arrived, now);
   }
   socket_.clear();
   for (const Line& message : std::exchange(*inbox_, {})) {
     if (message) {
-      session.receive(*message, now);
+      has_streamed_ |= std::holds_alternative<message::Replay>(*message);
+      core.on_event(link, *message, now);
     } else {
-      session.disconnected(connection_->was_refused ? "Connection refused" : "");
+      core.on_event(link, io::Disconnected{connection_->was_refused ? "Connection refused" : ""},
+                    now);
     }
   }
 }
 
-Time SimulatedLink::send(Session& session, Time now) {
-  has_streamed_ |= session.is_streaming();
-  for (bool more = true; more; outbox_.clear()) {
-    session.poll(now, outbox_);
-    more = outbox_.full();
-    for (const Outgoing& datagram : outbox_.pending())
-      server_.network.send(paths_[datagram.lane], datagram);
-  }
-  for (Message& message : session.take_messages())
-    connection_->to_box->write(line_of(std::move(message)));
-  return session.deadline();
+void SimulatedLink::send(Outbox& outbox) {
+  for (const Outgoing& datagram : outbox.pending())
+    server_.network.send(paths_[datagram.source_index], datagram);
+  outbox.clear();
 }
 
 }  // namespace sumbox::sim

@@ -58,41 +58,85 @@ void SimulatedRank::set_cable(bool is_out) {
   }
 }
 
-void SimulatedRank::warn(const std::string& text) {
-  server_.warnings.push_back(text);
-  if (!outcome_.first_warned) outcome_.first_warned = world_.scheduler.elapsed();
-}
-
 void SimulatedRank::join() {
   const Scenario& scenario = world_.scenario;
   const bool may_be_held_up =
       !scenario.strikes.empty() || std::ranges::any_of(job_.quirks, [](const auto& each) {
         return each.second.pause || each.second.cable_out;
       });
-  Membership::Terms terms{
-      .join = {.tenant = tenant_name(job_.tenant),
-               .job = job_name_,
-               .key = job_.key,
-               .rank = rank_,
-               .size = job_.ranks,
-               .host = fmt::format("gpu{}", rank_),
-               .timeout_ms = may_be_held_up ? kPatientJoinTimeoutMs : kJoinTimeoutMs,
-               .nonce = world_.random(),
-               .launch = job_name_},
-      .token = kSimulatedToken,
-      .reconnect_timeout = scenario.reconnect_timeout,
-      .rank_timeout = scenario.rank_timeout};
+  GroupTerms terms{.join = {.tenant = tenant_name(job_.tenant),
+                            .job = job_name_,
+                            .key = job_.key,
+                            .rank = rank_,
+                            .size = job_.ranks,
+                            .host = fmt::format("gpu{}", rank_),
+                            .timeout_ms = may_be_held_up ? kPatientJoinTimeoutMs : kJoinTimeoutMs,
+                            .nonce = world_.random(),
+                            .launch = job_name_},
+                   .token = kSimulatedToken,
+                   .reconnect_timeout = scenario.reconnect_timeout,
+                   .rank_timeout = scenario.rank_timeout};
   for (size_t box = 0; box < scenario.boxes; ++box)
     terms.boxes.push_back(fmt::format("box{}:7400", (rank_ + box) % scenario.boxes));
-  membership_.emplace(std::move(terms), static_cast<Site&>(*this), world_.scheduler.now());
+  const auto make_pool = [this](size_t buffers, uint32_t bytes) -> BufferPool& {
+    return pools_.emplace_back(buffers, bytes);
+  };
+  core_.emplace(RankCore::Options{std::move(terms), make_pool,
+                                  job_.servers.empty() ? std::nullopt : std::optional(introduce()),
+                                  job_.local_sizes},
+                world_.scheduler.now());
   turn();
 }
 
+Introduction SimulatedRank::introduce() {
+  mailbox_ = {world_.random(), world_.random()};
+  return {{job_.servers[rank_]}, {mailbox_}, {world_.random(), world_.random()}};
+}
+
+void SimulatedRank::serve_requests() {
+  for (std::vector<io::Request> requests; !(requests = core_->take_requests()).empty();) {
+    for (io::Request& request : requests) {
+      if (auto* for_link = std::get_if<io::LinkRequest>(&request)) {
+        serve(*for_link);
+      } else if (const auto* warning = std::get_if<io::Warn>(&request)) {
+        outcome_.warnings.push_back(warning->text);
+        if (!outcome_.first_warned) outcome_.first_warned = world_.scheduler.elapsed();
+      } else if (const auto* share = std::get_if<io::ShareMemory>(&request)) {
+        const auto memory = std::make_shared<SharedMemory>();
+        memory->bytes.resize(share->bytes);
+        for (const MailboxAddress& rank : share->ranks) world_.mailboxes[rank.name] = memory;
+      } else if (std::holds_alternative<io::MapMemory>(request)) {
+        shared_ = world_.mailboxes.at(mailbox_);
+        shared_->listeners.emplace_back([this] { alarm_.by(world_.scheduler.now() + 5us); });
+        core_->on_memory(shared_->bytes.data(), world_.scheduler.now());
+      } else if (const auto* release = std::get_if<io::ReleaseMemory>(&request)) {
+        std::ranges::fill(release->pages, std::byte{0});
+      } else {
+        for (const std::function<void()>& listener : shared_->listeners) listener();
+      }
+    }
+  }
+}
+
+void SimulatedRank::serve(io::LinkRequest& request) {
+  const auto link = links_.find(request.link);
+  if (std::holds_alternative<io::Connect>(request.what)) {
+    connect(request.link);
+  } else if (link == links_.end()) {
+    return;  // it could not be opened
+  } else if (std::holds_alternative<io::Close>(request.what)) {
+    links_.erase(link);
+  } else if (std::optional<io::Event> answer = link->second.serve(request.what)) {
+    core_->on_event(request.link, std::move(*answer), world_.scheduler.now());
+  }
+}
+
 // No two neighbours list the boxes in the same order.
-std::unique_ptr<Link> SimulatedRank::dial(size_t box) {
-  server_.open_socket();
+void SimulatedRank::connect(LinkId link) {
+  if (!server_.opens_socket())
+    return core_->on_event(link, io::NoConnection{"too many open files"}, world_.scheduler.now());
   const auto inbox = std::make_shared<SimulatedLink::Inbox>();
-  auto connection = world_.machines[(rank_ + box) % world_.scenario.boxes].connect(
+  auto connection = world_.machines[(rank_ + link.box) % world_.scenario.boxes].connect(
       rank_, server_.nics.front(), [this, inbox](const Line& message) {
         inbox->push_back(message);
         if (message && world_.scenario.rewrites) {
@@ -104,40 +148,49 @@ std::unique_ptr<Link> SimulatedRank::dial(size_t box) {
       });
   connection->is_severed = is_cut_off_;
   connections_.push_back(connection);
-  return std::make_unique<SimulatedLink>(server_, std::move(connection), inbox);
+  links_.try_emplace(link, server_, std::move(connection), inbox);
 }
 
 void SimulatedRank::on_packet(const Packet& packet) {
-  const auto takes_it = [&](SimulatedLink* link) {
-    return link->take(packet, world_.scheduler.now());
+  const auto takes_it = [&](auto& link) {
+    return link.second.take(packet, world_.scheduler.now());
   };
-  if (std::ranges::any_of(server_.links, takes_it)) turn();
+  if (std::ranges::any_of(links_, takes_it)) turn();
 }
 
 void SimulatedRank::turn() {
   const Time now = world_.scheduler.now();
-  if (!membership_) return;
+  if (!core_) return;
   if (const Duration pause = world_.scenario.pause; pause > 0s && now >= next_pause_) {
     paused_until_ = now + world_.random.up_to(pause);
     next_pause_ = paused_until_ + 1ns + world_.random.up_to(world_.scenario.runs_per_pause * pause);
   }
   if (now < paused_until_) return alarm_.by(paused_until_);
 
-  membership_->receive(now);
-  if (membership_->has_started()) run_program();
-  const Time due = membership_->send(now);
-  if (membership_->has_ended()) return exit();
-  alarm_.by(std::min(due, next_post_.value_or(kNever)));
+  for (auto& [id, link] : links_) link.receive(id, *core_, now);
+  core_->advance(now);
+  if (outcome_.started || core_->phase() == RankCore::Phase::open) run_program();
+  serve_requests();
+  for (auto& [id, link] : links_) {
+    for (bool more = true; more; link.send(outbox_)) {
+      core_->transmit(id, now, outbox_);
+      serve_requests();
+      more = outbox_.full();
+    }
+  }
+  if (core_->has_ended()) return exit();
+  alarm_.by(std::min(core_->deadline(), next_post_.value_or(kNever)));
 }
 
 void SimulatedRank::on_start() {
   Scheduler& scheduler = world_.scheduler;
   outcome_.started = scheduler.elapsed();
-  outcome_.chunk_bytes = membership_->journal().shape().chunk_bytes;
+  outcome_.chunk_bytes = core_->usage().shape.chunk_bytes;
+  outcome_.block_width = core_->usage().block_width;
   const auto arrange = [&](std::optional<Duration> delay, const std::function<void()>& event) {
     if (!delay) return;
     scheduler.after(*delay, [this, event] {
-      if (membership_) event();
+      if (core_) event();
     });
   };
   arrange(quirks_.killed_at, [this] {
@@ -151,17 +204,17 @@ void SimulatedRank::on_start() {
     set_cable(true);
   });
   arrange(quirks_.changes_address_at, [this] {
-    for (SimulatedLink* link : server_.links) link->change_ports();
+    for (auto& [id, link] : links_) link.change_ports();
   });
   arrange(quirks_.loses_connection_at, [this] {
-    for (SimulatedLink* link : server_.links) {
-      if (link->has_streamed()) link->sever();
+    for (auto& [id, link] : links_) {
+      if (link.has_streamed()) link.sever();
     }
   });
   arrange(quirks_.connection_reset_at, [this] {
-    if (server_.links.empty() || !server_.links.front()->has_streamed()) return;
+    if (links_.empty() || !links_.begin()->second.has_streamed()) return;
     outcome_.was_reset = world_.scheduler.elapsed();
-    server_.links.front()->reset();
+    links_.begin()->second.reset();
   });
   arrange(quirks_.lacks_sockets_at, [this] { server_.doubtful_sockets = 6; });
   if (const std::optional<Outage>& outage = quirks_.nic_outage) {
@@ -174,22 +227,20 @@ void SimulatedRank::on_start() {
 void SimulatedRank::run_program() {
   const Time now = world_.scheduler.now();
   if (!outcome_.started) on_start();
-  const Journal& journal = membership_->journal();
-  while (outcome_.completed.size() < journal.completed()) {
+  while (outcome_.completed.size() < core_->completed()) {
     outcome_.wrong_results +=
         !(*workloads_)[outcome_.completed.size()].is_right(rank_, pending_.front());
     outcome_.completed.push_back(world_.scheduler.elapsed());
     pending_.pop_front();  // a sanitizer would see any later use of its memory
   }
-  while (membership_->phase() == Membership::Phase::open && journal.posted() < program_.size() &&
+  while (!core_->has_ended() && !has_left_ && core_->posted() < program_.size() &&
          pending_.size() < job_.most_pending) {
-    if (!next_post_) next_post_ = now + program_[journal.posted()].compute_before + quirks_.late_by;
+    if (!next_post_) next_post_ = now + program_[core_->posted()].compute_before + quirks_.late_by;
     if (now < *next_post_) return;
     next_post_.reset();
-    membership_->post(
-        pending_.emplace_back((*workloads_)[journal.posted()].prepare(rank_)).request);
+    core_->post(pending_.emplace_back((*workloads_)[core_->posted()].prepare(rank_)).posted);
   }
-  if (membership_->phase() == Membership::Phase::open && journal.completed() == program_.size()) {
+  if (!core_->has_ended() && !has_left_ && core_->completed() == program_.size()) {
     if (!next_post_) next_post_ = now + quirks_.closes_late_by;
     if (now < *next_post_) return;
     next_post_.reset();
@@ -198,28 +249,30 @@ void SimulatedRank::run_program() {
 }
 
 void SimulatedRank::leave() {
-  const std::vector<Session*> sessions = membership_->usage().sessions;
+  const std::vector<Session*> sessions = core_->usage().sessions;
   outcome_.boxes = sessions.size();
   if (!sessions.empty()) {
     outcome_.gets_multicast = sessions.front()->gets_multicast();
     for (const Rail& rail : sessions.front()->rails()) outcome_.rails.push_back(rail.state());
   }
-  membership_->leave();
-  if (const auto patience = quirks_.gives_up_closing_after)
-    world_.scheduler.after(*patience, [this] { exit(); });
+  has_left_ = true;
+  core_->leave();
+  core_->advance(world_.scheduler.now());
+  if (const auto timeout = quirks_.gives_up_closing_after)
+    world_.scheduler.after(*timeout, [this] { exit(); });
 }
 
 void SimulatedRank::exit() {
-  if (!membership_) return;
+  if (!core_) return;
   outcome_.ended = world_.scheduler.elapsed();
-  if (membership_->phase() == Membership::Phase::failed) outcome_.failure = membership_->failure();
-  const Membership::Usage usage = membership_->usage();
+  if (core_->phase() == RankCore::Phase::failed) outcome_.failure = core_->failure();
+  const RankCore::Usage usage = core_->usage();
   outcome_.resent = usage.counts.resent;
   outcome_.regroups = usage.regroups;
-  outcome_.warnings = server_.warnings;
   outcome_.socket_overflows = server_.socket_overflows;
-  membership_.reset();
-  pool_.reset();  // which checks that every buffer is back
+  core_.reset();
+  links_.clear();
+  pools_.clear();  // which checks that every buffer is back
 }
 
 }  // namespace sumbox::sim

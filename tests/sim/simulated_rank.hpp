@@ -2,10 +2,11 @@
 
 #include <deque>
 
+#include "protocol/limits.hpp"
 #include "tests/sim/machine.hpp"
+#include "tests/sim/shared_memory.hpp"
 #include "tests/sim/simulated_link.hpp"
 #include "tests/sim/workload.hpp"
-#include "worker/core/membership.hpp"
 
 namespace sumbox::sim {
 
@@ -26,22 +27,24 @@ struct RankOutcome {
   uint32_t wrong_results = 0;
   uint32_t chunk_bytes = 0;
   bool gets_multicast = false;
-  std::vector<message::Rail> rails;  // at the end
-  size_t boxes = 0;                  // likewise
+  std::vector<message::RailState> rails;  // at the end
+  size_t boxes = 0;                       // likewise
+  uint32_t block_width = 1;
   uint64_t regroups = 0;
   uint64_t resent = 0;
   uint64_t socket_overflows = 0;
   std::vector<std::string> warnings;
 };
 
-// The production membership, driven by a program that posts collectives, checks them and closes.
-class SimulatedRank final : private Site {
+// The production core, driven by a program that posts collectives, checks them and closes.
+class SimulatedRank {
  public:
   struct Surroundings {
     const Scenario& scenario;
     Scheduler& scheduler;
     Network& network;
     std::deque<Machine>& machines;
+    Mailboxes& mailboxes;
     Random& random;
   };
 
@@ -52,13 +55,11 @@ class SimulatedRank final : private Site {
   const RankOutcome& outcome() const { return outcome_; }
 
  private:
-  std::unique_ptr<Link> dial(size_t box) override;
-  BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes) override {
-    return pool_.emplace(buffers, buffer_bytes);
-  }
-  void warn(const std::string& text) override;
-
   void join();
+  Introduction introduce();
+  void serve_requests();
+  void serve(io::LinkRequest& request);
+  void connect(LinkId link);
   void set_cable(bool is_out);
   void on_packet(const Packet& packet);
   void turn();
@@ -72,12 +73,16 @@ class SimulatedRank final : private Site {
   std::string job_name_;
   uint32_t rank_;
   Quirks quirks_;
-  const std::vector<Collective>& program_;
+  const std::vector<Call>& program_;
   std::shared_ptr<const std::vector<Workload>> workloads_;
 
   SimulatedLink::Server server_;
-  std::optional<CheckedPool> pool_;
-  std::optional<Membership> membership_;
+  std::deque<CheckedPool> pools_;
+  std::map<LinkId, SimulatedLink> links_;
+  Outbox outbox_{64};
+  Nonce mailbox_{};
+  std::shared_ptr<SharedMemory> shared_;
+  std::optional<RankCore> core_;
   Alarm alarm_;
   Time paused_until_{};
   Time next_pause_{};
@@ -86,6 +91,7 @@ class SimulatedRank final : private Site {
 
   std::deque<Workload::Tensors> pending_;
   std::optional<Time> next_post_;
+  bool has_left_ = false;
   RankOutcome outcome_;
 };
 

@@ -8,10 +8,10 @@ namespace {
 constexpr Duration kHang = 10min;
 constexpr uint64_t kMostEventsAtOneTime = 10'000'000;
 
-std::shared_ptr<const std::vector<Workload>> workloads_for(const std::vector<Collective>& program,
+std::shared_ptr<const std::vector<Workload>> workloads_for(const std::vector<Call>& program,
                                                            uint32_t ranks, Random& random) {
   auto workloads = std::make_shared<std::vector<Workload>>();
-  for (const Collective& collective : program) workloads->emplace_back(collective, ranks, random);
+  for (const Call& collective : program) workloads->emplace_back(collective, ranks, random);
   return workloads;
 }
 
@@ -28,13 +28,13 @@ class World {
         auto workloads = std::make_shared<std::vector<Workload>>();
         const bool has_own = job.quirks.contains(rank) && job.quirks.at(rank).program;
         for (size_t i = 0; has_own && i < job.quirks.at(rank).program->size(); ++i) {
-          const Collective& own = (*job.quirks.at(rank).program)[i];
+          const Call& own = (*job.quirks.at(rank).program)[i];
           const bool is_same = i < job.program.size() && own.what == job.program[i].what;
           workloads->push_back(is_same ? (*shared)[i] : Workload(own, job.ranks, random_));
         }
-        ranks_.emplace_back(
-            SimulatedRank::Surroundings{scenario, scheduler_, network_, machines_, random_}, index,
-            rank, has_own ? workloads : shared);
+        ranks_.emplace_back(SimulatedRank::Surroundings{scenario, scheduler_, network_, machines_,
+                                                        mailboxes_, random_},
+                            index, rank, has_own ? workloads : shared);
       }
     }
   }
@@ -83,6 +83,7 @@ class World {
   Scheduler scheduler_;
   Network network_;
   std::deque<Machine> machines_;
+  Mailboxes mailboxes_;
   std::deque<SimulatedRank> ranks_;
 };
 

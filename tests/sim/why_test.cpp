@@ -7,7 +7,7 @@ namespace {
 
 // Four ranks on 1 Gbit/s links, whose rates the box is not told.
 Scenario training(int steps, uint64_t bytes, Duration compute = {}) {
-  Collective step = bulk_all_reduce(bytes);
+  Call step = bulk_all_reduce(bytes);
   step.compute_before = compute;
   return {.jobs = {{.ranks = 4, .program = std::vector(steps, step)}},
           .lanes = 2,

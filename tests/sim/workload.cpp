@@ -20,7 +20,7 @@ Bytes bulk_tensor(uint64_t count, uint32_t weight) {
 
 }  // namespace
 
-Workload::Workload(const Collective& collective, uint32_t ranks, Random& random)
+Workload::Workload(const Call& collective, uint32_t ranks, Random& random)
     : collective_(collective), ranks_(ranks) {
   const Chunk& what = collective.what;
   if (collective.is_bulk) {
@@ -58,16 +58,16 @@ Workload::Tensors Workload::prepare(uint32_t rank) const {
   const bool in_place = collective_.in_place && what.input == what.output;
   if (!in_place || what.kind == Kind::all_gather)
     tensors.output.resize(output_bytes, std::byte{0xee});
-  tensors.request = {what, tensors.input, tensors.output};
+  tensors.posted = {what, tensors.input, tensors.output};
 
   if (in_place && what.kind == Kind::all_gather) {
     const auto own_block =
         std::span(tensors.output).subspan(rank * tensors.input.size(), tensors.input.size());
     std::ranges::copy(tensors.input, own_block.begin());
-    tensors.request.input = own_block;
+    tensors.posted.input = own_block;
   } else if (in_place) {
     const size_t first = what.kind == Kind::reduce_scatter ? rank * output_bytes : 0;
-    tensors.request.output = std::span(tensors.input).subspan(first, output_bytes);
+    tensors.posted.output = std::span(tensors.input).subspan(first, output_bytes);
   }
   return tensors;
 }
@@ -75,7 +75,7 @@ Workload::Tensors Workload::prepare(uint32_t rank) const {
 bool Workload::is_right(uint32_t rank, const Tensors& tensors) const {
   const auto wanted = expected(rank);
   return wanted.empty() ||
-         std::memcmp(tensors.request.output.data(), wanted.data(), wanted.size()) == 0;
+         std::memcmp(tensors.posted.output.data(), wanted.data(), wanted.size()) == 0;
 }
 
 }  // namespace sumbox::sim

@@ -4,7 +4,7 @@
 
 #include "tests/sim/scenario.hpp"
 #include "tests/sim/scheduler.hpp"
-#include "worker/core/chunker.hpp"
+#include "worker/core/stream/cutter.hpp"
 
 namespace sumbox::sim {
 
@@ -17,10 +17,10 @@ class Workload {
   struct Tensors {
     Bytes input;
     Bytes output;  // unused in place
-    Request request;
+    Collective posted;
   };
 
-  Workload(const Collective& collective, uint32_t ranks, Random& random);
+  Workload(const Call& collective, uint32_t ranks, Random& random);
 
   Tensors prepare(uint32_t rank) const;
   bool is_right(uint32_t rank, const Tensors& tensors) const;
@@ -28,7 +28,7 @@ class Workload {
  private:
   std::span<const std::byte> expected(uint32_t rank) const;
 
-  Collective collective_;
+  Call collective_;
   uint32_t ranks_;
   std::vector<Bytes> inputs_;
   Bytes whole_result_;

@@ -11,14 +11,14 @@
 #include "protocol/wire.hpp"
 #include "sumbox.h"
 #include "worker/runtime/error.hpp"
-#include "worker/runtime/local/join.hpp"
+#include "worker/runtime/group.hpp"
 #include "worker/runtime/log.hpp"
-#include "worker/runtime/poller.hpp"
-#include "worker/runtime/solo_group.hpp"
 
-struct sumbox_group {
-  std::unique_ptr<sumbox::Collectives> collectives;
-  int64_t default_close_timeout_ms = 0;
+struct sumbox_group : sumbox::Group {
+  explicit sumbox_group(const sumbox::Settings& settings)
+      : Group(settings), rank_timeout(settings.rank_timeout) {}
+
+  const sumbox::Duration rank_timeout;
 };
 
 namespace sumbox {
@@ -65,12 +65,12 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-Collectives& usable(sumbox_group* group) {
-  if (required(group, "the group").collectives->is_inherited()) {
+Group& usable(sumbox_group* group) {
+  if (required(group, "the group").is_inherited()) {
     throw WorkerError(Status::invalid,
                       "this group belongs to the parent process: a forked child must join its own");
   }
-  return *group->collectives;
+  return *group;
 }
 
 size_t checked_size(size_t struct_size, const char* name) {
@@ -126,12 +126,9 @@ sumbox_status sumbox_get_settings(const sumbox_options* options, sumbox_settings
 sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
   return guarded([&] {
     required(group, "the place for the group") = nullptr;
-    auto joining = std::make_unique<sumbox_group>();
-    const Settings settings =
-        read_settings(options != nullptr ? current_form(options, "the options") : sumbox_options{});
-    joining->collectives =
-        settings.join.size == 1 ? std::make_unique<SoloGroup>(settings) : join_group(settings);
-    joining->default_close_timeout_ms = (settings.rank_timeout + kDefaultCloseTimeout) / 1ms;
+    auto joining = std::make_unique<sumbox_group>(read_settings(
+        options != nullptr ? current_form(options, "the options") : sumbox_options{}));
+    joining->join();
     *group = joining.release();
     flush_log();
   });
@@ -174,8 +171,8 @@ sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
     if (group == nullptr) return;
     usable(group);
     const std::unique_ptr<sumbox_group> closing(group);
-    closing->collectives->close(
-        after(timeout_ms == 0 ? closing->default_close_timeout_ms : timeout_ms));
+    const int64_t by_default = (closing->rank_timeout + kDefaultCloseTimeout) / 1ms;
+    closing->close(after(timeout_ms == 0 ? by_default : timeout_ms));
     flush_log();
   });
 }

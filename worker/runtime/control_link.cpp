@@ -26,8 +26,7 @@ ControlLink::ControlLink(const BoxAddress::Answer& address) {
   setsockopt(descriptor(), IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, &on, sizeof on);
 }
 
-void ControlLink::send(const std::vector<Message>& messages) {
-  for (const Message& message : messages) unsent_ += encode(message);
+void ControlLink::flush() {
   if (unsent_.empty()) return;
   // An error is left for receive() to find, after whatever the box said last.
   const ssize_t sent = ::send(descriptor(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);

@@ -17,8 +17,9 @@ class ControlLink {
 
   int descriptor() const { return socket_.get(); }
 
-  // Also sends what the socket would not take before.
-  void send(const std::vector<Message>& messages);
+  void add(const Message& message) { unsent_ += encode(message); }
+  // Sends what has been added. What the socket will not take waits for the next call.
+  void flush();
   // Adds what has come. False once it has failed, or the box has hung up or sent what is no
   // message.
   bool receive(std::vector<Message>& messages);

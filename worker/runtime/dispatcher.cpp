@@ -15,7 +15,7 @@ Dispatcher::Dispatcher(Poller& poller, std::mutex& mutex, Turn turn)
         const Lock lock(mutex);
         end_loan();
       }) {
-  progress_.add(poller_.descriptor(), ProgressThread::Trigger::while_readable, [this, &mutex] {
+  progress_.add(poller_.descriptor(), [this, &mutex] {
     const Lock lock(mutex);
     if (caller_ == Caller::none) turn_(poller_.wait(Time{}));
   });
@@ -46,7 +46,7 @@ void Dispatcher::wait(Lock& lock, Time until, const std::function<bool()>& is_do
   if (!std::exchange(is_on_loan_, true)) progress_.mute(poller_.descriptor(), true);
   Time now = clock_now();
   do {
-    if (now < until && spinner_.may_spin(last_step_, now)) {
+    if (now < until && idle_.may_yield(last_step_, now)) {
       spin(lock);
     } else {
       sleep(lock, until);
@@ -61,10 +61,10 @@ void Dispatcher::wait(Lock& lock, Time until, const std::function<bool()>& is_do
 
 void Dispatcher::spin(Lock& lock) {
   lock.unlock();
-  spinner_.yield();
+  idle_.yield();
   const Poller::Ready ready = poller_.wait(Time{});
   lock.lock();
-  if (ready != Poller::Ready{} || clock_now() >= due_) turn_(ready);
+  if (ready.any() || clock_now() >= due_) turn_(ready);
 }
 
 void Dispatcher::sleep(Lock& lock, Time until) {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <mutex>
 
-#include "net/spinner.hpp"
+#include "base/idle_wait.hpp"
 #include "worker/runtime/poller.hpp"
 #include "worker/runtime/progress_thread.hpp"
 
@@ -53,7 +53,7 @@ class Dispatcher {
   Time due_ = kNever;
   bool is_busy_ = false;
   Time last_step_{};  // a post or a result, which another result is likely to follow
-  Spinner spinner_{1ms};
+  IdleWait idle_{1ms};
   ProgressThread::Task loan_end_;  // last, so that it stops before the rest is destroyed
 };
 

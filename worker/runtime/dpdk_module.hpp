@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "base/port_settings.hpp"
 #include "net/nic.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox {
 

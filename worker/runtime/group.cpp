@@ -1,7 +1,7 @@
 #include "worker/runtime/group.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 
@@ -12,118 +12,161 @@
 namespace sumbox {
 namespace {
 
-Membership::Terms terms_of(const Settings& settings) {
-  Membership::Terms terms{settings.join,         settings.token,     {}, settings.reconnect_timeout,
-                          settings.rank_timeout, settings.read_token};
-  if (getentropy(&terms.join.nonce, sizeof terms.join.nonce) != 0)
-    throw_system_error("get a random number");
-  for (const BoxName& box : settings.boxes) terms.boxes.push_back(box.text());
-  return terms;
-}
+constexpr size_t kMaxPending = 65536;
+constexpr Duration kFullSocketRetry = 100us;
 
 }  // namespace
 
 Group::Group(const Settings& settings)
-    : join_(settings.join),
+    : rank_(settings.join.rank),
+      size_(settings.join.size),
       wire_(settings.wire),
+      local_first_(settings.local_first),
       debug_(settings.debug),
-      site_(settings, poller_),
-      membership_(terms_of(settings), site_, clock_now()),
-      dispatcher_(poller_, mutex_, [this](const Poller::Ready& ready) { turn(ready); }) {
+      io_(size_ > 1 ? std::make_unique<GroupIo>(settings) : nullptr),
+      core_(options_for(settings), clock_now()) {
+  if (!io_) return;
+  dispatcher_.emplace(io_->poller(), mutex_, [this](const Poller::Ready& ready) { turn(ready); });
   const Lock lock(mutex_);
   turn();
+}
+
+RankCore::Options Group::options_for(const Settings& settings) {
+  RankCore::Options options{{settings.join,
+                             settings.token,
+                             {},
+                             settings.reconnect_timeout,
+                             settings.rank_timeout,
+                             settings.read_token}};
+  if (!io_) return options;
+  options.terms.join.nonce = fresh_nonce()[0];
+  for (const BoxName& box : settings.boxes) options.terms.boxes.push_back(box.text());
+  options.make_pool = std::bind_front(&GroupIo::make_pool, io_.get());
+  if (settings.local_first) options.local_first = io_->shared_memory().introduce(settings);
+  return options;
 }
 
 void Group::join() {
   Lock lock(mutex_);
-  drive(lock, kNever, [this] { return membership_.has_started(); });
+  drive(lock, kNever, [this] { return core_.phase() == RankCore::Phase::open; });
+  if (io_) io_->shared_memory().close_mailbox();
   if (debug_) describe_joining();
 }
 
-void Group::describe_joining() const {
-  for (Session* session : membership_.usage().sessions) {
-    const Shape& shape = session->shape();
-    log_line(
-        fmt::format("rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, "
-                    "multicast {}",
-                    join_.rank, join_.size, shape.chunk_bytes, shape.window, shape.lanes,
-                    session->gets_multicast() ? "heard" : "not heard"));
-    for (const Rail& rail : session->rails()) {
-      log_line(fmt::format("rank {} has a rail from {} to {}, on {} UDP ports{}", join_.rank,
-                           rail.nic().name, to_string(rail.offer().address), rail.paths().size(),
-                           rail.is_up() ? "" : ", which is down"));
-    }
-  }
-}
-
-Ticket Group::post(const sumbox_collective& collective) { return post(collective, wire_); }
-
-Ticket Group::post(const sumbox_collective& collective, Type wire) {
-  const Request request = make_request(collective, join_.rank, join_.size, wire);
+Ticket Group::post(const sumbox_collective& collective) {
+  const Collective checked = check_collective(collective, rank_, size_, wire_);
   const Lock lock(mutex_);
   throw_if_failed();
-  const Journal& journal = membership_.journal();
-  check_room(journal.posted() - journal.completed());
-  const Ticket ticket = membership_.post(request);
-  dispatcher_.start_collective();
-  return ticket - hidden_;
+  if (core_.posted() - core_.completed() >= kMaxPending) {
+    throw WorkerError(Status::invalid, fmt::format("{} collectives are pending, the most that a "
+                                                   "group may have: wait for one first",
+                                                   kMaxPending));
+  }
+  const Ticket ticket = core_.post(checked);
+  dispatcher_ ? dispatcher_->start_collective() : turn();
+  return ticket;
 }
 
 void Group::wait(Ticket ticket, Time until) {
   Lock lock(mutex_);
-  const Journal& journal = membership_.journal();
-  check_ticket(ticket, journal.posted() - hidden_);
-  if (!drive(lock, until, [&] { return journal.completed() - hidden_ >= ticket; })) {
-    throw WorkerError(Status::timeout,
-                      fmt::format("timed out: collective {} is {}",
-                                  journal.completed() - hidden_ + 1, membership_.describe_wait()));
-  }
+  if (ticket == 0 || ticket > core_.posted())
+    throw WorkerError(Status::invalid, fmt::format("this group has given no ticket {}", ticket));
+  if (drive(lock, until, [&] { return core_.completed() >= ticket; })) return;
+  throw WorkerError(Status::timeout, fmt::format("timed out: collective {} is {}",
+                                                 core_.completed() + 1, core_.describe_wait()));
 }
 
-void Group::abort(const std::string& reason) { fail({Status::aborted, describe_abort(reason)}); }
+bool Group::drive(Lock& lock, Time until, const std::function<bool()>& is_done) {
+  if (dispatcher_) dispatcher_->wait(lock, until, [&] { return is_done() || core_.has_ended(); });
+  if (is_done()) return true;
+  throw_if_failed();
+  return false;
+}
+
+void Group::turn(const Poller::Ready& ready) {
+  if (!io_) return announce_progress();
+  const Time now = clock_now();
+  try {
+    io_->receive(ready, core_, now);
+    core_.advance(now);
+    const bool has_sent_all = io_->send(core_, now);
+    if (progress_ != core_.progress()) {
+      progress_ = core_.progress();
+      dispatcher_->note_result(now);
+      last_result_ = now;
+    }
+    io_->release_idle_memory(last_result_, now);
+    // It is busy if somebody other than a waiting caller gains by each turn.
+    dispatcher_->plan_next_turn(has_sent_all ? core_.deadline() : now + kFullSocketRetry,
+                                !has_sent_all || core_.has_work() || completions_);
+  } catch (const std::exception& error) {
+    core_.abort(Status::system, fmt::format("failed: {}", explain(error)), now);
+    core_.advance(now);
+    io_->send(core_, now);
+  }
+  announce_progress();
+}
+
+void Group::announce_progress() {
+  const bool has_just_ended = core_.has_ended() && !std::exchange(has_announced_end_, true);
+  if (announced_ == core_.completed() && !has_just_ended) return;
+  announced_ = core_.completed();
+  if (completions_) eventfd_write(completions_.get(), 1);
+  if (!dispatcher_) return;
+  // A caller may be asleep, if it was another thread that ended it.
+  if (has_just_ended) dispatcher_->plan_next_turn(Time{}, false);
+  dispatcher_->notify();
+}
+
+void Group::abort(const std::string& reason) {
+  const Lock lock(mutex_);
+  core_.abort(Status::aborted, "aborted the group" + (reason.empty() ? "" : ": " + reason),
+              clock_now());
+  turn();
+}
 
 void Group::close(Time until) {
   Lock lock(mutex_);
-  membership_.leave();
+  core_.leave();
   turn();
-  if (debug_) {
-    const Session::Counts counts = membership_.usage().counts;
+  if (debug_ && io_) {
+    const Session::Counts counts = core_.usage().counts;
     log_line(fmt::format("rank {} is leaving: {} chunks sent, {} sent again, {} packets rejected",
-                         join_.rank, counts.sent, counts.resent, counts.rejected));
+                         rank_, counts.sent, counts.resent, counts.rejected));
   }
-  if (!drive(lock, until, [this] { return membership_.phase() == Membership::Phase::closed; })) {
-    if (membership_.close_without_box()) return turn();
-    const std::string text = "gave up closing while " + membership_.describe_wait();
-    // Without a word, the ranks that it waited for would be told that this one had died.
-    if (membership_.journal().completed() < membership_.journal().posted())
-      membership_.abort(Status::timeout, text);
-    turn();
-    throw WorkerError(Status::timeout, "timed out: " + text);
-  }
+  if (drive(lock, until, [this] { return core_.phase() == RankCore::Phase::closed; })) return;
+  if (core_.close_without_box(clock_now())) return turn();
+  const std::string text = "gave up closing while " + core_.describe_wait();
+  // Without a word, the ranks that it waited for would be told that this one had died.
+  if (core_.completed() < core_.posted()) core_.abort(Status::timeout, text, clock_now());
+  turn();
+  throw WorkerError(Status::timeout, "timed out: " + text);
 }
 
 int Group::completion_descriptor() {
   const Lock lock(mutex_);
-  const int descriptor = completions_.descriptor();
+  if (completions_) return completions_.get();
+  const bool has_news = announced_ > 0 || has_announced_end_;
+  completions_ = Descriptor(eventfd(has_news ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!completions_) throw_system_error("make the completion descriptor");
   turn();  // the group is now busy
-  return descriptor;
+  return completions_.get();
 }
 
 sumbox_info Group::info() {
   const Lock lock(mutex_);
-  const Journal& journal = membership_.journal();
-  const auto [sessions, counts, regroups] = membership_.usage();
+  const auto [sessions, counts, regroups, shape, block_width] = core_.usage();
   uint32_t limit = 0;
-  for (const Session* session : sessions) limit += session->limit();
+  for (const Session* session : sessions) limit += session->stream().limit();
   const bool gets_multicast =
       !sessions.empty() && std::ranges::all_of(sessions, &Session::gets_multicast);
-  return {.rank = join_.rank,
-          .size = join_.size,
-          .chunk_bytes = journal.shape().chunk_bytes,
-          .window = journal.shape().window,
+  return {.rank = rank_,
+          .size = size_,
+          .chunk_bytes = shape.chunk_bytes,
+          .window = shape.window,
           .multicast = gets_multicast ? 1U : 0U,
           .in_flight_limit = limit,
-          .completed = journal.completed() - hidden_,
+          .completed = core_.completed(),
           .chunks_sent = counts.sent,
           .chunks_resent = counts.resent,
           .packets_rejected = counts.rejected,
@@ -132,91 +175,33 @@ sumbox_info Group::info() {
           .regroups = regroups};
 }
 
-Group::Progress Group::progress() {
-  const Lock lock(mutex_);
-  const bool has_failed = membership_.phase() == Membership::Phase::failed;
-  return {announced_ - hidden_, has_failed ? std::optional(membership_.failure()) : std::nullopt};
-}
-
-void Group::on_progress(std::function<void()> call) {
-  const Lock lock(mutex_);
-  on_progress_ = std::move(call);
-  turn();  // the group is now busy
-}
-
-void Group::fail(const Failure& failure) {
-  const Lock lock(mutex_);
-  membership_.abort(failure.status, failure.text);
-  turn();
-}
-
-void Group::restart_tickets() {
-  const Lock lock(mutex_);
-  hidden_ = announced_;
-  if (!announced_end_) completions_.reset();
-}
-
-std::string Group::describe_wait() {
-  const Lock lock(mutex_);
-  return membership_.describe_wait();
-}
-
 void Group::inspect(const std::function<void(Session&)>& look) {
   const Lock lock(mutex_);
-  for (Session* session : membership_.usage().sessions) look(*session);
+  for (Session* session : core_.usage().sessions) look(*session);
 }
 
-bool Group::drive(Lock& lock, Time until, const std::function<bool()>& is_done) {
-  dispatcher_.wait(lock, until, [&] { return is_done() || membership_.has_ended(); });
-  if (is_done()) return true;
-  throw_if_failed();
-  return false;
-}
-
-void Group::turn(const Poller::Ready& ready) {
-  if (ready.timer) poller_.timer().clear();
-  if (announced_end_) return;
-  const Time now = clock_now();
-  try {
-    site_.start_turn(ready);
-    const uint64_t position = membership_.position();
-    membership_.receive(now);
-    if (membership_.position() != position) {
-      dispatcher_.note_result(now);
-      site_.note_result(now);
+void Group::describe_joining() const {
+  if (!io_) return log_line("rank 0 of 1 joined: a group of one rank needs no box");
+  const RankCore::Usage usage = core_.usage();
+  for (Session* session : usage.sessions) {
+    const Shape& shape = session->shape();
+    log_line(
+        fmt::format("rank {} of {} joined: chunks of {} bytes, a window of {}, {} lanes, "
+                    "multicast {}",
+                    rank_, size_, shape.chunk_bytes, shape.window, shape.lanes,
+                    session->gets_multicast() ? "heard" : "not heard"));
+    for (const Rail& rail : session->rails()) {
+      log_line(fmt::format("rank {} has a rail from {} to {}, on {} UDP ports{}", rank_,
+                           rail.nic().name, to_string(rail.offer().address), rail.paths().size(),
+                           rail.is_up() ? "" : ", which is down"));
     }
-    const Time due = membership_.send(now);
-    site_.release_idle_memory(now);
-    dispatcher_.plan_next_turn(due, is_busy());
-  } catch (const std::exception& error) {
-    membership_.abort(Status::system, fmt::format("failed: {}", explain(error)));
-    membership_.send(now);
   }
-  announce_progress();
-}
-
-// Whether somebody other than a waiting caller gains by each turn: another rank, or one who polls.
-bool Group::is_busy() const {
-  return completions_.is_watched() || on_progress_ || site_.has_unsent() ||
-         (membership_.has_started() && membership_.journal().has_unsent());
-}
-
-void Group::announce_progress() {
-  const Ticket completed = membership_.has_started() ? membership_.journal().completed() : 0;
-  if (completed == announced_ && !membership_.has_ended()) return;
-  announced_ = completed;
-  if (membership_.has_ended()) {
-    announced_end_ = true;
-    // A caller may be asleep, if it was another thread that ended it.
-    dispatcher_.plan_next_turn(Time{}, false);
-  }
-  dispatcher_.notify();
-  completions_.raise();
-  if (on_progress_) on_progress_();
+  if (local_first_)
+    log_line(fmt::format("rank {} combines locally in blocks of {}", rank_, usage.block_width));
 }
 
 void Group::throw_if_failed() const {
-  if (membership_.phase() == Membership::Phase::failed) throw WorkerError(membership_.failure());
+  if (core_.phase() == RankCore::Phase::failed) throw WorkerError(core_.failure());
 }
 
 }  // namespace sumbox

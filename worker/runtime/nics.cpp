@@ -43,9 +43,9 @@ ListedNics find_kernel_nics(const std::string& names) {
   return found;
 }
 
-HostNic describe(const Nic& nic, std::span<const message::PortOffer> ports) {
+RankNic describe(const Nic& nic, std::span<const message::PortOffer> ports) {
   const auto& [name, address, rate, is_bond] = nic.identity();
-  HostNic described{printable(name), address, rate, is_bond};
+  RankNic described{printable(name), address, rate, is_bond};
   for (size_t port = 0; port < ports.size(); ++port) {
     const std::optional<Nic::Route> route = nic.route_to(ports[port].address);
     if (route && route->mtu >= kMinMtu)
@@ -84,7 +84,7 @@ std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::P
     chosen.push_back({nic, describe(*nic, ports)});
     is_any_on_link |=
         !nic->identity().address.is_loopback() &&
-        !std::ranges::all_of(chosen.back().routes.routes, &HostNic::Route::has_gateway);
+        !std::ranges::all_of(chosen.back().routes.routes, &RankNic::Route::has_gateway);
   }
   // A default route would make a rail of the management network.
   for (ChosenNic& each : chosen) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "net/nic.hpp"
-#include "worker/core/host.hpp"
+#include "worker/core/io/io.hpp"
 #include "worker/runtime/log.hpp"
 #include "worker/runtime/settings.hpp"
 
@@ -22,7 +22,7 @@ Nics find_nics(const Settings& settings);
 
 struct ChosenNic {
   std::shared_ptr<Nic> nic;
-  HostNic routes;
+  RankNic routes;
 };
 
 // The ones to make rails of: at most kMaxRails, each with a route to some port.

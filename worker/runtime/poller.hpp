@@ -5,7 +5,7 @@
 
 #include "base/units.hpp"
 #include "net/host/descriptor.hpp"
-#include "protocol/messages.hpp"
+#include "worker/core/io/io.hpp"
 #include "worker/runtime/alarm.hpp"
 
 namespace sumbox {
@@ -13,28 +13,25 @@ namespace sumbox {
 // One group's sockets and its timer, as one descriptor that is readable when it has work.
 class Poller {
  public:
-  // Each of a box's sources is a bit, and each further path has the next.
-  enum Source : uint32_t { kControl = 1, kMulticast = 2, kFirstPath = 4 };
+  struct Source {
+    LinkId link;
+    uint32_t bits = 0;  // which of the link's sockets; none for what only brings a turn
+  };
 
   struct Ready {
     bool timer = false;
-    std::array<uint32_t, kMaxBoxes> of_box{};
+    uint32_t count = 0;
+    std::array<Source, 32> sources;  // with each link once
 
-    bool operator==(const Ready&) const = default;
-  };
-
-  // For the sockets that lead to one box.
-  struct Watcher {
-    int epoll;
-    size_t box;
-
-    void watch(int descriptor, uint32_t source) const;
-    void ignore(int descriptor) const;
+    bool any() const { return timer || count > 0; }
   };
 
   Poller();
 
-  Watcher for_box(size_t box) const { return {epoll_.get(), box}; }
+  void watch(int descriptor, Source source) const;
+  // For an eventfd that others watch too, so that none may read it.
+  void watch_writes(int descriptor) const;
+  void ignore(int descriptor) const;
 
   // Returns the sources that are ready, or none by `until`. This alone needs no lock.
   Ready wait(Time until) const;

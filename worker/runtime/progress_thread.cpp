@@ -55,21 +55,16 @@ ProgressThread& ProgressThread::instance() {
 
 ProgressThread::ProgressThread() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw_system_error("start the progress thread");
-  watch(alarm_.descriptor(), Trigger::while_readable, [this] {
+  add(alarm_.descriptor(), [this] {
     const std::lock_guard lock(schedule_mutex_);
     alarm_.clear();
   });
   start_background_thread("sumbox", [this] { run(); });
 }
 
-void ProgressThread::add(int descriptor, Trigger trigger, std::function<void()> serve) {
+void ProgressThread::add(int descriptor, std::function<void()> serve) {
   const std::lock_guard lock(mutex_);
-  watch(descriptor, trigger, std::move(serve));
-}
-
-void ProgressThread::watch(int descriptor, Trigger trigger, std::function<void()> serve) {
-  epoll_event event{.events = trigger == Trigger::on_each_write ? EPOLLIN | EPOLLET : EPOLLIN,
-                    .data = {.fd = descriptor}};
+  epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0)
     throw_system_error("watch a group");
   served_[descriptor] = std::move(serve);

@@ -39,12 +39,11 @@ class ProgressThread {
     bool is_stopped_ = false;
   };
 
-  enum class Trigger : uint8_t { while_readable, on_each_write };
-
   // Started on first use, and again in a forked child. It runs until the process ends.
   static ProgressThread& instance();
 
-  void add(int descriptor, Trigger trigger, std::function<void()> serve);
+  // `serve` is called while the descriptor is readable.
+  void add(int descriptor, std::function<void()> serve);
   // When this returns, `serve` is not running and will not run again.
   void remove(int descriptor);
   // While muted, the descriptor does not wake the thread: a waiting caller is serving it.
@@ -52,7 +51,6 @@ class ProgressThread {
 
  private:
   ProgressThread();
-  void watch(int descriptor, Trigger trigger, std::function<void()> serve);
   [[noreturn]] void run();
   // Returns whether the thread may sleep.
   bool set_alarm();

@@ -45,7 +45,7 @@ Chunk describe_for_wire(const sumbox_collective& collective, uint32_t ranks) {
   return chunk;
 }
 
-bool is_in_place(const Request& request, uint32_t rank) {
+bool is_in_place(const Collective& request, uint32_t rank) {
   const auto& [chunk, input, output, wire] = request;
   if (chunk.input != chunk.output) return false;
   if (chunk.kind == Kind::reduce_scatter)
@@ -56,8 +56,8 @@ bool is_in_place(const Request& request, uint32_t rank) {
 
 }  // namespace
 
-Request make_request(const sumbox_collective& collective, uint32_t rank, uint32_t ranks,
-                     Type wire) {
+Collective check_collective(const sumbox_collective& collective, uint32_t rank, uint32_t ranks,
+                            Type wire) {
   const Chunk chunk = describe_for_wire(collective, ranks);
   uint64_t input_bytes = chunk.count * size_of(chunk.input);
   uint64_t output_bytes = chunk.count * size_of(chunk.output);
@@ -72,10 +72,10 @@ Request make_request(const sumbox_collective& collective, uint32_t rank, uint32_
         Status::invalid,
         fmt::format("the {} of {} is null", lacks_input ? "input" : "output", describe(chunk)));
   }
-  const Request request{chunk,
-                        {static_cast<const std::byte*>(collective.input), input_bytes},
-                        {static_cast<std::byte*>(collective.output), output_bytes},
-                        may_be_rounded(chunk) ? wire : Type::float32};
+  const Collective request{chunk,
+                           {static_cast<const std::byte*>(collective.input), input_bytes},
+                           {static_cast<std::byte*>(collective.output), output_bytes},
+                           may_be_rounded(chunk) ? wire : Type::float32};
   if (overlap(request.input, request.output) && !is_in_place(request, rank)) {
     throw WorkerError(
         Status::invalid,

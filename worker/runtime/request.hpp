@@ -1,13 +1,13 @@
 #pragma once
 
 #include "sumbox.h"
-#include "worker/core/chunker.hpp"
+#include "worker/core/stream/cutter.hpp"
 
 namespace sumbox {
 
 // Checks a caller's collective, and leaves out what its kind ignores so that ranks cannot disagree
 // about that. `wire` is SUMBOX_WIRE. Throws WorkerError.
-Request make_request(const sumbox_collective& collective, uint32_t rank, uint32_t ranks,
-                     Type wire = Type::float32);
+Collective check_collective(const sumbox_collective& collective, uint32_t rank, uint32_t ranks,
+                            Type wire = Type::float32);
 
 }  // namespace sumbox

@@ -11,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "numeric/fold.hpp"
+#include "protocol/limits.hpp"
 #include "protocol/rounding.hpp"
 #include "worker/runtime/launch/identity.hpp"
 #include "worker/runtime/variables.hpp"

@@ -64,7 +64,7 @@ LoadGroup::Terms join_group(Endpoint box, const std::string& job, uint32_t ranks
   confirm_paths(terms, cable);
 
   for (uint32_t rank = 0; rank < ranks; ++rank) {
-    connections[rank].send(message::Rail{
+    connections[rank].send(message::RailState{
         .nic = "memif", .address = Cable::address_of(rank), .paths = 1, .up = true, .reaches = 1});
     connections[rank].send(message::Ready{cable.chunk_bytes(), Shape::kMaxWindow});
   }

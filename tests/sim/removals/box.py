@@ -48,7 +48,13 @@ REMOVALS = [
     (
         SCENARIOS,
         "the box keeps a group",
-        [("control/groups/member_handler.cpp", "if (group.roster.connections().empty())", "if (true)")],
+        [
+            (
+                "control/groups/member_handler.cpp",
+                "if (group.roster.connections().empty())",
+                "if (true)",
+            )
+        ],
     ),
     (
         LANE,
@@ -116,7 +122,11 @@ REMOVALS = [
         "busy groups borrow",
         [("control/groups/lending.cpp", "push_back({tenant.weight})", "push_back({})")],
     ),
-    (SCENARIOS, "busy groups borrow", [("control/groups/lending.cpp", "is_idle || is_stuck", "true")]),
+    (
+        SCENARIOS,
+        "busy groups borrow",
+        [("control/groups/lending.cpp", "is_idle || is_stuck", "true")],
+    ),
     (
         SCENARIOS,
         "a group that waits",

@@ -48,7 +48,7 @@ struct ControlledBox {
   std::array<ConnectionId, 2> start() {
     const std::array ranks = {join(0, 2), join(1, 2)};
     for (const ConnectionId id : ranks) {
-      send(id, message::Rail{.address = {static_cast<uint32_t>(id)}, .paths = 2, .up = true});
+      send(id, message::RailState{.address = {static_cast<uint32_t>(id)}, .paths = 2, .up = true});
       send(id, message::Ready{1408, 64});
     }
     return ranks;
@@ -184,10 +184,10 @@ TEST_CASE_FIXTURE(ControlledBox, "a name is free again once its group has begun 
 
 TEST_CASE_FIXTURE(ControlledBox, "a rank that makes no sense fails its own group, by name") {
   for (const Message& nonsense :
-       std::vector<Message>{message::Ready{1408, 1}, message::Rail{.index = 1, .paths = 1},
-                            message::Rail{.paths = 17}, message::Rail{.paths = 0},
-                            message::Rail{.paths = 1, .port = 1}, message::Move{}, message::Leave{},
-                            message::Closed{}}) {
+       std::vector<Message>{message::Ready{1408, 1}, message::RailState{.index = 1, .paths = 1},
+                            message::RailState{.paths = 17}, message::RailState{.paths = 0},
+                            message::RailState{.paths = 1, .port = 1}, message::Move{},
+                            message::Leave{}, message::Closed{}}) {
     const ConnectionId honest = join(0, 2);
     send(join(1, 2), nonsense);
     CHECK(was_told(honest, "rank 1 (gpu"));

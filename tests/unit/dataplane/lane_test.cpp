@@ -22,7 +22,7 @@ TEST_CASE("a bad packet raises its counter and changes nothing") {
       {"bad_type", [](Header& h) { h.type = PacketType::result; }},
       {"bad_lane", [](Header& h) { h.lane = 1; }},
       {"bad_path", [](Header& h) { h.path = 2; }},
-      {"bad_path", [](Header& h) { h.tally = kMulticastTally; }},
+      {"bad_path", [](Header& h) { h.counter_space = kMulticastSpace; }},
       {"unknown_group", [](Header& h) { h.group = 0xffff; }},
       {"bad_epoch", [](Header& h) { ++h.epoch; }},
       {"bad_rank", [](Header& h) { h.rank = 2; }},

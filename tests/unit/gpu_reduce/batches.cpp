@@ -98,7 +98,8 @@ std::shared_ptr<const Roofline> check_engine_contract(EngineKind kind) {
   batches.push_back(every_reduction(8, 512));
   batches.push_back(every_reduction(13, 35));
   batches.push_back(mixed_batch(Engine::kMaxBatchJobs, 32, 40, random));  // at both limits
-  batches.push_back(mixed_batch(Engine::kMaxBatchInputs / kMaxRanks, kMaxRanks, 40, random));
+  batches.push_back(
+      mixed_batch(Engine::kMaxBatchInputs / kMaxFoldInputs, kMaxFoldInputs, 40, random));
   batches.push_back(mixed_batch(20, 5, 9000, random));
   batches.emplace_back();
   for (const size_t elements : {1, 3, 15, 17}) batches.push_back(every_reduction(9, elements));

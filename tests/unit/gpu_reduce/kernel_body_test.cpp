@@ -25,7 +25,7 @@ TEST_CASE("the kernel handles every tail, and jobs that end at or just past a bl
 
 TEST_CASE("the kernel builds the pairwise tree for every rank count") {
   std::mt19937_64 random(1);
-  for (uint32_t ranks = 1; ranks <= kMaxRanks; ++ranks) {
+  for (uint32_t ranks = 1; ranks <= kMaxFoldInputs; ++ranks) {
     TestBatch batch;
     batch.add({}, ranks, 8, random);
     check_kernel(batch);

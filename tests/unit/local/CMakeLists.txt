@@ -1,1 +1,2 @@
-sumbox_test(local SOURCES blocks_test.cpp mailbox_test.cpp pipeline_test.cpp USES sumbox_worker)
+sumbox_test(local SOURCES blocks_test.cpp local_reducer_test.cpp mailbox_test.cpp
+            USES sumbox_worker)

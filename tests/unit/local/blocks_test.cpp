@@ -1,4 +1,4 @@
-#include "worker/runtime/local/blocks.hpp"
+#include "worker/core/local/blocks.hpp"
 
 #include <doctest/doctest.h>
 

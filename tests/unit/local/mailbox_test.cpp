@@ -1,4 +1,4 @@
-#include "worker/runtime/local/mailbox.hpp"
+#include "worker/runtime/mailbox.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/eventfd.h>
@@ -7,35 +7,40 @@
 #include <system_error>
 
 #include "worker/runtime/error.hpp"
+#include "worker/runtime/shared_memory.hpp"
 
 namespace sumbox {
 namespace {
 
+Mailbox::Files some_files() { return {Descriptor(eventfd(0, 0)), Descriptor(eventfd(0, 0))}; }
+
 TEST_CASE("a ring that is passed on is shared, and rings once all members have passed a step") {
-  const Mailbox sender;
-  const Mailbox recipient;
-  SharedRing::Files files = SharedRing::make_files(2);
-  sender.send(recipient.address(), files);
-  SharedRing first(std::move(files), 2, 0);
-  SharedRing second(recipient.take(), 2, 1);
+  const size_t bytes = SharedRing::bytes_for(2, 4096);
+  SharedMemory sender;
+  SharedMemory recipient;
+  sender.share({bytes, {sender.introduce({}).mailbox, recipient.introduce({}).mailbox}});
+  SharedRing first(sender.map(bytes), 2, 4096);
+  SharedRing second(recipient.map(bytes), 2, 4096);
 
-  *first.result(3) = std::byte{42};
-  CHECK(*second.result(3 + SharedRing::kDepth) == std::byte{42});
+  first.result(3)[0] = std::byte{42};
+  CHECK(second.result(3 + SharedRing::kDepth)[0] == std::byte{42});
 
-  eventfd_t rings = 0;
-  first.publish(SharedRing::Step::staged, 2);
-  CHECK(eventfd_read(second.doorbell(), &rings) != 0);
-  second.publish(SharedRing::Step::staged, 1);
-  CHECK(eventfd_read(first.doorbell(), &rings) == 0);
+  CHECK_FALSE(first.publish(SharedRing::Step::staged, 0, 2));
+  CHECK(second.publish(SharedRing::Step::staged, 1, 1));
   CHECK(first.passed(SharedRing::Step::staged) == 1);
   CHECK(first.passed(SharedRing::Step::reduced) == 0);
+
+  eventfd_t rings = 0;
+  CHECK(eventfd_read(sender.doorbell(), &rings) != 0);
+  recipient.ring();
+  CHECK(eventfd_read(sender.doorbell(), &rings) == 0);
 }
 
 TEST_CASE("files that come without the password are dropped") {
   const Mailbox sender;
   const Mailbox recipient;
-  const SharedRing::Files files = SharedRing::make_files(2);
-  const Mailbox::Address guess{recipient.address().name, fresh_nonce()};
+  const Mailbox::Files files = some_files();
+  const MailboxAddress guess{recipient.address().name, fresh_nonce()};
   sender.send(guess, files);
   CHECK_THROWS_AS(recipient.take(), WorkerError);
 
@@ -46,7 +51,7 @@ TEST_CASE("files that come without the password are dropped") {
 
 TEST_CASE("a rank that has no descriptors for the files says so, and blames no other") {
   const Mailbox mailbox;
-  mailbox.send(mailbox.address(), SharedRing::make_files(2));
+  mailbox.send(mailbox.address(), some_files());
   rlimit usual{};
   REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
   const rlimit none{0, usual.rlim_max};

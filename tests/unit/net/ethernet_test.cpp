@@ -1,11 +1,11 @@
 #include "frames.hpp"
-#include "net/ethernet/station.hpp"
+#include "net/ethernet/host_stack.hpp"
 
 namespace sumbox::test {
 namespace {
 
+using ethernet::HostStack;
 using ethernet::parse;
-using ethernet::Station;
 
 constexpr ethernet::Identity kSelf{
     .mac = kBoxMac, .subnet = {kBox, 24}, .udp_port = kBoxPort, .lanes = 2, .link_mtu = 2000};
@@ -20,24 +20,24 @@ std::string verdict(const Bytes& frame, const ethernet::Identity& self = kSelf,
   return cause == nullptr ? "accepted" : name_of(*cause);
 }
 
-Bytes answer_of(Station& station, const Bytes& frame, Time now = kStart) {
+Bytes answer_of(HostStack& stack, const Bytes& frame, Time now = kStart) {
   Bytes out(2000);
-  out.resize(station.answer(parse(station.identity(), frame), now, out));
+  out.resize(stack.answer(parse(stack.identity(), frame), now, out));
   return out;
 }
 
-std::vector<Bytes> due_frames(Station& station, Time now) {
+std::vector<Bytes> due_frames(HostStack& stack, Time now) {
   std::vector<Bytes> frames;
   Bytes out(2000);
-  while (const size_t size = station.poll(now, out)) frames.emplace_back(&out[0], &out[size]);
+  while (const size_t size = stack.poll(now, out)) frames.emplace_back(&out[0], &out[size]);
   return frames;
 }
 
-// The seconds, counted from kStart, at which the station sends `frame`.
-std::vector<int> seconds_of(Station& station, const Bytes& frame, int from, int to) {
+// The seconds, counted from kStart, at which the stack sends `frame`.
+std::vector<int> seconds_of(HostStack& stack, const Bytes& frame, int from, int to) {
   std::vector<int> times;
   for (int second = from; second < to; ++second) {
-    for (const Bytes& due : due_frames(station, kStart + second * 1s)) {
+    for (const Bytes& due : due_frames(stack, kStart + second * 1s)) {
       if (due == frame) times.push_back(second);
     }
   }
@@ -136,66 +136,66 @@ TEST_CASE("UDP headers carry the lane's port, the tag, the DSCP and don't-fragme
   }
 }
 
-TEST_CASE("a station answers ARP for its own address alone") {
-  Station station(kSelf, {}, false);
+TEST_CASE("a stack answers ARP for its own address alone") {
+  HostStack stack(kSelf, {}, false);
   const auto request = [](Ipv4 target) {
     return ethernet_frame(kEveryMac, kHostMac, 0x0806, arp_packet(1, kHostMac, kHost, {}, target));
   };
-  CHECK(answer_of(station, request(kBox)) ==
+  CHECK(answer_of(stack, request(kBox)) ==
         padded(ethernet_frame(kHostMac, kBoxMac, 0x0806,
                               arp_packet(2, kBoxMac, kBox, kHostMac, kHost))));
-  CHECK(answer_of(station, request({kBox.value + 1})).empty());
-  CHECK(answer_of(station, request_from_box(kBox)).empty());
+  CHECK(answer_of(stack, request({kBox.value + 1})).empty());
+  CHECK(answer_of(stack, request_from_box(kBox)).empty());
 }
 
-TEST_CASE("a station answers ping of every size up to the MTU") {
-  Station station(kSelf, {}, false);
+TEST_CASE("a stack answers ping of every size up to the MTU") {
+  HostStack stack(kSelf, {}, false);
   for (const size_t size : {0, 1, 57, 1472}) {
     const Bytes data = pattern(size, 1);
-    CHECK(answer_of(station, frame_to_box({.protocol = 1}, echo_message(8, data))) ==
+    CHECK(answer_of(stack, frame_to_box({.protocol = 1}, echo_message(8, data))) ==
           padded(frame_to_host({.protocol = 1}, echo_message(0, data))));
   }
-  CHECK(answer_of(station, frame_to_box({.protocol = 1}, echo_message(0, pattern(8, 1)))).empty());
+  CHECK(answer_of(stack, frame_to_box({.protocol = 1}, echo_message(0, pattern(8, 1)))).empty());
 }
 
-TEST_CASE("a station announces itself at once, and then ever more rarely") {
-  Station station(kSelf, {}, false);
-  CHECK(seconds_of(station, request_from_box(kBox), 0, 100) ==
+TEST_CASE("a stack announces itself at once, and then ever more rarely") {
+  HostStack stack(kSelf, {}, false);
+  CHECK(seconds_of(stack, request_from_box(kBox), 0, 100) ==
         std::vector{0, 1, 3, 7, 15, 31, 61, 91});
 }
 
-TEST_CASE("a station asks for its gateway until it knows, and uses it beyond the subnet") {
+TEST_CASE("a stack asks for its gateway until it knows, and uses it beyond the subnet") {
   const Ipv4 gateway{0xc61200fe};
   const Mac gateway_mac = {2, 0, 0, 0, 0, 0xfe};
   const Endpoint far{{0xc6130001}, 5000};
-  Station station(kSelf, gateway, false);
-  CHECK(seconds_of(station, request_from_box(gateway), 0, 4) == std::vector{0, 1, 2, 3});
-  CHECK(station.next_hop({far, kHostMac}) == kHostMac);
-  CHECK(!station.next_hop({far}));
+  HostStack stack(kSelf, gateway, false);
+  CHECK(seconds_of(stack, request_from_box(gateway), 0, 4) == std::vector{0, 1, 2, 3});
+  CHECK(stack.next_hop({far, kHostMac}) == kHostMac);
+  CHECK(!stack.next_hop({far}));
 
-  answer_of(station, ethernet_frame(kBoxMac, gateway_mac, 0x0806,
-                                    arp_packet(2, gateway_mac, gateway, kBoxMac, kBox)));
-  CHECK(station.next_hop({far, kHostMac}) == gateway_mac);
-  CHECK(station.next_hop({{kHost, 5000}, kHostMac}) == kHostMac);
-  CHECK(station.next_hop({{{0xefc10203}, 5000}}) == Mac{1, 0, 0x5e, 0x41, 2, 3});
-  CHECK(seconds_of(station, request_from_box(gateway), 4, 70) == std::vector{4, 6, 10, 18, 34, 64});
+  answer_of(stack, ethernet_frame(kBoxMac, gateway_mac, 0x0806,
+                                  arp_packet(2, gateway_mac, gateway, kBoxMac, kBox)));
+  CHECK(stack.next_hop({far, kHostMac}) == gateway_mac);
+  CHECK(stack.next_hop({{kHost, 5000}, kHostMac}) == kHostMac);
+  CHECK(stack.next_hop({{{0xefc10203}, 5000}}) == Mac{1, 0, 0x5e, 0x41, 2, 3});
+  CHECK(seconds_of(stack, request_from_box(gateway), 4, 70) == std::vector{4, 6, 10, 18, 34, 64});
 }
 
-TEST_CASE("a station queries for IGMP except while a lower address does") {
+TEST_CASE("a stack queries for IGMP except while a lower address does") {
   const Bytes own_query = query_from(kBoxMac, kBox);
-  Station station(kSelf, {}, true);
-  answer_of(station, query_from(kHostMac, {kBox.value + 1}));
-  CHECK(seconds_of(station, own_query, 0, 1) == std::vector{0});
-  CHECK(due_frames(station, kStart + 125ms) == std::vector<Bytes>(1, own_query));
-  CHECK(seconds_of(station, own_query, 1, 130) == std::vector{1, 2, 3, 5, 9, 17, 33, 65, 125});
-  answer_of(station, query_from(kHostMac, kHost), kStart + 130s);
-  CHECK(seconds_of(station, own_query, 130, 450) == std::vector{385, 445});
+  HostStack stack(kSelf, {}, true);
+  answer_of(stack, query_from(kHostMac, {kBox.value + 1}));
+  CHECK(seconds_of(stack, own_query, 0, 1) == std::vector{0});
+  CHECK(due_frames(stack, kStart + 125ms) == std::vector<Bytes>(1, own_query));
+  CHECK(seconds_of(stack, own_query, 1, 130) == std::vector{1, 2, 3, 5, 9, 17, 33, 65, 125});
+  answer_of(stack, query_from(kHostMac, kHost), kStart + 130s);
+  CHECK(seconds_of(stack, own_query, 130, 450) == std::vector{385, 445});
 
-  Station without_multicast(kSelf, {}, false);
+  HostStack without_multicast(kSelf, {}, false);
   CHECK(seconds_of(without_multicast, own_query, 0, 100).empty());
 }
 
-TEST_CASE("only a station that takes multicast gets UDP for a group, and is told which") {
+TEST_CASE("only a stack that takes multicast gets UDP for a group, and is told which") {
   const Endpoint group{{0xefc00001}, 6000};
   const Bytes frame = frame_to_box({.to = group.address}, udp_datagram(5000, 6000, pattern(64, 1)));
   CHECK(verdict(frame) == "other_address");
@@ -208,26 +208,26 @@ TEST_CASE("only a station that takes multicast gets UDP for a group, and is told
 }
 
 TEST_CASE("a neighbour is asked for by ARP until it answers, and again once that is old") {
-  Station station(kSelf, std::nullopt, false);
+  HostStack stack(kSelf, std::nullopt, false);
   const auto asks_at = [&](Duration when) {
-    station.arp_cache().look_up(kHost, kStart + when);
-    return std::ranges::count(due_frames(station, kStart + when), request_from_box(kHost)) == 1;
+    stack.arp_cache().look_up(kHost, kStart + when);
+    return std::ranges::count(due_frames(stack, kStart + when), request_from_box(kHost)) == 1;
   };
   const auto hear = [&](const Mac& mac, Ipv4 sender) {
-    answer_of(station,
+    answer_of(stack,
               ethernet_frame(kBoxMac, mac, 0x0806, arp_packet(2, mac, sender, kBoxMac, kBox)));
   };
   CHECK(asks_at(0ms));
   CHECK(!asks_at(1ms));
   CHECK(asks_at(5ms));
   hear({2, 0, 0, 0, 0, 7}, Ipv4{kHost.value + 1});
-  CHECK(station.arp_cache().look_up(kHost, kStart) == Mac{});
+  CHECK(stack.arp_cache().look_up(kHost, kStart) == Mac{});
   hear(kHostMac, kHost);
   CHECK(!asks_at(9s));
   CHECK(asks_at(10s));
-  CHECK(station.arp_cache().look_up(kHost, kStart + 10s) == kHostMac);
+  CHECK(stack.arp_cache().look_up(kHost, kStart + 10s) == kHostMac);
   hear({2, 0, 0, 0, 0, 8}, kHost);
-  CHECK(station.arp_cache().look_up(kHost, kStart) == Mac{2, 0, 0, 0, 0, 8});
+  CHECK(stack.arp_cache().look_up(kHost, kStart) == Mac{2, 0, 0, 0, 0, 8});
 }
 
 TEST_CASE("a member reports its group at once, when asked, and when its last listener leaves") {
@@ -240,25 +240,25 @@ TEST_CASE("a member reports its group at once, when asked, and when its last lis
   };
   const Bytes report = igmp({1, 0, 0x5e, 0x40, 0, 1}, group, 0x16, group);
   const Bytes leave = igmp({1, 0, 0x5e, 0, 0, 2}, Ipv4{0xe0000002}, 0x17, group);
-  Station station(kSelf, std::nullopt, false);
-  station.igmp_groups().join(group);
-  station.igmp_groups().join(group);
-  const std::vector<int> unsolicited = seconds_of(station, report, 0, 200);
+  HostStack stack(kSelf, std::nullopt, false);
+  stack.igmp_groups().join(group);
+  stack.igmp_groups().join(group);
+  const std::vector<int> unsolicited = seconds_of(stack, report, 0, 200);
   CHECK(unsolicited.front() == 0);
   CHECK(unsolicited.back() - unsolicited[unsolicited.size() - 2] == 60);
 
   int second = 199;
   const auto sends_after = [&](const Bytes& heard, const Bytes& frame) {
-    answer_of(station, heard);
+    answer_of(stack, heard);
     ++second;
-    return seconds_of(station, frame, second, second + 1).size() == 1;
+    return seconds_of(stack, frame, second, second + 1).size() == 1;
   };
   CHECK(sends_after(query_from(kHostMac, kHost), report));
   CHECK(sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, group), report));
   CHECK(!sends_after(igmp(kAllHostsMac, kAllHosts, 0x11, Ipv4{group.value + 1}), report));
-  CHECK(!station.igmp_groups().leave(group));
+  CHECK(!stack.igmp_groups().leave(group));
   CHECK(!sends_after({}, leave));
-  CHECK(station.igmp_groups().leave(group));
+  CHECK(stack.igmp_groups().leave(group));
   CHECK(sends_after({}, leave));
   CHECK(!sends_after(query_from(kHostMac, kHost), report));
 }

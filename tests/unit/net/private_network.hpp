@@ -3,9 +3,9 @@
 #include <functional>
 #include <string>
 
-#include "base/port_settings.hpp"
 #include "frames.hpp"
 #include "net/host/descriptor.hpp"
+#include "net/settings/port_settings.hpp"
 
 namespace sumbox::test {
 

@@ -29,7 +29,7 @@ inline Bytes bytes_of(const Buffer& buffer) {
 }
 
 inline Outgoing outgoing(BufferPool& pool, const Peer& to, const Bytes& bytes, uint8_t lane = 0) {
-  Outgoing datagram{.to = to, .lane = lane};
+  Outgoing datagram{.to = to, .source_index = lane};
   std::copy_n(bytes.begin(), kHeaderBytes, datagram.header.begin());
   if (bytes.size() == kHeaderBytes) return datagram;
   datagram.payload = pool.allocate();

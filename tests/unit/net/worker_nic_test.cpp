@@ -42,7 +42,7 @@ struct CabledWorker : MemifFolder {
       }
       Outgoing datagram = outgoing(pool, kToBox, hello, 3);
       if (!seen) channel.send({&datagram, 1});
-      CHECK(datagram.lane == 3);  // which the caller needs for any that it keeps
+      CHECK(datagram.source_index == 3);  // which the caller needs for any that it keeps
       return seen.has_value();
     }));
     return *seen;

@@ -46,7 +46,7 @@ TEST_CASE("every type and op matches the oracle, for few ranks and for many") {
 }
 
 TEST_CASE("every rank count gives the pairwise tree") {
-  std::vector<Bytes> inputs = random_inputs(Type::float32, kMaxRanks, 17, 1);
+  std::vector<Bytes> inputs = random_inputs(Type::float32, kMaxFoldInputs, 17, 1);
   for (; !inputs.empty(); inputs.pop_back()) check_fold({}, inputs);
 }
 

@@ -1,2 +1,2 @@
-sumbox_test(protocol SOURCES chunker_test.cpp gap_tracker_test.cpp messages_test.cpp wire_test.cpp
-            USES sumbox_rank_core)
+sumbox_test(protocol SOURCES gap_tracker_test.cpp messages_test.cpp wire_test.cpp
+            USES sumbox_protocol)

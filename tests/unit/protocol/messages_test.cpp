@@ -15,9 +15,10 @@ TEST_CASE("version 2 of each message reads and writes as the manual says") {
       {R"({"max_version":2,"min_version":1,"nonce":"ab","type":"challenge"})",
        Challenge{1, 2, "ab"}},
       {R"({"attempt":3,"host":"h","job":"a\nb","key":"k","launch":"l","nonce":5,"pid":7,"proof":"p",)"
-       R"("rank":2,"rank_timeout_ms":8,"rejoins":true,"size":4,"stalled":true,"tenant":"t",)"
+       R"("rank":2,"rank_timeout_ms":8,"rejoins":true,"size":4,)"
+       R"("slice_of":{"block_width":2,"ranks":7,"slice":1},"stalled":true,"tenant":"t",)"
        R"("timeout_ms":9,"type":"join","version":2})",
-       Join{2, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p", 5, true, "l", 3, true, 8}},
+       Join{2, "t", "a\nb", "k", 2, 4, "h", 7, 9, "p", 5, true, "l", 3, true, 8, {7, 2, 1}}},
       {R"({"cookie":18446744073709551615,"epoch":2,"group":1,"key":"ab","lanes":3,"ports":[{"address":)"
        R"("1.2.3.4","dscp":46,"mtu":9000,"multicast":"0.0.0.0","rate":10,"udp_port":7400}],)"
        R"("type":"welcome"})",
@@ -25,12 +26,13 @@ TEST_CASE("version 2 of each message reads and writes as the manual says") {
       {R"({"chunk_bytes":1408,"max_in_flight":19,"type":"ready"})", Ready{1408, 19}},
       {R"({"address":"1.2.3.4","index":1,"nic":"eth1","paths":2,"port":3,"rate":5,"reaches":9,)"
        R"("type":"rail","up":true})",
-       Rail{1, "eth1", {0x01020304}, 5, 2, 3, true, 9}},
+       RailState{1, "eth1", {0x01020304}, 5, 2, 3, true, 9}},
       {R"({"port":2,"rail":1,"type":"move"})", Move{1, 2}},
       {R"({"capacity_mbit":7,"check":8,"chunk_bytes":64,"hosts":["a","b"],"limit":2,"roll":6,"run":1,)"
        R"("spacing_ns":5,"type":"start","window":8})",
        Start{64, 8, 1, 2, 5, {"a", "b"}, 6, 7, 8}},
-      {R"({"part":1,"round":3,"type":"deal","weights":[5,6],"window":8})", Deal{3, 1, 8, {5, 6}}},
+      {R"({"part":1,"round":3,"type":"deal","weights":[5,6],"window":8})",
+       Assignment{3, 1, 8, {5, 6}}},
       {R"({"from":4,"type":"replay"})", Replay{4}},
       {R"({"on":true,"type":"drain"})", Drain{true}},
       {R"({"acknowledged":9,"busy":true,"completed":3,"gathered":true,"type":"heartbeat"})",
@@ -38,8 +40,8 @@ TEST_CASE("version 2 of each message reads and writes as the manual says") {
       {R"({"completed":3,"type":"window","window":8})", Window{8, 3}},
       {R"({"posted":3,"rank":1,"settled":true,"type":"leave"})", Leave{1, 3, true}},
       {R"({"type":"closed"})", Closed{}},
-      {R"({"cause":1,"final":true,"status":6,"text":"x","type":"failure"})",
-       Failure{Status::rank_lost, "x", true, Failure::Cause::rank_silent}}};
+      {R"({"cause":1,"final":true,"rank":3,"status":6,"text":"x","type":"failure"})",
+       Failure{Status::rank_lost, "x", true, Failure::Cause::rank_silent, 3}}};
   for (const auto& [line, message] : examples) {
     CHECK(encode(message) == line + '\n');
     CHECK((decode(line) == message));
@@ -48,7 +50,7 @@ TEST_CASE("version 2 of each message reads and writes as the manual says") {
 
 TEST_CASE("whatever travels as a note fits into one") {
   const std::string control_bytes(kMaxReasonBytes, '\1');  // JSON needs six bytes for each
-  const message::Rail rail{
+  const message::RailState rail{
       7,         control_bytes.substr(0, kMaxNicNameBytes), {UINT32_MAX}, UINT64_MAX, 16, 31, false,
       UINT32_MAX};
   CHECK(encode_note(rail).size() <= 448);

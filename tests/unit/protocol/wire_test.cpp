@@ -15,7 +15,7 @@ Header every_field_set(PacketType type) {
   Header header;
   header.type = type;
   header.path = 2;
-  header.tally = 17;
+  header.counter_space = 17;
   header.flags = flag::kRepair | flag::kMulticast;
   header.lane = 5;
   header.group = 0x0102;

@@ -52,7 +52,7 @@ TEST_CASE("a task that always asks to run again starves no descriptor") {
   const Descriptor event(eventfd(1, EFD_CLOEXEC));
   std::promise<void> served;
   ProgressThread& thread = ProgressThread::instance();
-  thread.add(event.get(), ProgressThread::Trigger::on_each_write, [&] { served.set_value(); });
+  thread.add(event.get(), [&] { served.set_value(); });
   CHECK(served.get_future().wait_for(30s) == std::future_status::ready);
   thread.remove(event.get());
 }

@@ -16,13 +16,13 @@ TEST_CASE("fields that a kind ignores cannot make ranks disagree") {
   cluttered.root = 3;
   cluttered.divisor = 9;
   cluttered.type = cluttered.output_type = SUMBOX_FLOAT32;
-  CHECK(make_request(plain, 0, 4).collective == make_request(cluttered, 1, 4).collective);
+  CHECK(check_collective(plain, 0, 4).what == check_collective(cluttered, 1, 4).what);
 }
 
 TEST_CASE("a collective that cannot be done is refused") {
   std::array<float, 16> data{};
   const sumbox_collective good{.input = data.data(), .output = &data[8], .count = 2};
-  CHECK_NOTHROW(make_request(good, 1, 2));
+  CHECK_NOTHROW(check_collective(good, 1, 2));
   using Change = void (*)(sumbox_collective&);
   for (const Change spoil : std::initializer_list<Change>{
            [](auto& c) { c.kind = 6; }, [](auto& c) { c.type = 17; }, [](auto& c) { c.op = 5; },
@@ -34,7 +34,7 @@ TEST_CASE("a collective that cannot be done is refused") {
            [](auto& c) { c.kind = SUMBOX_ALL_GATHER, c.input = c.output; }}) {
     sumbox_collective bad = good;
     spoil(bad);
-    CHECK_THROWS_AS(make_request(bad, 1, 2), WorkerError);
+    CHECK_THROWS_AS(check_collective(bad, 1, 2), WorkerError);
   }
 }
 

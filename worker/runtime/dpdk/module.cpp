@@ -89,7 +89,7 @@ class OpenNics {
   void enter_child() {
     // A grandchild's descriptors of the same numbers are its own.
     if (!std::exchange(is_forked_, has_started_)) {
-      for (auto& [name, entry] : by_name_) entry.nic->disown();
+      for (auto& [name, entry] : by_name_) entry.nic->close_in_child();
     }
     mutex_.unlock();
   }

@@ -1,4 +1,4 @@
-// Which ranks are one job, and what operators call it. docs/c-api.md gives the rules.
+// Which ranks are one job, and what operators call it. docs/settings.md gives the rules.
 #pragma once
 
 #include <optional>

@@ -6,7 +6,7 @@
 #include "worker/runtime/launch/master_host.hpp"
 #include "worker/runtime/launch/process.hpp"
 #include "worker/runtime/launch/torchrun_store.hpp"
-#include "worker/runtime/local/mailbox.hpp"
+#include "worker/runtime/mailbox.hpp"
 #include "worker/runtime/variables.hpp"
 
 namespace sumbox {

@@ -1,0 +1,2 @@
+sumbox_layer(rank_local blocks.cpp local_reducer.cpp local_stage.cpp)
+target_link_libraries(sumbox_rank_local PUBLIC sumbox_rank_failover)

@@ -1,0 +1,164 @@
+#include "worker/core/rank_core.hpp"
+
+#include "base/text.hpp"
+#include "worker/core/solo.hpp"
+
+namespace sumbox {
+namespace {
+
+// More could not be in flight, and this bounds the search for conflicts.
+constexpr size_t kMostStarted = Shape::max_in_flight(Shape::kMaxWindow);
+
+}  // namespace
+
+RankCore::RankCore(Options options, Time now)
+    : own_name_(name_rank(options.terms.join.rank, options.terms.join.host)) {
+  if (options.terms.boxes.empty()) return;
+  flat_.emplace(options.terms, options.make_pool, requests_, 0, now);
+  if (options.local_first) {
+    local_.emplace(std::move(options.terms), *options.local_first, options.local_sizes,
+                   std::move(options.make_pool), *flat_, requests_);
+  }
+}
+
+Ticket RankCore::post(const Collective& collective) {
+  if (!flat_) {
+    run_alone(collective);
+    return ++completed_;
+  }
+  queue_.push_back({collective});
+  advance_queue();
+  return posted();
+}
+
+void RankCore::advance_queue() {
+  for (; started_ > 0 && is_complete(queue_.front()); --started_, ++completed_) queue_.pop_front();
+  if (flat_->has_ended()) return;
+  while (started_ < std::min(queue_.size(), kMostStarted) && start(queue_[started_])) ++started_;
+  // A rank that closes waits for the flat group alone, and may be needed until all have finished.
+  flat_->log().hold_back(queue_.empty() ? UINT64_MAX : queue_.front().vote);
+}
+
+bool RankCore::start(Entry& entry) {
+  if (!entry.follows) entry.follows = latest_conflict(entry.collective);
+  if (completed_ < *entry.follows) return false;
+
+  const bool is_local = reducer_ != nullptr && reducer_->suits(entry.collective);
+  if (reducer_ != nullptr && entry.state == Entry::State::queued) {
+    entry.vote = flat_->log().post(entry.agreement.emplace(entry.collective, is_local).vote());
+    entry.state = Entry::State::voting;
+  }
+  // What goes flat in any case need not wait for the vote.
+  if (is_local && flat_->log().completed() < entry.vote) return false;
+  if (is_local && entry.agreement->is_unanimous()) {
+    entry.ticket = reducer_->post(entry.collective);
+    entry.state = Entry::State::in_reducer;
+  } else {
+    entry.ticket = flat_->log().post(entry.collective);
+    entry.state = Entry::State::in_flat_group;
+  }
+  return true;
+}
+
+Ticket RankCore::latest_conflict(const Collective& next) const {
+  for (size_t i = started_; i-- > 0;) {
+    if (conflict(queue_[i].collective, next)) return completed_ + i + 1;
+  }
+  return 0;
+}
+
+bool RankCore::is_complete(const Entry& entry) {
+  const bool is_flat = entry.state == Entry::State::in_flat_group;
+  return (is_flat ? flat_->log().completed() : reducer_->completed()) >= entry.ticket;
+}
+
+void RankCore::on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time arrived,
+                            Time now) {
+  Failover& group = group_of(link);
+  Session* const session = group.session(link.box);
+  if (session != nullptr && session->on_datagrams(datagrams, arrived, now)) group.wake();
+}
+
+void RankCore::on_event(LinkId link, io::Event event, Time now) {
+  group_of(link).on_event(link.box, std::move(event), now);
+}
+
+void RankCore::advance(Time now) {
+  if (!flat_) return;
+  flat_->advance(now);
+  if (!flat_->has_started()) return;
+  advance_queue();
+  if (local_) {
+    reducer_steps_ += local_->advance(now) ? 1 : 0;
+    reducer_ = local_->reducer();
+    advance_queue();
+  }
+  if (!is_leaving_ || !queue_.empty()) return;
+  flat_->leave();
+  if (!local_) return;
+  for (Failover& group : local_->slice_groups()) group.leave();
+}
+
+void RankCore::transmit(LinkId link, Time now, Outbox& outbox) {
+  Failover& group = group_of(link);
+  Session* const session = group.session(link.box);
+  if (session != nullptr && session->transmit(now, outbox)) group.wake();
+}
+
+Time RankCore::deadline() const {
+  return std::min(flat_ ? flat_->deadline() : kNever, local_ ? local_->deadline() : kNever);
+}
+
+void RankCore::abort(Status status, const std::string& text, Time now) {
+  if (flat_) return flat_->abort(status, text, now);
+  if (!failure_alone_) failure_alone_ = {status, own_name_ + " " + printable(text)};
+}
+
+RankCore::Phase RankCore::phase() const {
+  if (!flat_) return failure_alone_ ? Phase::failed : is_leaving_ ? Phase::closed : Phase::open;
+  if (flat_->state() == Failover::State::failed) return Phase::failed;
+  if (!flat_->has_started() || (local_ && !local_->has_started())) return Phase::joining;
+  const bool is_closed = flat_->has_ended() && std::ranges::all_of(groups(), &Failover::has_ended);
+  return is_closed ? Phase::closed : Phase::open;
+}
+
+uint64_t RankCore::progress() const {
+  return reducer_steps_ + (flat_ && flat_->has_started() ? flat_->log().lowest_missing() : 0);
+}
+
+bool RankCore::has_work() const {
+  if (queue_.empty()) return false;
+  return reducer_ != nullptr || started_ < queue_.size() || flat_->has_unsent();
+}
+
+std::vector<const Failover*> RankCore::groups() const {
+  std::vector<const Failover*> all;
+  if (flat_) all.push_back(&*flat_);
+  if (!local_) return all;
+  for (const Failover& group : local_->slice_groups()) all.push_back(&group);
+  return all;
+}
+
+RankCore::Usage RankCore::usage() const {
+  Usage usage{.block_width = local_ ? local_->block_width() : 1};
+  if (flat_ && flat_->has_started()) {
+    usage.sessions = flat_->sessions_in_use();
+    usage.shape = flat_->log().shape();
+  }
+  for (const Failover* group : groups()) {
+    usage.counts += group->counts();
+    usage.regroups = std::max(usage.regroups, group->regroups());
+  }
+  return usage;
+}
+
+std::string RankCore::describe_wait() const {
+  const bool is_local = !queue_.empty() && queue_.front().state == Entry::State::in_reducer;
+  if (is_local && flat_->state() == Failover::State::streaming)
+    return "under way, and every rank has posted it";
+  return flat_->describe_wait().value_or(queue_.empty()
+                                             ? "waiting for other ranks to get their results"
+                                             : "under way, with no rank known to be late");
+}
+
+}  // namespace sumbox

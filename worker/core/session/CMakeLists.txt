@@ -1,0 +1,2 @@
+sumbox_layer(rank_session handshake.cpp session.cpp)
+target_link_libraries(sumbox_rank_session PUBLIC sumbox_rank_stream)

@@ -1,0 +1,141 @@
+#include "worker/core/stream/replay_log.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "protocol/rounding.hpp"
+#include "protocol/wire.hpp"
+
+namespace sumbox {
+
+ReplayLog::ReplayLog(const Shape& shape, uint32_t rank, BufferPool& pool)
+    : shape_(shape), pool_(pool), cutter_(rank, shape.ranks) {}
+
+Ticket ReplayLog::post(Collective collective) {
+  Chunk& what = collective.what;
+  what.ordinal = ++posted_ % kRoundedBit;
+  if (is_half(collective.wire)) {
+    what.ordinal |= kRoundedBit;
+    what.input = what.output = collective.wire;
+  }
+  cutter_.add(collective);
+  return posted_;
+}
+
+uint32_t ReplayLog::prepare(size_t shard, uint64_t sequence, uint32_t wanted) {
+  const auto ready = [&] { return shards_[shard].end() - sequence; };
+  while (ready() < wanted && cut_run(wanted - ready())) {
+  }
+  return std::min<uint64_t>(ready(), wanted);
+}
+
+bool ReplayLog::cut_run(uint32_t most_chunks) {
+  constexpr uint32_t kStripeBytes = 32 * kKiB;  // enough for the kernel to batch small packets
+  if (cutter_.empty()) return false;
+  drop_unneeded();
+  // The pool is short only while old copies are still being sent, which will bring another turn.
+  const uint64_t room = std::min<uint64_t>(
+      {most_chunks, lowest_missing_ + shape_.window - end(), pool_.capacity() - pool_.in_use()});
+  if (room == 0) return false;
+
+  const Chunk& what = cutter_.next().what;
+  const uint64_t per_chunk =
+      shape_.chunk_bytes / std::max(size_of(what.input), size_of(what.output));
+  const Piece run =
+      cutter_.cut(room * per_chunk, per_chunk * std::max(kStripeBytes / shape_.chunk_bytes, 1U));
+
+  Chunk chunk = run.first;
+  const size_t input_size = run.input.empty() ? 0 : bytes_in_memory(chunk, size_of(chunk.input));
+  const size_t output_size = run.output.empty() ? 0 : bytes_in_memory(chunk, size_of(chunk.output));
+  uint64_t done = 0;
+  do {
+    const uint64_t elements = std::min(per_chunk, run.elements - done);
+    chunk.offset = run.first.offset + done;
+    append(chunk, run.input.subspan(done * input_size, elements * input_size),
+           run.output.subspan(done * output_size, elements * output_size));
+    done += elements;
+  } while (done < run.elements);
+  at(end() - 1).is_last = run.is_last;
+  return true;
+}
+
+void ReplayLog::append(const Chunk& chunk, std::span<const std::byte> input,
+                       std::span<std::byte> output) {
+  Buffer payload;
+  if (!is_all_zero(input)) {
+    payload = pool_.allocate();
+    payload.truncate(bytes_in_payload(chunk, input.size()));
+    pack(chunk, input, payload.data());
+  }
+  // Where only one rank gives, each accounts for its share of that rank's payload.
+  const size_t paced = copies(chunk.kind) ? output.size() / shape_.ranks : payload.size();
+  if (copies(chunk.kind) && !input.empty()) {  // the giver needs nothing back
+    // In place, its memory may be read-only.
+    if (output.data() != input.data()) std::ranges::copy(input, output.begin());
+    output = {};
+  }
+  assign(end());
+  entries_.push({chunk, static_cast<uint32_t>(bytes_on_link(kHeaderBytes + paced)),
+                 std::move(payload), output});
+}
+
+// Smooth weighted round-robin, in integers, so that every rank assigns alike.
+void ReplayLog::assign(uint64_t number) {
+  for (Shard& shard : shards_) shard.credit += shard.weight;
+  Shard& richest = *std::ranges::max_element(shards_, {}, &Shard::credit);
+  richest.credit -= total_weight_;
+  richest.numbers.push(number);
+}
+
+bool ReplayLog::deliver(size_t shard, uint64_t sequence, std::span<const std::byte> result) {
+  Entry& entry = at(number_of(shard, sequence));
+  if (entry.is_delivered) return true;
+  if (const std::span<std::byte> output = entry.output; !output.empty()) {
+    if (result.empty()) {
+      std::memset(output.data(), 0, output.size());
+    } else if (result.size() == bytes_in_payload(entry.chunk, output.size())) {
+      unpack(entry.chunk, result, output.data());
+    } else {
+      return false;
+    }
+  }
+  entry.is_delivered = true;
+  for (; lowest_missing_ < end() && at(lowest_missing_).is_delivered; ++lowest_missing_)
+    completed_ += at(lowest_missing_).is_last ? 1 : 0;
+  return true;
+}
+
+void ReplayLog::retire(size_t shard, uint64_t sequence) {
+  for (Shard& own = shards_[shard]; own.retired < sequence; ++own.retired) own.numbers.pop();
+}
+
+// In a replay one box may be far behind another, and still need an old copy.
+void ReplayLog::drop_unneeded() {
+  uint64_t needed = lowest_missing_ - std::min<uint64_t>(lowest_missing_, shape_.window);
+  for (const Shard& shard : shards_) {
+    if (!shard.numbers.empty()) needed = std::min(needed, shard.numbers.front());
+  }
+  for (; first_ < needed; ++first_) entries_.pop();
+}
+
+void ReplayLog::replay(uint64_t from, std::span<const uint32_t> weights) {
+  shards_.clear();
+  total_weight_ = 0;
+  for (const uint32_t weight : weights) {
+    shards_.push_back({weight});
+    total_weight_ += weight;
+  }
+  for (uint64_t number = from; number < end(); ++number) assign(number);
+}
+
+void ReplayLog::forget(Ticket completed_everywhere) {
+  const auto is_answered = [](const Shard& shard) { return shard.numbers.empty(); };
+  if (completed_everywhere != posted_ || completed_ != posted_ ||
+      !std::ranges::all_of(shards_, is_answered))
+    return;
+  first_ = end();
+  entries_ = {};
+  for (Shard& shard : shards_) shard.numbers = {};
+}
+
+}  // namespace sumbox

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "worker/runtime/box_sockets.hpp"
+#include "worker/runtime/shared_memory.hpp"
+
+namespace sumbox {
+
+// Does what one core requests, with this host's sockets and memory. It must outlive the core.
+class GroupIo {
+ public:
+  explicit GroupIo(const Settings& settings);
+
+  Poller& poller() { return poller_; }
+  SharedMemory& shared_memory() { return shared_memory_; }
+  BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes);
+
+  void receive(const Poller::Ready& ready, RankCore& core, Time now);
+  // Sends all that the core has. False if a full socket has left packets waiting.
+  bool send(RankCore& core, Time now);
+  // After a turn. An idle group still has those, for its heartbeats.
+  void release_idle_memory(Time last_result, Time now);
+
+ private:
+  void serve(RankCore& core, Time now);
+  void serve(io::LinkRequest& request, RankCore& core, Time now);
+  void connect(LinkId link, RankCore& core, Time now);
+
+  Nics nics_;
+  Poller poller_;
+  std::vector<BoxAddress> addresses_;
+  uint32_t has_connected_ = 0;  // a bit for each box
+  SharedMemory shared_memory_;
+  std::deque<LazyPool> pools_;  // before the links, whose outboxes hold their buffers
+  std::map<LinkId, BoxSockets> links_;
+};
+
+}  // namespace sumbox

@@ -1,0 +1,62 @@
+#include "worker/runtime/shared_memory.hpp"
+
+#include <fmt/core.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "net/host/sysfs.hpp"
+#include "worker/runtime/error.hpp"
+
+namespace sumbox {
+namespace {
+
+// Containers often share a host name or a kernel, but no abstract socket leaves its network
+// namespace. Empty without /proc.
+std::string name_this_server(const std::string& host) {
+  const std::string boot = sysfs::text_of("/proc/sys/kernel/random/boot_id");
+  struct stat network {};
+  if (boot.empty() || stat("/proc/thread-self/ns/net", &network) != 0) return "";
+  return fmt::format("{} {} {} {}", boot, network.st_ino, getuid(), host);
+}
+
+}  // namespace
+
+SharedMemory::~SharedMemory() {
+  if (!memory_.empty()) munmap(memory_.data(), memory_.size());
+}
+
+Introduction SharedMemory::introduce(const Settings& settings) {
+  Introduction own{.key = fresh_nonce()};
+  if (!settings.may_share_memory) return own;
+  own.mailbox = mailbox_.emplace().address();
+  name_this_server(settings.join.host).copy(own.server.data(), own.server.size());
+  return own;
+}
+
+void SharedMemory::share(const io::ShareMemory& request) const {
+  const Mailbox::Files files{Descriptor(memfd_create("sumbox", MFD_CLOEXEC)),
+                             Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))};
+  if (!files.memory || !files.doorbell || ftruncate(files.memory.get(), request.bytes) != 0)
+    throw_system_error("make shared memory");
+  for (const MailboxAddress& rank : request.ranks) mailbox_->send(rank, files);
+}
+
+std::byte* SharedMemory::map(size_t bytes) {
+  Mailbox::Files files = mailbox_->take();
+  void* const mapped =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, files.memory.get(), 0);
+  if (mapped == MAP_FAILED) throw_system_error("map shared memory");
+  madvise(mapped, bytes, MADV_DONTFORK);  // a child would keep it alive
+  memory_ = {static_cast<std::byte*>(mapped), bytes};
+  doorbell_ = std::move(files.doorbell);
+  return memory_.data();
+}
+
+void SharedMemory::release(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_REMOVE);
+}
+
+void SharedMemory::ring() const { eventfd_write(doorbell_.get(), 1); }
+
+}  // namespace sumbox
