@@ -1,5 +1,6 @@
 include(CMakePackageConfigHelpers)
 
+add_subdirectory(check)
 add_subdirectory(core)
 add_subdirectory(runtime)
 

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "path_check.hpp"
+#include "worker/check/path_check.hpp"
 #include "worker/runtime/error.hpp"
 
 using namespace sumbox;

@@ -1,4 +1,4 @@
-#include "path_check.hpp"
+#include "worker/check/path_check.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "net/host/interface.hpp"
 #include "net/host/route.hpp"
 #include "net/host/socket.hpp"
-#include "pair.hpp"
+#include "worker/check/pair.hpp"
 
 namespace sumbox {
 namespace {

@@ -1,4 +1,4 @@
-#include "pair.hpp"
+#include "worker/check/pair.hpp"
 
 #include <fmt/core.h>
 
