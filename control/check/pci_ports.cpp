@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
+#include <sstream>
 
 #include "control/check/parts.hpp"
 
@@ -67,7 +67,7 @@ class PciPort {
 
   // Beyond the link-local one that every interface gets.
   bool has_ipv6_address(const std::string& interface) const {
-    std::ifstream table(machine_.root / "proc/net/if_inet6");
+    std::istringstream table(sysfs::text_of(machine_.root / "proc/net/if_inet6"));
     for (std::string line; std::getline(table, line);) {
       if (line.ends_with(' ' + interface) && !line.starts_with("fe80")) return true;
     }

@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "net/drivers/ports.hpp"
+#include "net/host/sysfs.hpp"
 #include "protocol/limits.hpp"
 
 namespace sumbox {
@@ -41,7 +42,8 @@ void Core::run(All cores, Scheduler& scheduler, const std::stop_token& stop) {
 }
 
 Duration Core::starved() const {
-  std::ifstream times(fmt::format("/proc/self/task/{}/schedstat", thread_.load()));
+  std::istringstream times(
+      sysfs::text_of(fmt::format("/proc/self/task/{}/schedstat", thread_.load())));
   int64_t running_ns = 0;
   int64_t runnable_ns = 0;
   times >> running_ns >> runnable_ns;

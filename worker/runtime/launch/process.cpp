@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
+#include <sstream>
+
+#include "net/host/sysfs.hpp"
 
 namespace sumbox {
 namespace {
@@ -11,13 +13,13 @@ constexpr size_t kMaxGenerations = 32;
 
 CommandLine command_line_of(const std::string& process) {
   CommandLine words;
-  std::ifstream file("/proc/" + process + "/cmdline");
+  std::istringstream file(sysfs::text_of("/proc/" + process + "/cmdline"));
   for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
   return words;
 }
 
 std::string parent_of(const std::string& process) {
-  std::ifstream status("/proc/" + process + "/status");
+  std::istringstream status(sysfs::text_of("/proc/" + process + "/status"));
   for (std::string line; std::getline(status, line);) {
     if (line.starts_with("PPid:\t")) return line.substr(line.find('\t') + 1);
   }
