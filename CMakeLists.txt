@@ -13,6 +13,7 @@ set(SUMBOX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/layers.cmake)
+find_package(Threads REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(numeric)

@@ -7,7 +7,7 @@ if(NOT SUMBOX_MPI OR NOT MPI_C_FOUND)
   return()
 endif()
 
-add_library(sumbox_mpi SHARED errors.cpp intercept.cpp join.cpp registry.cpp wait.cpp)
+add_library(sumbox_mpi SHARED errors.cpp intercept.cpp join.cpp registry.cpp)
 target_link_libraries(sumbox_mpi PRIVATE sumbox sumbox_base MPI::MPI_C)
 target_compile_definitions(sumbox_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_options(sumbox_mpi PRIVATE

@@ -4,7 +4,7 @@ target_include_directories(sumbox_bench PUBLIC ${PROJECT_SOURCE_DIR}/worker/incl
 target_link_libraries(sumbox_bench PUBLIC sumbox_base
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-add_executable(sumbox-bench box_group.cpp main.cpp)
+add_executable(sumbox-bench main.cpp)
 target_link_libraries(sumbox-bench PRIVATE sumbox_bench sumbox)
 if(TARGET sumbox_dpdk)
   add_dependencies(sumbox-bench sumbox_dpdk)  # which it loads with SUMBOX_DPDK

@@ -1,4 +1,2 @@
-find_package(Threads REQUIRED)
-
 sumbox_layer(dataplane core.cpp cores.cpp doorbell.cpp lane_runner.cpp schedule.cpp scheduler.cpp)
 target_link_libraries(sumbox_dataplane PUBLIC sumbox_lanes sumbox_ports Threads::Threads)

@@ -1,5 +1,3 @@
-find_package(Threads REQUIRED)
-
 sumbox_layer(split_engine engines.cpp gpu_account.cpp roofline.cpp split.cpp split_engine.cpp
              trial.cpp)
 target_link_libraries(sumbox_split_engine PUBLIC sumbox_cpu_engine sumbox_cuda_engine sumbox_report

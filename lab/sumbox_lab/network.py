@@ -4,7 +4,6 @@ from ipaddress import IPv4Address
 
 from sumbox_lab.host import Host, IsolatedHost, LabError, Scope, lab_program, wait_until
 from sumbox_lab.layout import Layout
-from sumbox_lab.memif import cable_memifs
 from sumbox_lab.privilege import why_no_namespaces
 from sumbox_lab.site import Json, Site
 
@@ -70,7 +69,7 @@ class Network:
             gateway = f" gateway={FAR}.254" if layout.router else ""
             worker.settings["SUMBOX_DPDK"] = f"af_xdp:eth0{gateway}"
         if layout.driver == "memif":
-            self._ports = [cable_memifs(scope.folder, [*workers], layout.ports, layout.host_mtu)]
+            self._ports = [self._cable_memifs(workers)]
         self.sites = self._sites([*workers])  # one for each box
         self.site = self.sites[0]
 
@@ -270,3 +269,17 @@ class Network:
             return port | {"device": device}
         box.shell(f"ip address add {address} dev {device}")
         return port
+
+    def _cable_memifs(self, workers: list[IsolatedHost]) -> list[Json]:
+        """Gives the workers DPDK NICs in shared memory, and returns the box's ports for them."""
+        ports: list[Json] = []
+        for worker in workers:
+            nics = []
+            for _ in range(self.layout.ports):
+                name, subnet = f"p{len(ports)}", f"198.19.{100 + len(ports)}"
+                socket = str(self._scope.folder / f"{name}.sock")
+                port = {"name": name, "driver": "memif", "device": socket}
+                ports.append(port | {"address": f"{subnet}.200/24", "mtu": self.layout.host_mtu})
+                nics.append(f"memif:{socket} address={subnet}.1/24")
+            worker.settings["SUMBOX_DPDK"] = ", ".join(nics)
+        return ports

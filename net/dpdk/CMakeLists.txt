@@ -4,7 +4,6 @@ if(NOT SUMBOX_DPDK)
   return()
 endif()
 
-find_package(Threads REQUIRED)
 pkg_check_modules(DPDK IMPORTED_TARGET GLOBAL libdpdk>=22.11 libxdp)
 if(NOT DPDK_FOUND)
   message(FATAL_ERROR "DPDK 22.11 or later, or libxdp, is missing: run scripts/install-deps, "

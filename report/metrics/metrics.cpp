@@ -8,12 +8,43 @@
 
 #include "base/text.hpp"
 #include "report/growth.hpp"
-#include "report/metrics/exposition.hpp"
 
 namespace sumbox {
 namespace {
 
-using Labels = Exposition::Labels;
+using Labels = std::vector<std::pair<const char*, std::string>>;
+
+// Writes Prometheus's text format, version 0.0.4.
+class Exposition {
+ public:
+  // Begins the metric sumbox_NAME. It is a counter if its name ends in _total, and else a gauge.
+  Exposition& metric(std::string_view name, std::string_view help) {
+    name_ = fmt::format("sumbox_{}", name);
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
+    return *this;
+  }
+
+  // Adds a series to the latest metric. A label's value may be any bytes, and is made printable.
+  void add(double value, const Labels& labels = {}) {
+    text_ += name_;
+    for (const auto& label : labels) {
+      text_ += fmt::format("{}{}=\"", &label == &labels.front() ? '{' : ',', label.first);
+      for (const char c : printable(label.second)) {  // which leaves no line end, and only UTF-8
+        if (c == '"' || c == '\\') text_ += '\\';
+        text_ += c;
+      }
+      text_ += &label == &labels.back() ? "\"}" : "\"";
+    }
+    text_ += fmt::format(" {}\n", value);
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
 
 // Writes metrics that have a series for each item of a list.
 template <class Item>

@@ -1,4 +1,2 @@
-find_package(Threads REQUIRED)
-
 sumbox_test(bench SOURCES run_test.cpp values_test.cpp
             USES sumbox_bench sumbox_numeric Threads::Threads)

@@ -1,5 +1,3 @@
-find_package(Threads REQUIRED)
-
 sumbox_test(net SOURCES heap_pool_test.cpp lazy_pool_test.cpp udp_queue_test.cpp
             USES sumbox_net_socket Threads::Threads)
 
