@@ -67,6 +67,7 @@ class IdleWait {
   static constexpr int kManyLongYields = 4;
   static constexpr Duration kLongYield = 1ms;
   static constexpr Duration kLongestBackoff = 1s;
+  // `pci` and `memif` queues are polled: the NICs' receive interrupts are not used.
   static constexpr Duration kLongestNap = 25ms;
 
   Duration spin() const { return std::min(credit_, kLongestSpin); }

@@ -5,6 +5,10 @@
 
 namespace sumbox {
 
+// The vectors are GCC's extensions, compiled once for each level. Highway would do the dispatch,
+// but Debian 12 has it only as a shared library, which libsumbox should not need, and that version
+// rounds 16-bit floats differently. AVX-512 is left out: from memory, AVX2 is already close to a
+// plain read.
 enum class Simd : uint8_t { sse2, avx2 };
 
 // The best level that this CPU has. It has all lower levels too.

@@ -11,6 +11,7 @@ namespace sumbox {
 // Decides how many chunks a group's ranks may have in flight: enough to fill the slowest path, and
 // few enough to keep its queue short. Delay is the main signal. Loss counts only when it is heavy,
 // as at a buffer too small to show delay, since backing off does nothing for random loss.
+// The limit counts packets, as receive rings do. Spacing and pacing count bytes.
 class Congestion {
  public:
   // `paths` counts those of all ranks together.

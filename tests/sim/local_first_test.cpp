@@ -39,6 +39,19 @@ TEST_CASE("a slice's group names its ranks by their numbers in the job") {
   CHECK(lines_with(warnings, "rank 1") == 0);
 }
 
+TEST_CASE("a rank that has posted too many still gets the results of those that all have posted") {
+  Scenario scenario = local_first("aabb", 1);
+  scenario.jobs[0].most_pending = 2;
+  scenario.jobs[0].quirks[3].program = {scenario.jobs[0].program[0], all_reduce(1)};
+  scenario.drops = [](const Sighting& seen) {
+    return seen.to_rank == 3 && seen.header.chunk.input == Type::uint32 && seen.elapsed < 500ms;
+  };
+  const RankOutcome late = simulate(scenario).jobs[0][3];
+  CHECK(mentions(late, {"closed the group"}));
+  CHECK(late.wrong_results == 0);
+  CHECK(late.completed.size() == 1);
+}
+
 // Rank 0 has its result, and could close. Rank 2 then waits in shared memory for rank 3, which is
 // in none of its slices' groups, so only the flat group can tell it that rank 3 is dead.
 TEST_CASE("rule: no rank's close ends before every server has the local-first results") {

@@ -81,16 +81,11 @@ void SimulatedRank::join() {
   const auto make_pool = [this](size_t buffers, uint32_t bytes) -> BufferPool& {
     return pools_.emplace_back(buffers, bytes);
   };
-  core_.emplace(RankCore::Options{std::move(terms), make_pool,
-                                  job_.servers.empty() ? std::nullopt : std::optional(introduce()),
-                                  job_.local_sizes},
-                world_.scheduler.now());
+  core_.emplace(
+      RankCore::Options{std::move(terms), make_pool,
+                        job_.servers.empty() ? std::nullopt : std::optional(job_.local_sizes)},
+      world_.scheduler.now());
   turn();
-}
-
-Introduction SimulatedRank::introduce() {
-  mailbox_ = {world_.random(), world_.random()};
-  return {{job_.servers[rank_]}, {mailbox_}, {world_.random(), world_.random()}};
 }
 
 void SimulatedRank::serve_requests() {
@@ -101,6 +96,9 @@ void SimulatedRank::serve_requests() {
       } else if (const auto* warning = std::get_if<io::Warn>(&request)) {
         outcome_.warnings.push_back(warning->text);
         if (!outcome_.first_warned) outcome_.first_warned = world_.scheduler.elapsed();
+      } else if (std::holds_alternative<io::OpenMailbox>(request)) {
+        mailbox_ = {world_.random(), world_.random()};
+        core_->on_mailbox({{job_.servers[rank_]}, {mailbox_}, {world_.random(), world_.random()}});
       } else if (const auto* share = std::get_if<io::ShareMemory>(&request)) {
         const auto memory = std::make_shared<SharedMemory>();
         memory->bytes.resize(share->bytes);
@@ -239,6 +237,7 @@ void SimulatedRank::run_program() {
     if (now < *next_post_) return;
     next_post_.reset();
     core_->post(pending_.emplace_back((*workloads_)[core_->posted()].prepare(rank_)).posted);
+    core_->advance(now);
   }
   if (!core_->has_ended() && !has_left_ && core_->completed() == program_.size()) {
     if (!next_post_) next_post_ = now + quirks_.closes_late_by;

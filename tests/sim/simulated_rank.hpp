@@ -56,7 +56,6 @@ class SimulatedRank {
 
  private:
   void join();
-  Introduction introduce();
   void serve_requests();
   void serve(io::LinkRequest& request);
   void connect(LinkId link);

@@ -16,8 +16,8 @@ RankCore::RankCore(Options options, Time now)
   if (options.terms.boxes.empty()) return;
   flat_.emplace(options.terms, options.make_pool, requests_, 0, now);
   if (options.local_first) {
-    local_.emplace(std::move(options.terms), *options.local_first, options.local_sizes,
-                   std::move(options.make_pool), *flat_, requests_);
+    local_.emplace(std::move(options.terms), *options.local_first, std::move(options.make_pool),
+                   *flat_, requests_);
   }
 }
 
@@ -27,7 +27,6 @@ Ticket RankCore::post(const Collective& collective) {
     return ++completed_;
   }
   queue_.push_back({collective});
-  advance_queue();
   return posted();
 }
 
@@ -62,7 +61,7 @@ bool RankCore::start(Entry& entry) {
 
 Ticket RankCore::latest_conflict(const Collective& next) const {
   for (size_t i = started_; i-- > 0;) {
-    if (conflict(queue_[i].collective, next)) return completed_ + i + 1;
+    if (conflict(queue_[i].collective, next, reducer_ == nullptr)) return completed_ + i + 1;
   }
   return 0;
 }

@@ -21,8 +21,7 @@ class RankCore {
   struct Options {
     GroupTerms terms;  // with no boxes for a rank that is alone
     MakePool make_pool;
-    std::optional<Introduction> local_first;
-    LocalSizes local_sizes;
+    std::optional<LocalSizes> local_first;
   };
 
   struct Usage {
@@ -37,7 +36,8 @@ class RankCore {
   RankCore(const RankCore&) = delete;
   RankCore& operator=(const RankCore&) = delete;
 
-  // These two are for while it is open. It leaves once all that was posted is complete.
+  // These two are for while it is open, and take effect in the next turn. It leaves once all that
+  // was posted is complete.
   Ticket post(const Collective& collective);
   void leave() { is_leaving_ = true; }
   // For a close that can wait no longer. True if that makes it a success, as at the timeout.
@@ -49,7 +49,8 @@ class RankCore {
   // long to schedule this rank.
   void on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time arrived, Time now);
   void on_event(LinkId link, io::Event event, Time now);
-  // The answers to MapMemory, and to ShareMemory if that fails.
+  // The answers to OpenMailbox and MapMemory, and to either of those or ShareMemory if it fails.
+  void on_mailbox(const Introduction& own) { local_->on_mailbox(own); }
   void on_memory(std::byte* memory, Time now) { local_->on_memory(memory, now); }
   void on_no_memory(const std::string& error, Time now) { local_->on_no_memory(error, now); }
 
@@ -97,7 +98,7 @@ class RankCore {
 
   const std::string own_name_;
   std::vector<io::Request> requests_;
-  std::optional<Failover> flat_;  // every rank, under its own number
+  std::optional<Failover> flat_;  // the replay log and sessions of the group that has every rank
   std::optional<LocalStage> local_;
   LocalReducer* reducer_ = nullptr;
   std::optional<Failure> failure_alone_;

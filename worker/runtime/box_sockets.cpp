@@ -58,6 +58,8 @@ bool BoxSockets::drain(Channel& channel, bool to_the_end, RankCore& core, Time n
   for (size_t bursts = 0; bursts < kMostBurstsInATurn; ++bursts) {
     const size_t count = channel.receive(burst_, now);
     if (count == 0) return bursts > 0;
+    last_received_ = now;
+    is_released_ = false;
     // Without this, the time that a busy host takes to schedule this thread would look like a queue
     // in the network.
     const Time stamp = channel.latest_arrival();
@@ -121,8 +123,7 @@ io::Paths BoxSockets::open(const io::OpenPaths& request, const Nics& nics) {
 }
 
 // A rail's results may all come to one channel, as they do by multicast.
-io::Backlog BoxSockets::backlog(uint32_t chunk_bytes) {
-  probed_ = clock_now();
+io::Backlog BoxSockets::backlog(uint32_t chunk_bytes) const {
   const uint32_t most = kMostBytesInFlight / chunk_bytes;
   size_t packets = most;
   for (const OpenPath& path : paths_)
@@ -154,12 +155,11 @@ void BoxSockets::set(const io::Subscribe& request) {
   poller_.watch(multicast_->descriptor(), {link_, kMulticast});
 }
 
-void BoxSockets::release_idle_memory(Time last_result, Time now) {
-  const Time last_used = std::max(probed_, last_result);
-  if (!pool_ || released_ >= last_used || now - last_used < kIdleTimeout) return;
+void BoxSockets::release_memory() {
+  if (is_released_) return;
   for (const OpenPath& path : paths_) path.channel->release_memory();
   if (multicast_) multicast_->release_memory();
-  if (pool_->release_memory()) released_ = now;
+  is_released_ = pool_->release_memory();
 }
 
 }  // namespace sumbox

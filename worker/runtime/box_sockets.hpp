@@ -28,12 +28,13 @@ class BoxSockets {
   ControlLink& control() { return control_; }
 
   io::Paths open(const io::OpenPaths& request, const Nics& nics);
-  io::Backlog backlog(uint32_t chunk_bytes);
+  io::Backlog backlog(uint32_t chunk_bytes) const;
   void set(const io::SetDscp& request);
   void set(const io::SetBatching& request);
   void set(const io::Subscribe& request);
+  bool is_idle(Time now) const { return now - last_received_ >= kIdleTimeout; }
   // Gives its buffers' memory back, once after each spell of probes or results.
-  void release_idle_memory(Time last_result, Time now);
+  void release_memory();
 
  private:
   struct OpenPath {
@@ -54,8 +55,8 @@ class BoxSockets {
   std::unique_ptr<Channel> multicast_;
   Outbox outbox_;
   std::array<Incoming, Queue::kBurst> burst_;
-  Time probed_{};
-  Time released_{};
+  Time last_received_{};
+  bool is_released_ = true;
 };
 
 }  // namespace sumbox

@@ -42,14 +42,14 @@ RankCore::Options Group::options_for(const Settings& settings) {
   options.terms.join.nonce = fresh_nonce()[0];
   for (const BoxName& box : settings.boxes) options.terms.boxes.push_back(box.text());
   options.make_pool = std::bind_front(&GroupIo::make_pool, io_.get());
-  if (settings.local_first) options.local_first = io_->shared_memory().introduce(settings);
+  if (settings.local_first) options.local_first.emplace();
   return options;
 }
 
 void Group::join() {
   Lock lock(mutex_);
   drive(lock, kNever, [this] { return core_.phase() == RankCore::Phase::open; });
-  if (io_) io_->shared_memory().close_mailbox();
+  if (io_) io_->close_mailbox();
   if (debug_) describe_joining();
 }
 
@@ -93,9 +93,8 @@ void Group::turn(const Poller::Ready& ready) {
     if (progress_ != core_.progress()) {
       progress_ = core_.progress();
       dispatcher_->note_result(now);
-      last_result_ = now;
     }
-    io_->release_idle_memory(last_result_, now);
+    io_->release_idle_memory(now);
     // It is busy if somebody other than a waiting caller gains by each turn.
     dispatcher_->plan_next_turn(has_sent_all ? core_.deadline() : now + kFullSocketRetry,
                                 !has_sent_all || core_.has_work() || completions_);

@@ -52,7 +52,6 @@ class Group {
   std::unique_ptr<GroupIo> io_;  // a rank that is alone needs no box, socket or thread
   RankCore core_;
   uint64_t progress_ = 0;
-  Time last_result_{};
 
   Ticket announced_ = 0;
   bool has_announced_end_ = false;

@@ -16,7 +16,9 @@ Overloaded(Cases...) -> Overloaded<Cases...>;
 }  // namespace
 
 GroupIo::GroupIo(const Settings& settings)
-    : nics_(find_nics(settings)), addresses_(settings.boxes.begin(), settings.boxes.end()) {}
+    : nics_(find_nics(settings)), addresses_(settings.boxes.begin(), settings.boxes.end()) {
+  if (settings.may_share_memory) host_ = settings.join.host;
+}
 
 BufferPool& GroupIo::make_pool(size_t buffers, uint32_t buffer_bytes) {
   LazyPool& pool = pools_.emplace_back(buffers, buffer_bytes);
@@ -64,6 +66,9 @@ void GroupIo::serve(RankCore& core, Time now) {
   const Overloaded serve_one{
       [&](io::LinkRequest& request) { serve(request, core, now); },
       [&](io::Warn& warning) { warn_once(warning.text); },
+      [&](io::OpenMailbox&) {
+        with_memory([&] { core.on_mailbox(shared_memory_.introduce(host_)); });
+      },
       [&](io::ShareMemory& request) { with_memory([&] { shared_memory_.share(request); }); },
       [&](io::MapMemory& request) {
         with_memory([&] {
@@ -130,9 +135,15 @@ void GroupIo::connect(LinkId link, RankCore& core, Time now) {
   }
 }
 
-void GroupIo::release_idle_memory(Time last_result, Time now) {
-  for (auto& [link, sockets] : links_) sockets.release_idle_memory(last_result, now);
-  if (now - last_result < kIdleTimeout) return;
+void GroupIo::release_idle_memory(Time now) {
+  bool is_any_idle = false;
+  for (auto& [link, sockets] : links_) {
+    if (!sockets.is_idle(now)) continue;
+    sockets.release_memory();
+    is_any_idle = true;
+  }
+  if (!is_any_idle) return;
+  // A replay log holds on to some of its pool until the box has said that its group is idle.
   for (LazyPool& pool : pools_) pool.release_memory();
 }
 

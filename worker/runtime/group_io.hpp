@@ -15,14 +15,14 @@ class GroupIo {
   explicit GroupIo(const Settings& settings);
 
   Poller& poller() { return poller_; }
-  SharedMemory& shared_memory() { return shared_memory_; }
+  void close_mailbox() { shared_memory_.close_mailbox(); }
   BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes);
 
   void receive(const Poller::Ready& ready, RankCore& core, Time now);
   // Sends all that the core has. False if a full socket has left packets waiting.
   bool send(RankCore& core, Time now);
   // After a turn. An idle group still has those, for its heartbeats.
-  void release_idle_memory(Time last_result, Time now);
+  void release_idle_memory(Time now);
 
  private:
   void serve(RankCore& core, Time now);
@@ -32,7 +32,8 @@ class GroupIo {
   Nics nics_;
   Poller poller_;
   std::vector<BoxAddress> addresses_;
-  uint32_t has_connected_ = 0;  // a bit for each box
+  uint32_t has_connected_ = 0;       // a bit for each box
+  std::optional<std::string> host_;  // if this rank may share memory
   SharedMemory shared_memory_;
   std::deque<LazyPool> pools_;  // before the links, whose outboxes hold their buffers
   std::map<LinkId, BoxSockets> links_;

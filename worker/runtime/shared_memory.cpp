@@ -26,11 +26,11 @@ SharedMemory::~SharedMemory() {
   if (!memory_.empty()) munmap(memory_.data(), memory_.size());
 }
 
-Introduction SharedMemory::introduce(const Settings& settings) {
+Introduction SharedMemory::introduce(const std::optional<std::string>& host) {
   Introduction own{.key = fresh_nonce()};
-  if (!settings.may_share_memory) return own;
+  if (!host) return own;
   own.mailbox = mailbox_.emplace().address();
-  name_this_server(settings.join.host).copy(own.server.data(), own.server.size());
+  name_this_server(*host).copy(own.server.data(), own.server.size());
   return own;
 }
 
@@ -44,6 +44,8 @@ void SharedMemory::share(const io::ShareMemory& request) const {
 
 std::byte* SharedMemory::map(size_t bytes) {
   Mailbox::Files files = mailbox_->take();
+  if (lseek(files.memory.get(), 0, SEEK_END) != static_cast<off_t>(bytes))
+    throw WorkerError(Status::system, "this server's ranks disagree about who shares its memory");
   void* const mapped =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, files.memory.get(), 0);
   if (mapped == MAP_FAILED) throw_system_error("map shared memory");

@@ -2,9 +2,7 @@
 
 #include <optional>
 
-#include "worker/core/local/local_stage.hpp"
 #include "worker/runtime/mailbox.hpp"
-#include "worker/runtime/settings.hpp"
 
 namespace sumbox {
 
@@ -17,8 +15,8 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
-  // Opens the mailbox that it names.
-  Introduction introduce(const Settings& settings);
+  // Opens the mailbox that it names, unless there is no host whose memory it may share.
+  Introduction introduce(const std::optional<std::string>& host);
   void share(const io::ShareMemory& request) const;
   std::byte* map(size_t bytes);
   void close_mailbox() { mailbox_.reset(); }

@@ -38,7 +38,7 @@ TEST_CASE("releasing a ring's memory harms no sum, however far one member is beh
     const size_t bytes = SharedRing::bytes_for(2, kSizes.piece_bytes);
     std::array<SharedMemory, 2> mappings;
     mappings[0].share(
-        {bytes, {mappings[0].introduce({}).mailbox, mappings[1].introduce({}).mailbox}});
+        {bytes, {mappings[0].introduce("gpu01").mailbox, mappings[1].introduce("gpu01").mailbox}});
     std::byte* const memory = mappings[0].map(bytes);
     SummingMember first(memory, 0, 1);
     SummingMember second(mappings[1].map(bytes), 1, 2);

@@ -6,6 +6,7 @@
 
 #include <system_error>
 
+#include "worker/core/local/shared_ring.hpp"
 #include "worker/runtime/error.hpp"
 #include "worker/runtime/shared_memory.hpp"
 
@@ -18,7 +19,7 @@ TEST_CASE("a ring that is passed on is shared, and rings once all members have p
   const size_t bytes = SharedRing::bytes_for(2, 4096);
   SharedMemory sender;
   SharedMemory recipient;
-  sender.share({bytes, {sender.introduce({}).mailbox, recipient.introduce({}).mailbox}});
+  sender.share({bytes, {sender.introduce("gpu01").mailbox, recipient.introduce("gpu01").mailbox}});
   SharedRing first(sender.map(bytes), 2, 4096);
   SharedRing second(recipient.map(bytes), 2, 4096);
 
@@ -34,6 +35,12 @@ TEST_CASE("a ring that is passed on is shared, and rings once all members have p
   CHECK(eventfd_read(sender.doorbell(), &rings) != 0);
   recipient.ring();
   CHECK(eventfd_read(sender.doorbell(), &rings) == 0);
+}
+
+TEST_CASE("memory of another size than this rank expects is refused, and not mapped") {
+  SharedMemory memory;
+  memory.share({4096, {memory.introduce("gpu01").mailbox}});
+  CHECK_THROWS_WITH(memory.map(8192), doctest::Contains("disagree"));
 }
 
 TEST_CASE("files that come without the password are dropped") {

@@ -22,11 +22,13 @@ TEST_CASE("collectives conflict if one writes memory that the other uses") {
     return of_floats(Kind::all_reduce, 16, std::span(memory).subspan(input, 64),
                      std::span(memory).subspan(output, 64));
   };
-  CHECK_FALSE(conflict(sum(0, 64), sum(0, 128)));
-  CHECK_FALSE(conflict(sum(0, 0), sum(64, 64)));
-  CHECK(conflict(sum(0, 64), sum(124, 192)));
-  CHECK(conflict(sum(0, 64), sum(192, 124)));
-  CHECK(conflict(sum(64, 0), sum(192, 124)));
+  for (const bool in_order : {false, true}) {
+    CHECK_FALSE(conflict(sum(0, 64), sum(0, 128), in_order));
+    CHECK_FALSE(conflict(sum(0, 0), sum(64, 64), in_order));
+    CHECK(conflict(sum(0, 64), sum(124, 192), in_order));
+    CHECK(conflict(sum(0, 64), sum(192, 124), in_order));
+    CHECK(conflict(sum(64, 0), sum(192, 124), in_order) == !in_order);
+  }
 }
 
 TEST_CASE("no piece spans two ranks' blocks") {

@@ -270,7 +270,7 @@ void Failover::leave() {
 // Its next collective could never complete, and all before it have.
 bool Failover::has_outrun_leaver() const {
   const std::optional<message::Leave>& leave = closing_.first_to_leave();
-  return leave && log_ && !has_ended() && log_->completed() >= leave->posted &&
+  return leave && log_ && !has_ended() && log_->reported() >= leave->posted &&
          log_->posted() > leave->posted;
 }
 

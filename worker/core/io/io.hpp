@@ -57,6 +57,13 @@ struct MailboxAddress {
   Nonce password{};
 };
 
+// What each rank of a local-first group tells all others.
+struct Introduction {
+  std::array<char, 256> server{};  // empty if the rank will not share memory
+  MailboxAddress mailbox{};
+  Nonce key{};  // rank 0's names the slices' groups
+};
+
 namespace io {
 
 // Requests for one link.
@@ -107,6 +114,8 @@ struct LinkRequest {
 struct Warn {
   std::string text;
 };
+// Opens a mailbox for shared memory, and is answered with an Introduction that names it.
+struct OpenMailbox {};
 // Makes shared memory with a doorbell, and sends both to these ranks. The first is this one.
 struct ShareMemory {
   size_t bytes = 0;
@@ -123,8 +132,8 @@ struct ReleaseMemory {
 // Brings a turn on every rank that shares it.
 struct RingDoorbell {};
 
-using Request =
-    std::variant<LinkRequest, Warn, ShareMemory, MapMemory, ReleaseMemory, RingDoorbell>;
+using Request = std::variant<LinkRequest, Warn, OpenMailbox, ShareMemory, MapMemory, ReleaseMemory,
+                             RingDoorbell>;
 
 // The answer to OpenPaths. Rails are numbered as the NICs are listed, and paths on through them.
 struct Paths {

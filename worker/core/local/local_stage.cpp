@@ -26,10 +26,9 @@ Blocks blocks_of(const std::vector<Introduction>& all) {
 
 }  // namespace
 
-LocalStage::LocalStage(GroupTerms terms, const Introduction& own, const LocalSizes& sizes,
-                       MakePool make_pool, Failover& flat, std::vector<io::Request>& requests)
+LocalStage::LocalStage(GroupTerms terms, const LocalSizes& sizes, MakePool make_pool,
+                       Failover& flat, std::vector<io::Request>& requests)
     : terms_(std::move(terms)),
-      own_(own),
       sizes_(sizes),
       make_pool_(std::move(make_pool)),
       flat_(flat),
@@ -75,10 +74,9 @@ void LocalStage::set_up() {
   if (!flat_.has_started() || flat_.log().completed() < flat_.log().posted()) return;
   switch (step_) {
     case Step::joining:
-      introductions_.resize(terms_.join.size);
-      return post_to_flat_group({kIntroductions, std::as_bytes(std::span(&own_, 1)),
-                                 std::as_writable_bytes(std::span(introductions_))},
-                                Step::introducing);
+      requests_.emplace_back(io::OpenMailbox{});
+      step_ = Step::opening;
+      return;
     case Step::introducing:
       return share_memory();
     case Step::sharing:
@@ -98,6 +96,14 @@ void LocalStage::set_up() {
 void LocalStage::post_to_flat_group(const Collective& collective, Step next) {
   flat_.log().post(collective);
   step_ = next;
+}
+
+void LocalStage::on_mailbox(const Introduction& own) {
+  own_ = own;
+  introductions_.resize(terms_.join.size);
+  post_to_flat_group({kIntroductions, std::as_bytes(std::span(&own_, 1)),
+                      std::as_writable_bytes(std::span(introductions_))},
+                     Step::introducing);
 }
 
 void LocalStage::share_memory() {

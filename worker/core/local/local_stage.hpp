@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <deque>
 #include <optional>
 
@@ -8,13 +7,6 @@
 #include "worker/core/local/local_reducer.hpp"
 
 namespace sumbox {
-
-// What each rank of a local-first group tells all others.
-struct Introduction {
-  std::array<char, 256> server{};  // empty if the rank will not share memory
-  MailboxAddress mailbox{};
-  Nonce key{};  // rank 0's names the slices' groups
-};
 
 // The part of a local-first group that a flat one lacks. It finds out which ranks share a server,
 // has them share memory, joins a group on the box for each slice that this rank carries, and then
@@ -25,10 +17,10 @@ struct Introduction {
 class LocalStage {
  public:
   // `flat` and `requests` must outlive it.
-  LocalStage(GroupTerms terms, const Introduction& own, const LocalSizes& sizes, MakePool make_pool,
-             Failover& flat, std::vector<io::Request>& requests);
+  LocalStage(GroupTerms terms, const LocalSizes& sizes, MakePool make_pool, Failover& flat,
+             std::vector<io::Request>& requests);
 
-  // The answers to MapMemory, and to ShareMemory if that fails.
+  void on_mailbox(const Introduction& own);
   void on_memory(std::byte* memory, Time now);
   void on_no_memory(const std::string& error, Time now);
   // True if the reducer has moved.
@@ -45,6 +37,7 @@ class LocalStage {
  private:
   enum class Step : uint8_t {
     joining,
+    opening,
     introducing,
     sharing,
     mapping,

@@ -24,9 +24,11 @@ inline bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) 
          address(b) < address(a) + a.size();
 }
 
-// Collectives pipeline, so two that share memory would race unless both only read it.
-inline bool conflict(const Collective& a, const Collective& b) {
-  return overlap(a.output, b.input) || overlap(a.output, b.output) || overlap(a.input, b.output);
+// Collectives pipeline, so two that share memory would race unless both only read it. Those that go
+// through one cutter are read in order, and so an input is safe from what comes later.
+inline bool conflict(const Collective& earlier, const Collective& later, bool are_cut_in_order) {
+  return overlap(earlier.output, later.input) || overlap(earlier.output, later.output) ||
+         (!are_cut_in_order && overlap(earlier.input, later.output));
 }
 
 // Consecutive elements of one collective.
