@@ -19,6 +19,7 @@ struct EngineSettings {
   size_t lanes = 1;          // the box has as many cores
   std::vector<int> devices;  // CUDA's numbers; with none, every GPU that can run the kernel
   // A batch takes milliseconds at most, so a GPU that is silent for this long has hung.
+  // That covers a kernel that does not end, and not a call into the driver that blocks.
   Duration gpu_timeout = 2s;
 };
 

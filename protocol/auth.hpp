@@ -23,7 +23,7 @@ struct SessionKey {
 };
 
 // These two show that the sender knows its tenant's token, without sending it: HMAC-SHA-256, in
-// hex. `nonce` is the challenge's. A join's proof is good only for that seat in that group.
+// hex. `nonce` is the challenge's. A join's proof is good only for that rank in that group.
 std::string prove_token(std::string_view token, std::string_view nonce, std::string_view tenant);
 std::string prove_join(std::string_view token, std::string_view nonce, const message::Join& join);
 

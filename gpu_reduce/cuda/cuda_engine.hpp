@@ -11,6 +11,8 @@ namespace sumbox::cuda {
 // One lane's way to one GPU: a kernel launch per batch, each batch on a stream of its own. A batch
 // with a buffer outside the pinned regions fails alone. After an error from CUDA, every batch
 // fails. CUDA's current device is the calling thread's, so each call sets it.
+// With a stream each, one batch is read while another is written back. Payloads never rest in the
+// GPU's memory, so PCIe is the ceiling.
 class CudaEngine : public Engine {
  public:
   // Throws CudaUnavailable.

@@ -47,6 +47,7 @@ class FrameWriter {
                    .source = self_.subnet.address.value,
                    .destination = to.value});
     put_bytes(std::as_bytes(options));
+    // It covers only 20 bytes, so it is never left to the NIC.
     fill_checksum(start, offsetof(Ipv4Header, checksum));
   }
 

@@ -1,4 +1,5 @@
 // A kernel that stays on the GPU and takes batches from mailboxes. It sums fp32 and bf16 alone.
+// That makes it easier than a box's kernel. The fake runtime serves its mailboxes with a thread.
 #pragma once
 
 #include <cuda_runtime_api.h>
