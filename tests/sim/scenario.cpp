@@ -123,7 +123,8 @@ Job random_job(Random& random, uint32_t chunk_bytes, Duration rank_timeout) {
 // Returns the buffers that its slices' groups need.
 uint64_t make_local_first(Job& job, uint32_t lanes, Random& random) {
   const uint32_t width = random.pick({1, 2, 2, 2, 4, 4, 8});
-  for (uint32_t rank = 0; rank < job.ranks; ++rank) job.servers += 'A' + rank / width;
+  for (uint32_t rank = 0; rank < job.ranks; ++rank)
+    job.servers += static_cast<char>('A' + rank / width);
   if (random.chance(0.1)) job.servers[random.between(0, job.ranks - 1)] = '?';
   job.local_sizes = {.piece_bytes = random.pick({2 * kKiB, 8 * kKiB, 64 * kKiB}),
                      .most_flat_bytes = random.pick<size_t>({0, 0, 256})};
