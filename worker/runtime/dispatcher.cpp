@@ -11,13 +11,11 @@ constexpr Duration kLongestLoan = 5ms;
 }  // namespace
 
 Dispatcher::Dispatcher(Poller& poller, std::mutex& mutex, Turn turn)
-    : poller_(poller), turn_(std::move(turn)), loan_end_([this, &mutex] {
-        const Lock lock(mutex);
-        end_loan();
-      }) {
+    : poller_(poller), turn_(std::move(turn)) {
   progress_.add(poller_.descriptor(), [this, &mutex] {
     const Lock lock(mutex);
-    if (caller_ == Caller::none) turn_(poller_.wait(Time{}));
+    if (is_on_loan_) return end_loan();
+    turn_(poller_.wait(Time{}));
   });
 }
 
@@ -55,7 +53,7 @@ void Dispatcher::wait(Lock& lock, Time until, const std::function<bool()>& is_do
   } while (!is_done() && now < until);
   caller_ = Caller::none;
   if (is_busy_) end_loan();
-  if (is_on_loan_) loan_end_.run_by(now + kLongestLoan);
+  if (is_on_loan_) progress_.serve_by(poller_.descriptor(), now + kLongestLoan);
   notify();
 }
 
@@ -68,7 +66,8 @@ void Dispatcher::spin(Lock& lock) {
 }
 
 void Dispatcher::sleep(Lock& lock, Time until) {
-  loan_end_.cancel();  // or the progress thread, and all its groups, would wait for this one's lock
+  // Or the progress thread, and all its groups, would wait for this one's lock.
+  progress_.cancel_timer(poller_.descriptor());
   poller_.timer().ring_by(due_);
   caller_ = Caller::asleep;
   lock.unlock();

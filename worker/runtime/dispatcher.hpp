@@ -54,7 +54,6 @@ class Dispatcher {
   bool is_busy_ = false;
   Time last_step_{};  // a post or a result, which another result is likely to follow
   IdleWait idle_{1ms};
-  ProgressThread::Task loan_end_;  // last, so that it stops before the rest is destroyed
 };
 
 }  // namespace sumbox

@@ -3,44 +3,13 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <utility>
 
 #include "worker/runtime/background_thread.hpp"
 #include "worker/runtime/error.hpp"
 #include "worker/runtime/fork_guard.hpp"
-#include "worker/runtime/poller.hpp"
 
 namespace sumbox {
-namespace {
-
-thread_local bool is_progress_thread = false;
-
-}  // namespace
-
-void ProgressThread::Task::run_by(Time deadline) {
-  const std::lock_guard lock(thread_.schedule_mutex_);
-  if (is_stopped_ || deadline >= due_) return;
-  unschedule();
-  thread_.schedule_.emplace(deadline, this);
-  due_ = deadline;
-  // The thread itself looks at the schedule before it sleeps.
-  if (!is_progress_thread) thread_.alarm_.ring_by(deadline);
-}
-
-void ProgressThread::Task::cancel() {
-  const std::lock_guard lock(thread_.schedule_mutex_);
-  unschedule();
-}
-
-void ProgressThread::Task::stop() {
-  const std::lock_guard not_running(thread_.mutex_);
-  const std::lock_guard lock(thread_.schedule_mutex_);
-  is_stopped_ = true;
-  unschedule();
-}
-
-void ProgressThread::Task::unschedule() {
-  if (due_ != kNever) thread_.schedule_.erase({std::exchange(due_, kNever), this});
-}
 
 ProgressThread& ProgressThread::instance() {
   static ProgressThread* current = nullptr;
@@ -55,10 +24,7 @@ ProgressThread& ProgressThread::instance() {
 
 ProgressThread::ProgressThread() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw_system_error("start the progress thread");
-  add(alarm_.descriptor(), [this] {
-    const std::lock_guard lock(schedule_mutex_);
-    alarm_.clear();
-  });
+  add(alarm_.descriptor(), [this] { on_alarm(); });
   start_background_thread("sumbox", [this] { run(); });
 }
 
@@ -74,6 +40,7 @@ void ProgressThread::remove(int descriptor) {
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
   const std::lock_guard lock(mutex_);
   served_.erase(descriptor);
+  cancel_timer(descriptor);
 }
 
 void ProgressThread::mute(int descriptor, bool muted) {
@@ -81,41 +48,38 @@ void ProgressThread::mute(int descriptor, bool muted) {
   epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, descriptor, &event);
 }
 
+void ProgressThread::serve_by(int descriptor, Time deadline) {
+  const std::lock_guard lock(alarm_mutex_);
+  due_.insert(descriptor);
+  alarm_.ring_by(deadline);
+}
+
+void ProgressThread::cancel_timer(int descriptor) {
+  const std::lock_guard lock(alarm_mutex_);
+  due_.erase(descriptor);
+}
+
 void ProgressThread::run() {
-  is_progress_thread = true;
   std::array<epoll_event, 64> events{};
   for (;;) {
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), set_alarm() ? -1 : 0);
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), -1);
     for (int i = 0; i < count; ++i) {
       const std::lock_guard lock(mutex_);
-      const auto found = served_.find(events[i].data.fd);
-      if (found != served_.end()) found->second();
-    }
-    // A task that asks to run again at once is due after this time, so the sockets come first.
-    const Time now = clock_now();
-    while (run_task_due_by(now)) {
+      serve(events[i].data.fd);
     }
   }
 }
 
-bool ProgressThread::set_alarm() {
-  const std::lock_guard lock(schedule_mutex_);
-  if (schedule_.empty()) return true;
-  const Time due = schedule_.begin()->first;
-  if (due <= clock_now()) return false;
-  alarm_.ring_by(due);
-  return true;
+void ProgressThread::serve(int descriptor) {
+  if (const auto found = served_.find(descriptor); found != served_.end()) found->second();
 }
 
-bool ProgressThread::run_task_due_by(Time now) {
-  const std::lock_guard running(mutex_);
-  std::unique_lock lock(schedule_mutex_);
-  if (schedule_.empty() || schedule_.begin()->first >= now) return false;
-  Task& task = *schedule_.begin()->second;
-  task.unschedule();
+void ProgressThread::on_alarm() {
+  std::unique_lock lock(alarm_mutex_);
+  alarm_.clear();
+  const std::set<int> due = std::exchange(due_, {});
   lock.unlock();
-  task.run_();
-  return true;
+  for (const int descriptor : due) serve(descriptor);
 }
 
 }  // namespace sumbox

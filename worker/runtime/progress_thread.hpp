@@ -14,31 +14,6 @@ namespace sumbox {
 // callers compute.
 class ProgressThread {
  public:
-  // Work for the thread at a given time. All tasks share one timer, so a task takes no descriptor.
-  class Task {
-   public:
-    explicit Task(std::function<void()> run) : run_(std::move(run)) {}
-    Task(const Task&) = delete;
-    Task& operator=(const Task&) = delete;
-    ~Task() { stop(); }
-
-    // Has it run once, at this time or at an earlier one that was asked for before.
-    void run_by(Time deadline);
-    void cancel();
-    // When this returns, it is not running and will never run again.
-    void stop();
-
-   private:
-    friend class ProgressThread;
-
-    void unschedule();
-
-    ProgressThread& thread_ = instance();
-    std::function<void()> run_;
-    Time due_ = kNever;
-    bool is_stopped_ = false;
-  };
-
   // Started on first use, and again in a forked child. It runs until the process ends.
   static ProgressThread& instance();
 
@@ -48,20 +23,23 @@ class ProgressThread {
   void remove(int descriptor);
   // While muted, the descriptor does not wake the thread: a waiting caller is serving it.
   void mute(int descriptor, bool muted);
+  // Has it served once by that time, readable or not. It may be sooner, since all descriptors share
+  // one timer and are served when it rings.
+  void serve_by(int descriptor, Time deadline);
+  void cancel_timer(int descriptor);
 
  private:
   ProgressThread();
   [[noreturn]] void run();
-  // Returns whether the thread may sleep.
-  bool set_alarm();
-  bool run_task_due_by(Time now);
+  void serve(int descriptor);
+  void on_alarm();
 
   Descriptor epoll_;
-  std::mutex mutex_;  // held while serving, or running a task
+  std::mutex mutex_;  // held while serving
   std::unordered_map<int, std::function<void()>> served_;
 
-  std::mutex schedule_mutex_;  // no other lock is taken under it, so any lock's holder may schedule
-  std::set<std::pair<Time, Task*>> schedule_;
+  std::mutex alarm_mutex_;  // no other lock is taken under it, so any lock's holder may take it
+  std::set<int> due_;
   Alarm alarm_;
 };
 
