@@ -9,6 +9,8 @@
 #include <map>
 #include <string>
 
+#include "base/fields.hpp"
+
 namespace sumbox {
 
 using Counts = std::map<std::string, uint64_t>;
@@ -35,17 +37,13 @@ struct Metric {
   const char* label = nullptr;  // for the keys of Counts
 };
 
-struct JsonKey {
-  const char* text;  // by default the member's name. A Rate's gets "_bits_per_second" added.
-};
-
 struct FieldInfo {
   template <class... Traits>
-  constexpr explicit FieldInfo(const char* name, Traits... traits) : key(name) {
+  constexpr FieldInfo(const char* name, Traits... traits) : key(name) {
     (set(traits), ...);
   }
 
-  const char* key;
+  const char* key;  // a Rate's gets "_bits_per_second" added
   bool is_counter = false;
   bool is_null_if_empty = false;
   Pooled pool = Pooled::left_out;
@@ -57,47 +55,5 @@ struct FieldInfo {
   constexpr void set(Metric given) { metric = given; }
   constexpr void set(JsonKey given) { key = given.text; }
 };
-
-// C++20 cannot list a struct's members. So each field declares an overload of next_field() for its
-// line of the source. A SourceLine converts to every later one, and overload resolution prefers the
-// nearest: next_field(SourceLine<N>) is the first field from line N on.
-inline constexpr int kLastFieldLine = 250;
-template <int N>
-struct SourceLine : SourceLine<N + 1> {};
-template <>
-struct SourceLine<kLastFieldLine> {};
-
-template <int N, class Member>
-struct FieldAt {
-  static_assert(N < kLastFieldLine, "raise kLastFieldLine");
-  static constexpr int kLine = N;
-  FieldInfo field;
-  Member member;
-};
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a member's name
-#define SUMBOX_FIELD(Type, name, ...)                                                   \
-  template <class Self>                                                                 \
-  static constexpr auto next_field(SourceLine<__LINE__>) {                              \
-    return FieldAt<__LINE__, Type Self::*>{FieldInfo(#name __VA_OPT__(, ) __VA_ARGS__), \
-                                           &Self::name};                                \
-  }                                                                                     \
-  Type name
-// NOLINTEND(bugprone-macro-parentheses)
-
-template <class T, int From = 0>
-concept HasFields = requires {
-  T::template next_field<T>(SourceLine<From>());
-};
-
-// Calls visit(const FieldInfo&, pointer to the member) for each field of T, in order.
-template <class T, int From = 0, class Visit>
-void for_each_field(const Visit& visit) {
-  if constexpr (HasFields<T, From>) {
-    const auto next = T::template next_field<T>(SourceLine<From>());
-    visit(next.field, next.member);
-    for_each_field<T, decltype(next)::kLine + 1>(visit);
-  }
-}
 
 }  // namespace sumbox
