@@ -166,6 +166,13 @@ def test_ranks_meet_by_torchruns_variables_if_its_store_is_too_old(lab):
     assert [rank.finish() for rank in ranks] == ["2\n"] * 2
 
 
+def test_a_port_alone_joins_two_hosts_only_with_a_name(lab):
+    box, port = lab.box(lab.site("socket", 2)), {"MASTER_PORT": "29500"}
+    interleave(box, lambda *a: start(box, *a, port), lambda *a: start(box, *a, port, host=1))
+    ranks = [start(box, rank, 1, port | {"SUMBOX_JOB": "one"}, host=rank) for rank in range(2)]
+    assert [rank.finish() for rank in ranks] == ["2\n"] * 2
+
+
 def test_localhost_is_each_masters_own_address(lab):
     box = lab.box(lab.site("socket", 2))
 

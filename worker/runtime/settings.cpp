@@ -131,14 +131,15 @@ std::string job_name(const Variables& variables, const sumbox_options& options) 
   return checked_name(variables.get(options.job, "SUMBOX_JOB"), "SUMBOX_JOB");
 }
 
-std::optional<Launch> launch_of(const sumbox_options& options, const BoxName& box) {
+std::optional<Launch> launch_of(const sumbox_options& options, const std::string& job,
+                                const BoxName& box) {
   if (options.launch != nullptr && *options.launch != '\0') {
     return Launch::of_this_program(checked_name(options.launch, "the option launch"));
   }
   if (const auto chosen = from_environment("SUMBOX_LAUNCH")) {
     return Launch::named(checked_name(*chosen, "SUMBOX_LAUNCH"));
   }
-  return find_launch(box);
+  return find_launch(box, !job.empty() || (options.key != nullptr && *options.key != '\0'));
 }
 
 }  // namespace
@@ -148,7 +149,7 @@ JobSettings read_job_settings(const sumbox_options& options) {
   JobSettings job{.address = variables.get(options.address, "SUMBOX_ADDR"),
                   .name = job_name(variables, options),
                   .reconnect_timeout = read_reconnect_timeout(variables)};
-  if (const std::optional<Launch> launch = launch_of(options, read_boxes(job.address).front())) {
+  if (const auto launch = launch_of(options, job.name, read_boxes(job.address).front())) {
     job.launch = launch->id;
     if (job.name.empty()) job.name = launch->label;
   }
@@ -194,7 +195,8 @@ Settings read_settings(const sumbox_options& options) {
       .pid = static_cast<uint32_t>(getpid()),
       .timeout_ms = static_cast<uint64_t>(timeout_ms)};
   // A lone rank has nobody to meet.
-  if (size > 1) identify_job(settings.join, launch_of(options, settings.boxes.front()));
+  if (size > 1)
+    identify_job(settings.join, launch_of(options, settings.join.job, settings.boxes.front()));
   return settings;
 }
 

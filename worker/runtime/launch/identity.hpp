@@ -27,9 +27,9 @@ std::string fingerprint(const std::string& text);
 // What the job's owner knows it by: its name and id in Slurm, or else `program`.
 std::string job_title(const std::string& program);
 
-// The launch that this process is part of, or nothing if it was started by hand. Throws
-// WorkerError.
-std::optional<Launch> find_launch(const BoxName& box);
+// The launch that this process is part of, or nothing if it was started by hand. `is_named` says
+// that a job name or a key keeps its ranks apart too. Throws WorkerError.
+std::optional<Launch> find_launch(const BoxName& box, bool is_named);
 
 // Sets the join's launch, and its job if that is empty. Throws WorkerError if nothing would keep
 // its ranks apart from another job's.

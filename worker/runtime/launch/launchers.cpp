@@ -122,7 +122,7 @@ std::string hydra() {
 }  // namespace
 
 // Slurm comes last, since it may have started the other launchers' helpers on some nodes alone.
-std::optional<Launch> find_launch(const BoxName& box) {
+std::optional<Launch> find_launch(const BoxName& box, bool is_named) {
   if (from_environment("TORCHELASTIC_RUN_ID")) return torchrun(box);
 
   std::string id = open_mpi();
@@ -139,6 +139,8 @@ std::optional<Launch> find_launch(const BoxName& box) {
   id = slurm_job() + values_of({"SLURM_STEP_ID"}) +
        (is_whole_step ? values_of({"MASTER_PORT"}) : master(box));
   if (id.empty()) return std::nullopt;
+  // A port alone is unique only on one host.
+  if (!is_named && id == values_of({"MASTER_PORT"})) id += own_address(box);
   Launch launch = Launch::of_this_program(fingerprint(id));
   launch.is_shared = is_allocations_shell() && !from_environment("MASTER_PORT");
   return launch;
