@@ -15,5 +15,4 @@ sumbox_test(scenarios SOURCES scenarios_test.cpp failover_test.cpp local_first_t
 sumbox_test(why SOURCES why_test.cpp USES simulator sumbox_why)
 add_test(NAME seeds COMMAND simulate 1 1500)
 add_test(NAME failover_seeds COMMAND simulate --failover 1 2000)
-add_test(NAME finished_rank_lost_in_a_replay COMMAND simulate --failover 46114)
 add_test(NAME rule_removals_apply COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/rules.py)

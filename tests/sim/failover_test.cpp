@@ -49,6 +49,17 @@ TEST_CASE("rule: close waits through a failover for the rank that lacks a result
   CHECK(*ranks[0].ended > ranks[1].completed[0]);
 }
 
+TEST_CASE("rule: a rank with all its results is missed, if it dies while a replay needs it") {
+  Scenario scenario = far_apart();
+  scenario.jobs[0].program = {bulk_all_reduce(64)};
+  scenario.jobs[0].quirks[0].killed_at = 1s;
+  scenario.drops = [drops_result = scenario.drops](const Sighting& seen) {
+    return drops_result(seen) || (seen.header.type == PacketType::contribution &&
+                                  seen.header.rank == 0 && seen.elapsed > 100ms);
+  };
+  CHECK(mentions(run_cleanly(scenario).jobs[0][1], {"rank 0 ", "died"}));
+}
+
 TEST_CASE("rule: once one rank has closed, the others need no box to close") {
   Scenario scenario = steps(1, 1);
   scenario.jobs[0].quirks[2].closes_late_by = 1s;

@@ -149,6 +149,19 @@ TEST_CASE("rule: a job with all its results closes, though its box dies while te
   }
 }
 
+TEST_CASE("rule: it closes too if a rank that was told is silent at another box") {
+  Scenario scenario = steps(1, 2);
+  scenario.strikes = {{.kind = Strike::Kind::cut,
+                       .box = 1,
+                       .counts = messages_of<message::Ready>(),
+                       .count = 1,
+                       .ranks = 1 << 3},
+                      {.counts = messages_of<message::Leave>(), .count = 4, .last_words = 2}};
+  const auto ranks = survives(scenario).jobs[0];
+  CHECK(*ranks[3].ended < 5s);
+  CHECK(*ranks[0].ended > 30s);
+}
+
 TEST_CASE("rule: nothing that an outsider sends changes a result") {
   Scenario scenario = bulk(3, kMiB);
   scenario.forgery = 1;

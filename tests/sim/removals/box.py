@@ -133,6 +133,11 @@ REMOVALS = [
         [("control/groups/lending.cpp", "kEvictAfter = 200ms", "kEvictAfter = 1h")],
     ),
     (
+        SCENARIOS,
+        "a rank with all its results",
+        [("control/groups/roster.cpp", "return !is_rejoin_ ||", "return true ||")],
+    ),
+    (
         LANE,
         "a rank that acknowledges",
         [("dataplane/lane/slot_table.cpp", "header.window >= window || ", "")],

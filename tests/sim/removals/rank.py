@@ -236,6 +236,11 @@ REMOVALS = [
     ),
     (
         SCENARIOS,
+        "it closes too",
+        [("worker/core/failover/failover.cpp", "? may_have_missed_close_ :", "? false :")],
+    ),
+    (
+        SCENARIOS,
         "an idle group",
         [("worker/core/session/session.cpp", "stream_->is_busy() && !has_said_busy_", "false")],
     ),

@@ -157,6 +157,9 @@ void Failover::on_session_lost(const Session& session, Time now) {
 }
 
 void Failover::on_session_ended(BoxSlot& slot, Time now) {
+  const Session& session = *slot.session();
+  may_have_missed_close_ |=
+      state_ != State::streaming && session.assignment() != nullptr && !session.was_ended_by_box();
   slot.close(now);
   if (!slot.fault() || state_ >= State::finishing) return;
   if (slot.fault()->status == Status::refused && try_new_token(slot)) return;
@@ -251,6 +254,7 @@ void Failover::start_streaming(Time now) {
     if (is_leaving_) slot->session()->leave();
   }
   ++starts_;
+  may_have_missed_close_ = false;
   outages_.on_streaming(now);
   state_ = State::streaming;
 }
@@ -288,7 +292,9 @@ void Failover::finish(Time now) {
 // message could rule that out, and a rank that does lack a result gets an error of its own.
 bool Failover::close_without_box(Time now) {
   const Outage& outage = outages_.outage();
-  if (!is_leaving_ || has_ended() || !outage.is_lasting() || outage.suspicion()) return false;
+  // A rank that another box reports as silent may then be one that has closed.
+  const bool may_be_settled = outage.suspicion() ? may_have_missed_close_ : outage.is_lasting();
+  if (!is_leaving_ || has_ended() || !may_be_settled) return false;
   io_.warn("closed with all of its results, but without word that the other ranks have theirs: " +
            outage.cause().text);
   disconnect_all("has finished", now);

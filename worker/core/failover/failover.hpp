@@ -98,6 +98,7 @@ class Failover {
   OutagePolicy outages_;
   Closing closing_;
   bool is_leaving_ = false;
+  bool may_have_missed_close_ = false;  // in this outage, a box in use went without a last word
   uint64_t starts_ = 0;
   uint64_t attempts_ = 0;
 };

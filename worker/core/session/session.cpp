@@ -288,6 +288,7 @@ bool Session::on(const Failure& failure, Time /*now*/) {
     failure_ = failure;
     failure_.text = printable(failure.text);
   }
+  was_ended_by_box_ = true;
   phase_ = Phase::failed;
   return true;
 }

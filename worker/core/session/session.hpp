@@ -73,7 +73,8 @@ class Session {
   bool has_ended() const { return phase_ >= Phase::closed; }
   bool is_gathered() const { return is_gathered_; }  // every rank has joined
   bool is_draining() const { return is_draining_; }
-  bool was_cut_off() const { return was_cut_off_; }  // from the data ports alone
+  bool was_cut_off() const { return was_cut_off_; }            // from the data ports alone
+  bool was_ended_by_box() const { return was_ended_by_box_; }  // so it has missed no message
   const ControlLiveness& liveness() const { return liveness_; }
   const Failure& failure() const { return failure_; }
   const Closing& closing() const { return closing_; }
@@ -139,6 +140,7 @@ class Session {
   bool is_gathered_ = false;
   bool is_draining_ = false;
   bool was_cut_off_ = false;
+  bool was_ended_by_box_ = false;
   uint64_t rejected_packets_ = 0;
 };
 
