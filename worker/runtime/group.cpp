@@ -87,9 +87,9 @@ void Group::turn(const Poller::Ready& ready) {
   if (!io_) return announce_progress();
   const Time now = clock_now();
   try {
-    io_->receive(ready, core_, now);
+    receive(ready, now);
     core_.advance(now);
-    const bool has_sent_all = io_->send(core_, now);
+    const bool has_sent_all = send(now);
     if (progress_ != core_.progress()) {
       progress_ = core_.progress();
       dispatcher_->note_result(now);
@@ -101,9 +101,38 @@ void Group::turn(const Poller::Ready& ready) {
   } catch (const std::exception& error) {
     core_.abort(Status::system, fmt::format("failed: {}", explain(error)), now);
     core_.advance(now);
-    io_->send(core_, now);
+    send(now);
   }
   announce_progress();
+}
+
+// The sockets give what they read to the core's on_datagrams() and on_event().
+void Group::receive(const Poller::Ready& ready, Time now) {
+  if (ready.timer) io_->poller().timer().clear();
+  for (const auto& [link, bits] : std::span(ready.sources).first(ready.count)) {
+    if (const auto found = io_->links().find(link); found != io_->links().end())
+      found->second.receive(bits, core_, now);
+  }
+}
+
+bool Group::send(Time now) {
+  io_->serve(core_, now);
+  bool has_sent_all = true;
+  // From here on the core opens and closes no link.
+  for (auto& [link, sockets] : io_->links()) {
+    // The core transmits even when a channel is stuck, since its timers must run.
+    sockets.flush(now);
+    for (bool has_more = true; has_more;) {
+      core_.transmit(link, now, sockets.outbox());
+      io_->serve(core_, now);
+      const bool was_full = sockets.outbox().full();
+      const bool is_flushed = sockets.flush(now);
+      has_sent_all &= is_flushed;
+      has_more = was_full && is_flushed;
+    }
+    sockets.control().flush();
+  }
+  return has_sent_all;
 }
 
 void Group::announce_progress() {

@@ -37,6 +37,9 @@ class Group {
   bool drive(Lock& lock, Time until, const std::function<bool()>& is_done);
   // Takes in what the ready sources have, and sends what is due.
   void turn(const Poller::Ready& ready = {});
+  void receive(const Poller::Ready& ready, Time now);
+  // Sends all that the core has. False if a full socket has left packets waiting.
+  bool send(Time now);
   void announce_progress();
   void describe_joining() const;
   void throw_if_failed() const;

@@ -26,34 +26,6 @@ BufferPool& GroupIo::make_pool(size_t buffers, uint32_t buffer_bytes) {
   return pool;
 }
 
-void GroupIo::receive(const Poller::Ready& ready, RankCore& core, Time now) {
-  if (ready.timer) poller_.timer().clear();
-  for (const auto& [link, bits] : std::span(ready.sources).first(ready.count)) {
-    if (const auto found = links_.find(link); found != links_.end())
-      found->second.receive(bits, core, now);
-  }
-}
-
-bool GroupIo::send(RankCore& core, Time now) {
-  serve(core, now);
-  bool has_sent_all = true;
-  // From here on the core opens and closes no link.
-  for (auto& [link, sockets] : links_) {
-    // The core transmits even when a channel is stuck, since its timers must run.
-    sockets.flush(now);
-    for (bool has_more = true; has_more;) {
-      core.transmit(link, now, sockets.outbox());
-      serve(core, now);
-      const bool was_full = sockets.outbox().full();
-      const bool is_flushed = sockets.flush(now);
-      has_sent_all &= is_flushed;
-      has_more = was_full && is_flushed;
-    }
-    sockets.control().flush();
-  }
-  return has_sent_all;
-}
-
 // An answer can bring more requests.
 void GroupIo::serve(RankCore& core, Time now) {
   const auto with_memory = [&](auto work) {

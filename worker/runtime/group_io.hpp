@@ -18,14 +18,13 @@ class GroupIo {
   void close_mailbox() { shared_memory_.close_mailbox(); }
   BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes);
 
-  void receive(const Poller::Ready& ready, RankCore& core, Time now);
-  // Sends all that the core has. False if a full socket has left packets waiting.
-  bool send(RankCore& core, Time now);
+  std::map<LinkId, BoxSockets>& links() { return links_; }
+
+  void serve(RankCore& core, Time now);
   // After a turn. An idle group still has those, for its heartbeats.
   void release_idle_memory(Time now);
 
  private:
-  void serve(RankCore& core, Time now);
   void serve(io::LinkRequest& request, RankCore& core, Time now);
   void connect(LinkId link, RankCore& core, Time now);
 
