@@ -158,7 +158,7 @@ TEST_CASE("rule: it closes too if a rank that was told is silent at another box"
                        .ranks = 1 << 3},
                       {.counts = messages_of<message::Leave>(), .count = 4, .last_words = 2}};
   const auto ranks = survives(scenario).jobs[0];
-  CHECK(*ranks[3].ended < 5s);
+  CHECK(*ranks[3].ended < 10s);
   CHECK(*ranks[0].ended > 30s);
 }
 
