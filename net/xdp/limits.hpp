@@ -22,7 +22,8 @@ inline size_t queues_for(Channels channels, size_t cores) {
 inline std::optional<std::string> fewer_channels(Channels channels, size_t cores) {
   const size_t queues = queues_for(channels, cores);
   if (channels.combined + channels.receive_only <= queues) return std::nullopt;
-  return fmt::format("{} {}", channels.combined > 0 ? "combined" : "rx", queues);
+  if (channels.combined == 0) return fmt::format("rx {}", queues);
+  return fmt::format("combined {}{}", queues, channels.receive_only > 0 ? " rx 0" : "");
 }
 
 }  // namespace sumbox::xdp

@@ -7,6 +7,7 @@
 #include "net/heap_pool.hpp"
 #include "net/host/socket.hpp"
 #include "net/socket/udp_queue.hpp"
+#include "net/xdp/limits.hpp"
 #include "net/xdp/program.hpp"
 #include "private_network.hpp"
 #include "served_port.hpp"
@@ -209,6 +210,13 @@ TEST_CASE("a port leaves another's XDP program alone, and clears one that a cras
     CHECK(has_program("box0"));
   }
   CHECK(!has_program("box0"));
+}
+
+TEST_CASE("the advice for too many channels leaves none without a queue") {
+  CHECK(!xdp::fewer_channels({.combined = 4}, 4));
+  CHECK(xdp::fewer_channels({.combined = 8}, 4) == "combined 4");
+  CHECK(xdp::fewer_channels({.receive_only = 8}, 4) == "rx 1");
+  CHECK(xdp::fewer_channels({.combined = 2, .receive_only = 2}, 4) == "combined 2 rx 0");
 }
 
 }  // namespace sumbox::test
