@@ -56,8 +56,7 @@ class KernelNic final : public Nic {
   }
 
   std::unique_ptr<Channel> listen(BufferPool& pool, Endpoint group) override {
-    return open_channel(
-        pool, {.local = group, .multicast_interface = identity_.address, .join_multicast = true});
+    return open_channel(pool, {.local = group, .multicast_interface = identity_.address});
   }
 
  private:

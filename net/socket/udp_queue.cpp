@@ -30,12 +30,11 @@ void bind_to(const Descriptor& socket, Endpoint local) {
 }
 
 void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
-  const Ipv4 interface = options.multicast_interface.value_or(Ipv4{});
-  const in_addr interface_address = to_sockaddr({interface}).sin_addr;
+  const in_addr interface_address = to_sockaddr({options.multicast_interface}).sin_addr;
   // By default a socket also hears the groups that other sockets have joined.
   set_option(socket.get(), IPPROTO_IP, IP_MULTICAST_ALL, 0);
   const bool done =
-      options.join_multicast
+      options.local.address.is_multicast()
           ? set_option(socket.get(), IPPROTO_IP, IP_ADD_MEMBERSHIP,
                        ip_mreq{to_sockaddr(options.local).sin_addr, interface_address})
           : set_option(socket.get(), IPPROTO_IP, IP_MULTICAST_IF, interface_address);
@@ -43,7 +42,7 @@ void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
   const std::string cause = errno_text();
   throw SetupError(fmt::format(
       "cannot use multicast on the interface of {} ({}): check the address, or turn multicast off",
-      to_string(interface), cause));
+      to_string(options.multicast_interface), cause));
 }
 
 }  // namespace
@@ -58,7 +57,7 @@ UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
   set_dscp(options.dscp);
   set_option(socket_.get(), SOL_UDP, UDP_GRO, 1);
   set_batching(true);
-  if (options.join_multicast) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  if (options.local.address.is_multicast()) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   bind_to(socket_, options.local);
   set_up_multicast(socket_, options);
 }

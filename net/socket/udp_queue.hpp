@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "net/host/descriptor.hpp"
 #include "net/nic.hpp"
 #include "net/socket/udp_receiver.hpp"
@@ -10,12 +8,11 @@
 namespace sumbox {
 
 struct UdpOptions {
-  Endpoint local;  // zeros leave the choice to the kernel
-
+  // Zeros leave the choice to the kernel. A multicast group is joined, as any number of sockets on
+  // a host may do.
+  Endpoint local;
   // The address of the interface on which multicast is sent, or joined.
-  std::optional<Ipv4> multicast_interface;
-  // `local` is a multicast group and port, which any number of sockets on a host may join.
-  bool join_multicast = false;
+  Ipv4 multicast_interface;
   uint8_t dscp = 0;
   // How many of the pool's buffers it may hold, ready to receive into: from 64 to kSpareBuffers.
   size_t spare_buffers = UdpReceiver::kSpareBuffers;

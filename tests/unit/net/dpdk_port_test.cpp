@@ -191,7 +191,7 @@ TEST_CASE(
       "ip link set cable$i master switch0 up && ip link set worker$i up || exit; done && "
       "ip route add 198.18.0.200 dev worker1");
   const Endpoint group{{0xefc00001}, 6000};
-  KernelWorker member({.local = group, .multicast_interface = kHost, .join_multicast = true});
+  KernelWorker member({.local = group, .multicast_interface = kHost});
   Tap bystander("worker2");
   ServedPort box(box_port(Driver::af_packet));
   unsigned round = 0;

@@ -59,7 +59,7 @@ TEST_CASE("a socket port's multicast leaves marked and unfragmentable, and reach
   const Ports box = open_ports({settings}, 1, kMiB, 0);
   HeapPool pool(300, 8972);
   const Endpoint group{{0xefc00001}, 6000};
-  UdpQueue member(pool, {.local = group, .multicast_interface = kHost, .join_multicast = true});
+  UdpQueue member(pool, {.local = group, .multicast_interface = kHost});
   Tap tap("box0");
   const std::vector<Bytes> sent = {pattern(8256, 1), pattern(8256, 2), pattern(8256, 3)};
   send_all(box.ports[0]->queue(0), *box.pool, {group}, sent);

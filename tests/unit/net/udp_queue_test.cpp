@@ -173,14 +173,10 @@ TEST_CASE_FIXTURE(Loopback, "the backlog that a queue promises fits in its socke
 
 TEST_CASE_FIXTURE(Loopback, "multicast reaches every member on the host, and no other group") {
   const Ipv4 group{0xefc00001};
-  UdpQueue first(pool,
-                 {.local = {group}, .multicast_interface = kLoopback, .join_multicast = true});
+  UdpQueue first(pool, {.local = {group}, .multicast_interface = kLoopback});
   const uint16_t port = first.local().port;
-  UdpQueue second(
-      pool, {.local = {group, port}, .multicast_interface = kLoopback, .join_multicast = true});
-  UdpQueue outsider(pool, {.local = {{group.value + 1}, port},
-                           .multicast_interface = kLoopback,
-                           .join_multicast = true});
+  UdpQueue second(pool, {.local = {group, port}, .multicast_interface = kLoopback});
+  UdpQueue outsider(pool, {.local = {{group.value + 1}, port}, .multicast_interface = kLoopback});
   send_all(sender, pool, {{group, port}}, run_of(10, 1408));
   check_contents(receive(first, 10), run_of(10, 1408));
   check_contents(receive(second, 10), run_of(10, 1408));
