@@ -23,15 +23,25 @@ struct Request {
   std::array<Attribute, 3> attributes;
 };
 
-// Calls visit(type, payload) for each of the attributes that `bytes` holds.
-template <class Visit>
-void for_each_attribute(std::span<const std::byte> bytes, const Visit& visit) {
+using Bytes = std::span<const std::byte>;
+
+// The payload of one of the attributes that `bytes` holds. Empty if there is none of this type.
+Bytes find_attribute(Bytes bytes, uint16_t type) {
   for (rtattr header{}; bytes.size() >= sizeof header;) {
     std::memcpy(&header, bytes.data(), sizeof header);
-    if (header.rta_len < sizeof header || header.rta_len > bytes.size()) return;
-    visit(header.rta_type, bytes.first(header.rta_len).subspan(sizeof header));
+    if (header.rta_len < sizeof header || header.rta_len > bytes.size()) break;
+    if (header.rta_type == type) return bytes.first(header.rta_len).subspan(sizeof header);
     bytes = bytes.subspan(std::min<size_t>(RTA_ALIGN(header.rta_len), bytes.size()));
   }
+  return {};
+}
+
+// Zero if there is none.
+uint32_t find_number(Bytes bytes, uint16_t type) {
+  const Bytes payload = find_attribute(bytes, type);
+  uint32_t number = 0;
+  if (payload.size() == sizeof number) std::memcpy(&number, payload.data(), sizeof number);
+  return number;
 }
 
 }  // namespace
@@ -64,21 +74,13 @@ std::optional<KernelRoute> find_route(Ipv4 to, Ipv4 from, uint32_t interface_ind
   if (start.header.nlmsg_type != RTM_NEWROUTE || start.route.rtm_type != RTN_UNICAST)
     return std::nullopt;
 
-  KernelRoute route{.has_gateway = start.route.rtm_dst_len == 0};
-  const auto read_metric = [&](uint16_t type, std::span<const std::byte> value) {
-    if (type == RTAX_MTU && value.size() == sizeof route.mtu)
-      std::memcpy(&route.mtu, value.data(), value.size());
-  };
-  for_each_attribute(std::span(answer).first(size).subspan(sizeof start),
-                     [&](uint16_t type, std::span<const std::byte> value) {
-                       route.has_gateway |= type == RTA_GATEWAY || type == RTA_VIA ||
-                                            type == RTA_MULTIPATH || type == RTA_NH_ID;
-                       if (type == RTA_PREFSRC && value.size() == sizeof route.source) {
-                         std::memcpy(&route.source, value.data(), value.size());
-                         route.source.value = ntohl(route.source.value);
-                       }
-                       if (type == RTA_METRICS) for_each_attribute(value, read_metric);
-                     });
+  const Bytes attributes = std::span(answer).first(size).subspan(sizeof start);
+  KernelRoute route{.mtu = find_number(find_attribute(attributes, RTA_METRICS), RTAX_MTU),
+                    .has_gateway = start.route.rtm_dst_len == 0,
+                    .source = {ntohl(find_number(attributes, RTA_PREFSRC))}};
+  for (const uint16_t type : {RTA_GATEWAY, RTA_VIA, RTA_MULTIPATH, RTA_NH_ID}) {
+    route.has_gateway |= !find_attribute(attributes, type).empty();
+  }
   return route;
 }
 
