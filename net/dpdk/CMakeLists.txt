@@ -11,7 +11,7 @@ if(NOT DPDK_FOUND)
 endif()
 
 # DPDK's flags (its -march among them) and headers stay inside: only backend.hpp is for others.
-sumbox_layer(net_dpdk backend.cpp demux.cpp device.cpp device_plan.cpp eal.cpp ethdev_port.cpp
+sumbox_layer(net_dpdk backend.cpp device.cpp device_plan.cpp eal.cpp ethdev_port.cpp
              ethdev_queue.cpp kernel_socket.cpp mbuf_pool.cpp memif_relay.cpp mempool.cpp
              offloads.cpp worker_nic.cpp)
 target_link_libraries(sumbox_net_dpdk PUBLIC sumbox_net

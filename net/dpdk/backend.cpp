@@ -21,17 +21,14 @@ EalNeeds needs_of_devices(std::span<const PortSettings> ports, size_t most_queue
 }
 
 // The thread that starts DPDK gets a cache too.
-PoolShape shape_for(size_t cores, size_t buffers, size_t buffer_bytes, bool for_dma) {
-  PoolShape shape = MbufPool::shape_for(buffers + (cores + 1) * Mempool::kMostCached, buffer_bytes);
-  shape.for_dma = for_dma;
-  return shape;
-}
+constexpr size_t cached_by(size_t cores) { return (cores + 1) * Mempool::kMostCached; }
 
 // The box's own pool is the last.
 EalNeeds needs_of_box(std::span<const PortSettings> ports, size_t cores, size_t buffers,
                       size_t buffer_bytes) {
   EalNeeds needs = needs_of_devices(ports, cores);
-  needs.pools.push_back(shape_for(cores, buffers, buffer_bytes, !needs.pci_ports.empty()));
+  needs.pools.push_back(
+      MbufPool::shape_for(buffers + cached_by(cores), buffer_bytes, !needs.pci_ports.empty()));
   return needs;
 }
 
@@ -62,8 +59,8 @@ std::unique_ptr<PortPool> open_worker_pool(const PortSettings& nic,
                                            std::span<const PortSettings> all, size_t buffers) {
   const auto shape_of = [buffers](const PortSettings& each) {
     const bool is_pci = each.driver == Driver::pci;
-    return shape_for(1, buffers + (is_pci ? kPciRingBuffers : 0), each.mtu - kIpAndUdpBytes,
-                     is_pci);
+    return MbufPool::shape_for(buffers + cached_by(1) + (is_pci ? kPciRingBuffers : 0),
+                               each.mtu - kIpAndUdpBytes, is_pci);
   };
   // DPDK's heap may not be able to grow, so it starts with room for the other NICs' pools too.
   EalNeeds needs = needs_of_devices(all, XDP_MAX_QUEUES);
@@ -72,7 +69,10 @@ std::unique_ptr<PortPool> open_worker_pool(const PortSettings& nic,
   return std::make_unique<MbufPool>(shape_of(nic), nic.mtu - kIpAndUdpBytes);
 }
 
-std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool) {
+std::unique_ptr<Port> open_port(PortSettings settings, size_t cores, PortPool& pool) {
+  // Here multicast means being the querier, which would bring the port the results of its siblings,
+  // and of other boxes. So that is left to a switch that can do it.
+  settings.multicast &= !settings.switch_queries;
   return std::make_unique<EthdevPort>(settings, plan_device(settings, cores),
                                       dynamic_cast<MbufPool&>(pool));
 }

@@ -29,7 +29,7 @@ std::unique_ptr<PortPool> open_worker_pool(const PortSettings& nic,
                                            std::span<const PortSettings> all, size_t buffers);
 
 // `pool` is one from open_pool().
-std::unique_ptr<Port> open_port(const PortSettings& settings, size_t cores, PortPool& pool);
+std::unique_ptr<Port> open_port(PortSettings settings, size_t cores, PortPool& pool);
 
 // These do nothing unless DPDK has started.
 void attach_thread();

@@ -132,9 +132,9 @@ Mac Device::mac() const {
   return std::to_array(address.addr_bytes);
 }
 
-bool Device::has_link() const {
-  rte_eth_link link{};
-  return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+rte_eth_link Device::link() const {
+  rte_eth_link state{};
+  return rte_eth_link_get_nowait(id_, &state) == 0 ? state : rte_eth_link{};
 }
 
 uint64_t Device::kernel_ring_drops() const {

@@ -33,7 +33,8 @@ class Device {
   size_t queue_count() const { return queue_pools_.size(); }
   size_t ring_frames() const { return receive_frames_; }
   Mac mac() const;
-  bool has_link() const;
+  rte_eth_link link() const;  // zeros where the driver cannot tell
+  bool has_link() const { return link().link_status == RTE_ETH_LINK_UP; }
   const Offloads& offloads() const { return offloads_; }
 
   // Each returns how many frames it moved.

@@ -66,12 +66,9 @@ std::optional<Rate> EthdevPort::link_rate() const {
     }
     std::this_thread::sleep_for(100ms);
   }
-  rte_eth_link link{};
-  if (rte_eth_link_get_nowait(device_.id(), &link) != 0 ||
-      link.link_speed == RTE_ETH_SPEED_NUM_NONE || link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN) {
-    return std::nullopt;
-  }
-  return Rate{uint64_t{link.link_speed} * 1'000'000};
+  const uint32_t megabits = device_.link().link_speed;
+  if (megabits == RTE_ETH_SPEED_NUM_NONE || megabits == RTE_ETH_SPEED_NUM_UNKNOWN) return {};
+  return Rate{uint64_t{megabits} * 1'000'000};
 }
 
 bool EthdevPort::is_link_up() const {

@@ -23,10 +23,11 @@ std::atomic_ref<uint32_t> views_of(void* mbuf) {
 
 }  // namespace
 
-PoolShape MbufPool::shape_for(size_t mbufs, size_t buffer_bytes) {
+PoolShape MbufPool::shape_for(size_t mbufs, size_t buffer_bytes, bool for_dma) {
   return {.mbufs = mbufs,
           .private_bytes = kPrivateBytes,
-          .frame_bytes = frame_room(buffer_bytes + kIpAndUdpBytes)};
+          .frame_bytes = frame_room(buffer_bytes + kIpAndUdpBytes),
+          .for_dma = for_dma};
 }
 
 MbufPool::MbufPool(const PoolShape& shape, size_t buffer_bytes)

@@ -14,7 +14,7 @@ namespace sumbox::dpdk {
 // drivers', which free what they have sent in their own time, and do not count as use.
 class MbufPool final : public PortPool {
  public:
-  static PoolShape shape_for(size_t mbufs, size_t buffer_bytes);
+  static PoolShape shape_for(size_t mbufs, size_t buffer_bytes, bool for_dma);
 
   MbufPool(const PoolShape& shape, size_t buffer_bytes);
 
@@ -44,8 +44,8 @@ class MbufPool final : public PortPool {
 
   Mempool mempool_;
   size_t buffer_bytes_;
-  std::array<UseCount, RTE_MAX_LCORE + 1>
-      use_counts_;  // by thread; the last is for the unregistered
+  // By thread; the last is for the unregistered.
+  std::array<UseCount, RTE_MAX_LCORE + 1> use_counts_;
 };
 
 }  // namespace sumbox::dpdk

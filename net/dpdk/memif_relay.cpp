@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <random>
@@ -40,14 +41,12 @@ Descriptor accept_from(const Descriptor& listener) {
   return Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
-// The index of the first that is readable.
+// The first that is readable.
 template <class... Descriptors>
-size_t await_any(const Descriptors&... descriptors) {
+int await_any(const Descriptors&... descriptors) {
   std::array watched{pollfd{descriptors.get(), POLLIN}...};
   while (poll(watched.data(), watched.size(), -1) <= 0) continue;
-  size_t index = 0;
-  while (watched[index].revents == 0) ++index;
-  return index;
+  return std::ranges::find_if(watched, [](const pollfd& each) { return each.revents != 0; })->fd;
 }
 
 }  // namespace
@@ -81,7 +80,7 @@ std::string MemifRelay::device_arguments() const {
 
 void MemifRelay::run() {
   pthread_setname_np(pthread_self(), "sumbox-memif");
-  while (await_any(stop_, listener_) != 0) {
+  while (await_any(stop_, listener_) != stop_.get()) {
     const Descriptor caller = accept_from(listener_);
     if (role_ == Role::server) {
       relay(caller, unix_socket_at(inner_path(path_), connect));
@@ -94,18 +93,12 @@ void MemifRelay::run() {
 void MemifRelay::relay(const Descriptor& peer, const Descriptor& dpdk) {
   peer_ = peer.get();
   for (bool goes_on = peer && dpdk; goes_on;) {
-    switch (await_any(stop_, peer, dpdk, listener_)) {
-      case 0:
-        goes_on = false;
-        break;
-      case 1:
-        goes_on = pass_message(peer.get(), dpdk.get());
-        break;
-      case 2:
-        goes_on = pass_message(dpdk.get(), peer.get());
-        break;
-      default:
-        accept_from(listener_);  // and close it: a memif has one peer
+    const int ready = await_any(stop_, peer, dpdk, listener_);
+    if (ready == stop_.get()) break;
+    if (ready == listener_.get()) {
+      accept_from(listener_);  // and close it: a memif has one peer
+    } else {
+      goes_on = pass_message(ready, ready == peer.get() ? dpdk.get() : peer.get());
     }
   }
   peer_ = -1;

@@ -82,16 +82,7 @@ WorkerNic::WorkerNic(PortSettings settings, std::span<const PortSettings> all)
   for (size_t i = 0; i < port_.queue_count(); ++i) {
     if (const KernelSocket* socket = port_.device().socket(i)) socket->unmap_rings_on_fork();
   }
-  poller_ = std::thread([this] { run_poller(); });
-}
-
-WorkerNic::~WorkerNic() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closing_ = true;
-  }
-  eventfd_write(wake_up_.get(), 1);
-  poller_.join();
+  poller_ = std::jthread([this](const std::stop_token& stop) { run_poller(stop); });
 }
 
 void WorkerNic::connect() {
@@ -192,7 +183,7 @@ void WorkerNic::set_membership(Ipv4 group, bool is_member) {
 }
 
 // Where it must poll, it sleeps for an eighth of the time since the last datagram in or out.
-void WorkerNic::run_poller() {
+void WorkerNic::run_poller(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "sumbox-nic");
   prctl(PR_SET_TIMERSLACK, 1000UL);  // the usual 50 µs would dwarf the shortest sleep
   const bool must_poll = port_.queue(0).descriptor() < 0;
@@ -204,11 +195,11 @@ void WorkerNic::run_poller() {
     watched.push_back({program->snooped_descriptor(), POLLIN});
   }
 
-  for (;;) {
+  const std::stop_callback wake_on_stop(stop, [this] { eventfd_write(wake_up_.get(), 1); });
+  while (!stop.stop_requested()) {
     Duration sleep = kTimerInterval;
     {
       const std::lock_guard lock(mutex_);
-      if (is_closing_) return;
       const Time now = time_now();
       read_device(now, nullptr);
       if (must_poll) {

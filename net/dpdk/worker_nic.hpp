@@ -25,7 +25,6 @@ class WorkerNic final : public Nic {
 
   // `all` are the NICs that DPDK is to be started for. Throws a SetupError.
   WorkerNic(PortSettings settings, std::span<const PortSettings> all);
-  ~WorkerNic() override;
 
   // Waits for a memif to reach its box, connecting anew if need be. Throws a SetupError.
   void connect();
@@ -46,7 +45,7 @@ class WorkerNic final : public Nic {
   size_t send(const ethernet::Identity& sender, std::span<Outgoing> burst);
   void set_membership(Ipv4 group, bool is_member);
 
-  void run_poller();
+  void run_poller(const std::stop_token& stop);
 
   PortSettings settings_;
   DevicePlan plan_;
@@ -61,9 +60,8 @@ class WorkerNic final : public Nic {
   size_t ports_opened_ = 0;
   Time last_traffic_{};
   Time sleep_ends_{};  // the poller's, where the device has no descriptor to wake it
-  bool is_closing_ = false;
   Descriptor wake_up_;
-  std::thread poller_;
+  std::jthread poller_;  // last, so that it ends first
 };
 
 }  // namespace sumbox::dpdk

@@ -72,7 +72,7 @@ PoolSize size_pool(std::span<const PortSettings> ports, size_t cores, uint64_t m
 std::unique_ptr<PortPool> open_pool(std::span<const PortSettings> ports, size_t cores,
                                     size_t buffers, size_t buffer_bytes) {
   if constexpr (kHasDpdk) {
-    if (std::any_of(ports.begin(), ports.end(), uses_dpdk)) {
+    if (std::ranges::any_of(ports, uses_dpdk)) {
       return dpdk::open_pool(ports, cores, buffers, buffer_bytes);
     }
   }
@@ -98,20 +98,12 @@ Ports open_ports(const std::vector<PortSettings>& settings, size_t cores, uint64
   }
 
   const PoolSize size = size_pool(settings, cores, memory_bytes, extra_buffers);
-  Ports opened;
-  opened.group_buffers = size.group_buffers;
-  std::unique_ptr<PortPool> owned_pool =
-      open_pool(settings, cores, size.buffers, size.buffer_bytes);
-  PortPool& pool = *owned_pool;
-  opened.pool = std::move(owned_pool);
+  std::unique_ptr<PortPool> pool = open_pool(settings, cores, size.buffers, size.buffer_bytes);
+  std::vector<std::unique_ptr<Port>> ports;
   for (const PortSettings& port : settings) {
-    // To a DPDK port, multicast means being the querier, which would bring it the results of its
-    // siblings, and of other boxes.
-    PortSettings own = port;
-    own.multicast &= !uses_dpdk(port) || (!port.switch_queries && is_alone(port, settings));
-    naming_port(port, [&] { opened.ports.push_back(open_port(own, cores, pool)); });
+    naming_port(port, [&] { ports.push_back(open_port(port, cores, *pool)); });
   }
-  return opened;
+  return {std::move(pool), std::move(ports), size.group_buffers};
 }
 
 uint64_t memory_for_ports(const std::vector<PortSettings>& settings, size_t cores,

@@ -15,18 +15,11 @@ inline constexpr Duration kLongestQueueSleep = 100ms;
 
 // Every Buffer must be gone before this is. The ports close first, and then the pool.
 struct Ports {
-  Ports() = default;
-  Ports(Ports&&) = default;
-  Ports& operator=(Ports&& other) noexcept {
-    ports = std::move(other.ports);
-    pool = std::move(other.pool);
-    group_buffers = other.group_buffers;
-    return *this;
-  }
-
   std::unique_ptr<BufferPool> pool;
   std::vector<std::unique_ptr<Port>> ports;  // in the order of their settings
-  size_t group_buffers = 0;                  // how many of the pool's buffers groups may reserve
+  // How many of the pool's buffers groups may reserve. Being const, it rules out assignment, which
+  // would close the pool first.
+  const size_t group_buffers;
 };
 
 // Each buffer holds a datagram of the largest MTU. The pool has `memory_bytes` of them for groups,
