@@ -34,8 +34,7 @@ size_t Cores::spare_buffers(size_t cores, size_t ports) {
 Cores::Cores(Dataplane& dataplane, std::span<const std::unique_ptr<Port>> ports,
              const CoreSettings& settings)
     : doorbells_(dataplane.lane_count()),
-      scheduler_(std::make_unique<Scheduler>(dataplane.lane_count(), settings.policy,
-                                             std::chrono::steady_clock::now())) {
+      scheduler_(dataplane.lane_count(), settings.policy, std::chrono::steady_clock::now()) {
   const size_t count = dataplane.lane_count();
   for (size_t i = 0; i < count; ++i) {
     runners_.push_back(std::make_unique<LaneRunner>(i, dataplane.lane(i), ports, doorbells_));
@@ -47,7 +46,7 @@ Cores::Cores(Dataplane& dataplane, std::span<const std::unique_ptr<Port>> ports,
     std::jthread& thread = threads_.emplace_back([this, i](const std::stop_token& stop) {
       prctl(PR_SET_TIMERSLACK, 1000UL);  // the default would add 50 µs to every short sleep
       attach_thread();
-      cores_[i]->run(cores_, *scheduler_, stop);
+      cores_[i]->run(cores_, scheduler_, stop);
     });
     pthread_setname_np(thread.native_handle(), fmt::format("sumbox-core{}", i).c_str());
     if (!settings.cpus.empty()) pin(thread, settings.cpus[i]);

@@ -36,7 +36,7 @@ class Cores {
   std::vector<Doorbell> doorbells_;
   std::vector<std::unique_ptr<LaneRunner>> runners_;
   std::vector<std::unique_ptr<Core>> cores_;
-  std::unique_ptr<Scheduler> scheduler_;
+  Scheduler scheduler_;
   std::vector<std::jthread> threads_;
 };
 

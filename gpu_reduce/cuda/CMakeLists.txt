@@ -4,7 +4,7 @@ endif()
 
 if(SUMBOX_CUDA AND CUDAToolkit_FOUND)
   message(STATUS "The CUDA engine is built with CUDA ${CUDAToolkit_VERSION}")
-  sumbox_layer(cuda_engine cuda_engine.cpp gpus.cpp job_table.cpp pinned_regions.cpp resources.cpp)
+  sumbox_layer(cuda_engine gpus.cpp pinned_regions.cpp)
   include(${PROJECT_SOURCE_DIR}/cmake/kernels.cmake)
   sumbox_kernel(sumbox_cuda_engine kernel.cu)
   # The static runtime looks for the driver when first called, so the box starts without CUDA.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <thread>
 
 #include "gpu_reduce/cuda/gpus.hpp"
 #include "gpu_reduce/cuda/job_table.hpp"
@@ -24,15 +25,36 @@ class Resources {
  public:
   // Pins the regions for all GPUs, through the first. Throws CudaUnavailable.
   static std::shared_ptr<Resources> make(int first_gpu, size_t gpus, const Regions& regions,
-                                         Duration gpu_timeout);
+                                         Duration gpu_timeout) {
+    return {new Resources(first_gpu, gpus, regions), [gpu_timeout](Resources* resources) {
+              if (resources->kernels_end_within(gpu_timeout)) delete resources;
+            }};
+  }
 
   Channel& add_channel(int gpu) { return channels_.emplace_back(gpu); }
   const PinnedRegions& pinned() const { return pinned_; }
   std::span<std::byte> scratch(size_t index) { return scratch_[index].bytes; }
 
  private:
-  Resources(int first_gpu, size_t gpus, Regions regions);
-  bool kernels_end_within(Duration timeout) const;
+  Resources(int first_gpu, size_t gpus, const Regions& regions)
+      : scratch_(gpus), pinned_(first_gpu, with_scratch(regions)) {}
+
+  Regions with_scratch(Regions regions) {
+    regions.push_back(std::as_writable_bytes(std::span(scratch_)));
+    return regions;
+  }
+
+  bool kernels_end_within(Duration timeout) const {
+    const Time deadline = std::chrono::steady_clock::now() + timeout;
+    for (const Channel& channel : channels_) {
+      cudaSetDevice(channel.device);
+      while (cudaStreamQuery(channel.stream.get()) == cudaErrorNotReady) {
+        if (std::chrono::steady_clock::now() > deadline) return false;
+        std::this_thread::sleep_for(100us);
+      }
+    }
+    return true;
+  }
 
   std::vector<TrialScratch> scratch_;
   PinnedRegions pinned_;

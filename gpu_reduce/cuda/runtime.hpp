@@ -23,15 +23,16 @@ inline int use_gpu(int number) {
   return number;
 }
 
-template <cudaError_t (*kRelease)(void*)>
+template <auto kRelease>
 struct Release {
-  void operator()(void* memory) const { kRelease(memory); }
+  void operator()(auto* resource) const { kRelease(resource); }
 };
 
 template <class T>
 using DeviceMemory = std::unique_ptr<T, Release<cudaFree>>;
 template <class T>
 using HostMemory = std::unique_ptr<T, Release<cudaFreeHost>>;
+using Stream = std::unique_ptr<CUstream_st, Release<cudaStreamDestroy>>;
 
 template <class T>
 DeviceMemory<T> allocate_on_device(size_t count = 1) {
@@ -48,11 +49,6 @@ HostMemory<T> allocate_on_host() {
           "free some of the host's memory");
   return HostMemory<T>(static_cast<T*>(memory));
 }
-
-struct DestroyStream {
-  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
-};
-using Stream = std::unique_ptr<CUstream_st, DestroyStream>;
 
 inline Stream make_stream() {
   cudaStream_t stream = nullptr;
