@@ -44,39 +44,24 @@ bool is_host_memory(const void* buffer) {
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
 }
 
-constexpr int64_t kProgressIntervalMs = 1;
-
-// Testing a request that is not complete makes MPI move all its messages. A probe would not, once
-// it has something to report.
-class EndlessRequest {
- public:
-  EndlessRequest() {
-    PMPI_Grequest_start([](void*, MPI_Status*) { return MPI_SUCCESS; },
-                        [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; },
-                        nullptr, &request_);
-  }
-  EndlessRequest(const EndlessRequest&) = delete;
-  ~EndlessRequest() {
-    PMPI_Grequest_complete(request_);
-    PMPI_Request_free(&request_);
-  }
-
-  void test() {
-    int is_complete = 0;
-    PMPI_Test(&request_, &is_complete, MPI_STATUS_IGNORE);
-  }
-
- private:
-  MPI_Request request_ = MPI_REQUEST_NULL;
-};
-
 // Waits for a final status, and keeps MPI moving meanwhile: another rank may have to finish
 // receiving from this one before it comes to the collective.
 sumbox_status wait_with_progress(sumbox_group* group, sumbox_ticket ticket) {
-  for (EndlessRequest request;; request.test()) {
-    const sumbox_status status = sumbox_wait(group, ticket, kProgressIntervalMs);
-    if (status != SUMBOX_TIMEOUT) return status;
+  constexpr int64_t kProgressIntervalMs = 1;
+  // Testing a request that is not complete makes MPI move all its messages. A probe would not, once
+  // it has something to report.
+  MPI_Request endless = MPI_REQUEST_NULL;
+  PMPI_Grequest_start([](void*, MPI_Status*) { return MPI_SUCCESS; },
+                      [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; },
+                      nullptr, &endless);
+  sumbox_status status = SUMBOX_OK;
+  while ((status = sumbox_wait(group, ticket, kProgressIntervalMs)) == SUMBOX_TIMEOUT) {
+    int is_complete = 0;
+    PMPI_Test(&endless, &is_complete, MPI_STATUS_IGNORE);
   }
+  PMPI_Grequest_complete(endless);
+  PMPI_Request_free(&endless);
+  return status;
 }
 
 // The others would wait for ever for a rank that only returned an error.

@@ -9,20 +9,17 @@
 namespace sumbox::mpi {
 namespace {
 
-struct OpenGroups {
-  std::mutex mutex;
-  std::map<void*, GroupHandle> handles;
-};
+std::mutex groups_mutex;
 
 // Never destroyed: a process that exits early must not wait for the other ranks.
-OpenGroups& open_groups() {
-  static auto* const groups = new OpenGroups;
+std::map<void*, GroupHandle>& open_groups() {
+  static auto* const groups = new std::map<void*, GroupHandle>;
   return *groups;
 }
 
 int on_communicator_freed(MPI_Comm /*comm*/, int /*key*/, void* group, void* /*extra*/) {
-  std::unique_lock lock(open_groups().mutex);
-  const auto closing = open_groups().handles.extract(group);
+  std::unique_lock lock(groups_mutex);
+  const auto closing = open_groups().extract(group);
   lock.unlock();  // closing waits for the other ranks
   return MPI_SUCCESS;
 }
@@ -57,16 +54,16 @@ sumbox_group* group_of(MPI_Comm comm) {
 
   if (GroupHandle handle = suits_box(comm) ? join_together(comm) : nullptr) {
     group = handle.get();
-    const std::lock_guard lock(open_groups().mutex);
-    open_groups().handles.emplace(group, std::move(handle));
+    const std::lock_guard lock(groups_mutex);
+    open_groups().emplace(group, std::move(handle));
   }
   check(PMPI_Comm_set_attr(comm, attribute_key(), group));
   return group;
 }
 
 void close_all_groups() {
-  const std::lock_guard lock(open_groups().mutex);
-  open_groups().handles.clear();
+  const std::lock_guard lock(groups_mutex);
+  open_groups().clear();
 }
 
 }  // namespace sumbox::mpi
