@@ -1,5 +1,5 @@
 # The parts that need sumbox.h but not the library, so that tests can put a faulty one in its place.
-sumbox_layer(bench measure.cpp options.cpp output.cpp run.cpp values.cpp workload.cpp)
+sumbox_layer(bench options.cpp output.cpp run.cpp values.cpp workload.cpp)
 target_include_directories(sumbox_bench PUBLIC ${PROJECT_SOURCE_DIR}/worker/include)
 target_link_libraries(sumbox_bench PUBLIC sumbox_base
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -1,4 +1,4 @@
-// What one row of the table measures.
+// What one row of the table measures, and what it finds.
 #pragma once
 
 #include <sumbox.h>
@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace sumbox::bench {
 
@@ -59,5 +60,20 @@ struct Case {
 };
 
 enum class Placement : uint8_t { out_of_place, in_place };
+
+struct Measurement {
+  double time_us = 0;  // the mean
+  double median_us = 0;
+  double p99_us = 0;
+  double algbw = 0;  // in GB/s, as is busbw
+  double busbw = 0;
+  std::optional<uint64_t> wrong;  // elements, over all ranks; none where nothing was checked
+};
+
+struct Result {
+  Case test;
+  std::optional<Measurement> out_of_place;
+  std::optional<Measurement> in_place;
+};
 
 }  // namespace sumbox::bench

@@ -130,8 +130,8 @@ void apply_flags(const Flags& flags, Options& options) {
   for (const ElementType& type : kTypes) {
     if (selects(flags.type, type.name)) options.types.push_back(type);
   }
-  if (!selects(flags.placement, "in")) options.placements.push_back(Placement::out_of_place);
-  if (!selects(flags.placement, "out")) options.placements.push_back(Placement::in_place);
+  if (flags.placement != "in") options.placements.push_back(Placement::out_of_place);
+  if (flags.placement != "out") options.placements.push_back(Placement::in_place);
 
   if (!reduces(options.kind)) options.ops = {SUMBOX_SUM};
   if (!has_root(options.kind)) options.root = 0;

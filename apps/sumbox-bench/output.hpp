@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "apps/sumbox-bench/measure.hpp"
+#include "apps/sumbox-bench/options.hpp"
 
 namespace sumbox::bench {
 

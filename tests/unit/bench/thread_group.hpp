@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "apps/sumbox-bench/group.hpp"
+#include "apps/sumbox-bench/run.hpp"
 #include "numeric/fold.hpp"
 
 namespace sumbox::bench {
