@@ -6,8 +6,6 @@
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "control/config/reader.hpp"
-#include "control/config/restart.hpp"
-#include "control/config/section.hpp"
 #include "protocol/limits.hpp"
 
 namespace sumbox {
@@ -148,10 +146,6 @@ Config parse_config(std::string_view text, const std::filesystem::path& file,
   }
 }
 
-Config parse_config(std::string_view text, const std::filesystem::path& file) {
-  return parse_config(text, file, read_token_file);
-}
-
 Config load_config(const std::filesystem::path& file) {
   std::string text;
   try {
@@ -160,7 +154,7 @@ Config load_config(const std::filesystem::path& file) {
     throw SetupError(fmt::format("{}: cannot read the topology: {}; check the path after --config",
                                  printable(file.native()), error.what()));
   }
-  return parse_config(text, file);
+  return parse_config(text, file, read_token_file);
 }
 
 }  // namespace sumbox

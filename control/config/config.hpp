@@ -75,9 +75,12 @@ struct Config {
   size_t lanes() const { return std::max<size_t>(cores.size(), 1); }
 };
 
-// Both throw a SetupError that gives file, line, key and a hint. Paths in the file, such as
-// token_file, are relative to its folder.
+// Throws a SetupError that gives file, line, key and a hint. Paths in the file, such as token_file,
+// are relative to its folder.
 Config load_config(const std::filesystem::path& file);
-Config parse_config(std::string_view text, const std::filesystem::path& file);
+
+// The keys that differ and that a running box cannot follow, as in "ports[0].mtu". An entry that
+// only one list has is named as a whole.
+std::vector<std::string> keys_that_need_a_restart(const Config& running, const Config& next);
 
 }  // namespace sumbox

@@ -12,7 +12,6 @@
 #include "base/setup_error.hpp"
 #include "base/text_file.hpp"
 #include "control/config/reader.hpp"
-#include "control/config/section.hpp"
 
 namespace sumbox {
 namespace {

@@ -8,7 +8,6 @@
 #include "base/datagram.hpp"
 #include "base/text.hpp"
 #include "control/config/reader.hpp"
-#include "control/config/section.hpp"
 #include "net/settings/port_settings.hpp"
 #include "protocol/limits.hpp"
 
@@ -56,7 +55,7 @@ std::string read_device(const Section& section, Driver driver,
   return device;
 }
 
-void read_address(const Section& section, PortSettings& port) {
+void read_address(const Section& section, Ipv4 listen, PortSettings& port) {
   const bool is_socket = port.driver == Driver::socket;
   const Field address = section.require("address", is_socket ? "127.0.0.1" : "198.18.0.200/24");
   port.address = address.subnet(/*needs_prefix=*/!is_socket);
@@ -69,26 +68,10 @@ void read_address(const Section& section, PortSettings& port) {
       gateway->refuse(fmt::format("give another host in {}", to_string(port.address)));
     }
   }
-}
-
-void read_link_settings(const Section& section, PortSettings& port) {
-  if (port.address.address.is_loopback()) port.mtu = kLoopbackMtu;
-  if (const auto mtu = section.find("mtu")) {
-    port.mtu = mtu->integer(kMinMtu, kMaxMtu);
-    if (port.driver == Driver::af_xdp && port.mtu > kMaxXdpMtu) {
-      mtu->refuse(fmt::format("af_xdp carries at most {}; lower it, or use af_packet", kMaxXdpMtu));
-    }
-  }
-  if (const auto rate = section.find("rate")) port.rate = rate->rate(kMinRate);
-  if (const auto vlan = section.find("vlan")) port.vlan = vlan->integer(1, 4094);
-  if (const auto dscp = section.find("dscp")) port.dscp = dscp->integer(0, 63);
-}
-
-void refuse_what_the_kernel_decides(const Section& section) {
-  for (const char* key : {"device", "gateway", "vlan"}) {
-    if (const auto field = section.find(key)) {
-      field->fail("a socket port follows the kernel's interfaces and routes; remove this key");
-    }
+  const bool can_share = is_socket || port.driver == Driver::af_xdp;
+  if (!can_share && port.address.address == listen) {
+    address.refuse(
+        "the kernel has it, for control.listen; give the port its own, or use driver: af_xdp");
   }
 }
 
@@ -103,85 +86,80 @@ Multicast read_multicast(const Section& section) {
   return static_cast<Multicast>(field->choice({"auto", "on", "off"}));
 }
 
-// Reads ports one by one, and checks each against those before it.
-class PortReader {
- public:
-  PortReader(const Config& config, std::filesystem::path folder)
-      : listen_(config.listen),
-        lanes_(static_cast<int>(config.lanes())),
-        folder_(std::move(folder)) {}
-
-  PortSettings read(const Field& item, const std::vector<PortSettings>& earlier) {
-    const Section section(item, {"name", "driver", "device", "address", "udp_port", "mtu", "rate",
-                                 "multicast", "gateway", "vlan", "dscp"});
-    const Field name = section.require("name", "p0");
-    PortSettings port{name.name(), read_driver(section.require("driver", "socket"))};
-    names_.claim(name, port.name);
-
-    if (port.driver == Driver::socket) {
-      refuse_what_the_kernel_decides(section);
-    } else {
-      port.device = read_device(section, port.driver, folder_);
-      devices_.claim(*section.find("device"), port.device);
-    }
-    read_address(section, port);
-    const bool can_share = port.driver == Driver::af_xdp || port.driver == Driver::socket;
-    if (!can_share && port.address.address == listen_.address) {
-      section.find("address")->refuse(
-          "the kernel has it, for control.listen; give the port its own, or use driver: af_xdp");
-    }
-    read_link_settings(section, port);
-    multicast_.push_back(read_multicast(section));
-
-    const auto udp_port = section.find("udp_port");
-    port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : listen_.port;
-    if (const int highest = UINT16_MAX + 1 - lanes_; port.udp_port > highest) {
-      udp_port.value_or(item).fail(fmt::format(
-          "each of the {} cores takes a UDP port; set udp_port to {} or less", lanes_, highest));
-    }
-    for (const PortSettings& other : earlier) check_apart(port, other, *section.find("address"));
-    return port;
-  }
-
-  // A switch sends all multicast to its querier, and without one to everybody. So unless it has a
-  // querier of its own, ports on one subnet would fill each other's links with their results.
-  void settle_multicast(std::vector<PortSettings>& ports) const {
-    for (size_t i = 0; i < ports.size(); ++i) {
-      ports[i].multicast = multicast_[i] == Multicast::on ||
-                           (multicast_[i] == Multicast::automatic && is_alone(ports[i], ports));
-      ports[i].switch_queries = multicast_[i] == Multicast::on;
+void read_link_settings(const Section& section, PortSettings& port) {
+  if (port.address.address.is_loopback()) port.mtu = kLoopbackMtu;
+  if (const auto mtu = section.find("mtu")) {
+    port.mtu = mtu->integer(kMinMtu, kMaxMtu);
+    if (port.driver == Driver::af_xdp && port.mtu > kMaxXdpMtu) {
+      mtu->refuse(fmt::format("af_xdp carries at most {}; lower it, or use af_packet", kMaxXdpMtu));
     }
   }
+  if (const auto rate = section.find("rate")) port.rate = rate->rate(kMinRate);
+  if (const auto vlan = section.find("vlan")) port.vlan = vlan->integer(1, 4094);
+  if (const auto dscp = section.find("dscp")) port.dscp = dscp->integer(0, 63);
+  const Multicast multicast = read_multicast(section);
+  port.multicast = multicast != Multicast::off;
+  port.switch_queries = multicast == Multicast::on;
+}
 
- private:
-  void check_apart(const PortSettings& port, const PortSettings& other,
-                   const Field& address) const {
-    if (port.address.address != other.address.address) return;
-    const bool sockets = port.driver == Driver::socket && other.driver == Driver::socket;
-    if (sockets && std::abs(port.udp_port - other.udp_port) >= lanes_) return;
-    address.refuse(
-        fmt::format("port {} has it already; give each its own{}", excerpt(other.name),
-                    sockets ? fmt::format(", or udp_ports at least {} apart", lanes_) : ""));
+void refuse_what_the_kernel_decides(const Section& section) {
+  for (const char* key : {"device", "gateway", "vlan"}) {
+    if (const auto field = section.find(key)) {
+      field->fail("a socket port follows the kernel's interfaces and routes; remove this key");
+    }
   }
+}
 
-  std::vector<Multicast> multicast_;  // by port
-  Endpoint listen_;
-  int lanes_;
-  std::filesystem::path folder_;
-  Unique names_;
-  Unique devices_;
-};
+void check_apart(const PortSettings& port, const PortSettings& other, int lanes,
+                 const Field& address) {
+  if (port.address.address != other.address.address) return;
+  const bool sockets = port.driver == Driver::socket && other.driver == Driver::socket;
+  if (sockets && std::abs(port.udp_port - other.udp_port) >= lanes) return;
+  address.refuse(
+      fmt::format("port {} has it already; give each its own{}", excerpt(other.name),
+                  sockets ? fmt::format(", or udp_ports at least {} apart", lanes) : ""));
+}
 
 }  // namespace
 
 std::vector<PortSettings> read_ports(const Field& list, const Config& config,
                                      const std::filesystem::path& folder) {
-  PortReader reader(config, folder);
+  const int lanes = static_cast<int>(config.lanes());
   std::vector<PortSettings> ports;
-  for (const Field& item : list.items(kMaxPorts)) ports.push_back(reader.read(item, ports));
+  Unique names;
+  Unique devices;
+  for (const Field& item : list.items(kMaxPorts)) {
+    const Section section(item, {"name", "driver", "device", "address", "udp_port", "mtu", "rate",
+                                 "multicast", "gateway", "vlan", "dscp"});
+    const Field name = section.require("name", "p0");
+    PortSettings port{name.name(), read_driver(section.require("driver", "socket"))};
+    names.claim(name, port.name);
+
+    if (port.driver == Driver::socket) {
+      refuse_what_the_kernel_decides(section);
+    } else {
+      port.device = read_device(section, port.driver, folder);
+      devices.claim(*section.find("device"), port.device);
+    }
+    read_address(section, config.listen.address, port);
+    read_link_settings(section, port);
+
+    const auto udp_port = section.find("udp_port");
+    port.udp_port = udp_port ? udp_port->integer(1, UINT16_MAX) : config.listen.port;
+    if (const int highest = UINT16_MAX + 1 - lanes; port.udp_port > highest) {
+      udp_port.value_or(item).fail(fmt::format(
+          "each of the {} cores takes a UDP port; set udp_port to {} or less", lanes, highest));
+    }
+    for (const PortSettings& other : ports)
+      check_apart(port, other, lanes, *section.find("address"));
+    ports.push_back(std::move(port));
+  }
   if (ports.empty())
     list.fail("is empty; add one, as in {name: p0, driver: socket, address: 127.0.0.1}");
-  reader.settle_multicast(ports);
+
+  // A switch sends all multicast to its querier, and without one to everybody. So unless it has a
+  // querier of its own, ports on one subnet would fill each other's links with their results.
+  for (PortSettings& port : ports) port.multicast &= port.switch_queries || is_alone(port, ports);
   return ports;
 }
 

@@ -8,13 +8,18 @@
 #include "control/config/section.hpp"
 
 namespace sumbox {
-namespace {
 
-RatePolicy read_policy_fields(const auto& find) {
+void RatePolicy::apply_to(Tenant& tenant) const {
+  tenant.weight = weight.value_or(tenant.weight);
+  tenant.min = min.value_or(tenant.min);
+  tenant.max = max.value_or(tenant.max);
+}
+
+RatePolicy read_rate_policy(const Section& section) {
   RatePolicy policy;
-  if (const auto weight = find("weight")) policy.weight = weight->number(0.001, 1e6);
-  if (const auto max = find("max")) policy.max = max->rate(kMinRate);
-  if (const auto min = find("min")) {
+  if (const auto weight = section.find("weight")) policy.weight = weight->number(0.001, 1e6);
+  if (const auto max = section.find("max")) policy.max = max->rate(kMinRate);
+  if (const auto min = section.find("min")) {
     policy.min = min->rate(Rate{});
     if (policy.min->is_unlimited()) min->refuse("give the rate to guarantee, as in 1gbit");
     if (policy.max && *policy.min > *policy.max) {
@@ -25,26 +30,15 @@ RatePolicy read_policy_fields(const auto& find) {
   return policy;
 }
 
-}  // namespace
-
-void RatePolicy::apply_to(Tenant& tenant) const {
-  tenant.weight = weight.value_or(tenant.weight);
-  tenant.min = min.value_or(tenant.min);
-  tenant.max = max.value_or(tenant.max);
-}
-
-RatePolicy read_rate_policy(const Section& section) {
-  return read_policy_fields([&](std::string_view key) { return section.find(key); });
-}
-
 RatePolicy parse_rate_policy(const std::map<std::string, std::string>& texts) {
-  std::deque<YamlNode> nodes;
+  std::deque<YamlNode> scalars;
+  YamlNode map{YamlNode::Kind::map};
+  for (const auto& [key, value] : texts) {
+    for (const std::string& text : {key, value})
+      map.children.push_back(&scalars.emplace_back(YamlNode{YamlNode::Kind::scalar, 1, text}));
+  }
   try {
-    return read_policy_fields([&](const std::string& key) -> std::optional<Field> {
-      if (!texts.contains(key)) return std::nullopt;
-      nodes.push_back({.kind = YamlNode::Kind::scalar, .text = texts.at(key)});
-      return Field{&nodes.back(), 1, key};
-    });
+    return read_rate_policy(Section(Field{&map, 1, ""}));
   } catch (const Mistake& mistake) {
     throw SetupError(fmt::format("--{}: {}", mistake.key, mistake.problem));
   }

@@ -1,10 +1,9 @@
-#include "control/config/restart.hpp"
-
+// Which changes to the topology a running box cannot follow.
 #include <algorithm>
 #include <iterator>
 
 #include "base/text.hpp"
-#include "control/config/section.hpp"
+#include "control/config/reader.hpp"
 
 namespace sumbox {
 namespace {

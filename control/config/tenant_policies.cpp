@@ -44,12 +44,8 @@ std::vector<Tenant> TenantPolicies::merge(std::vector<Tenant> configured,
   return configured;
 }
 
-bool TenantPolicies::is_configured(const std::string& tenant) const {
-  return find_tenant(configured_, tenant) != nullptr;
-}
-
 void TenantPolicies::require_configured(const std::string& tenant) const {
-  if (is_configured(tenant)) return;
+  if (find_tenant(configured_, tenant) != nullptr) return;
   constexpr size_t kMostNamed = 16;
   Words names;
   for (const Tenant& each : configured_) names.emplace_back(each.name);
@@ -148,7 +144,7 @@ std::vector<std::string> TenantPolicies::warnings() const {
   }
   if (const auto problem = why_minimums_do_not_fit(merged, port_rates_)) lines.push_back(*problem);
   for (const auto& [name, policy] : overrides_) {
-    if (is_configured(name)) continue;
+    if (find_tenant(configured_, name) != nullptr) continue;
     lines.push_back(fmt::format(
         "tenant {} has policy set by hand, but is not in the topology; rate reset forgets it",
         name));

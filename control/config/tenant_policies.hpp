@@ -28,7 +28,6 @@ class TenantPolicies {
  private:
   static std::vector<Tenant> merge(std::vector<Tenant> configured, const Overrides& overrides);
   std::vector<Tenant> with_default_tenant(std::vector<Tenant> configured) const;
-  bool is_configured(const std::string& tenant) const;
   void require_configured(const std::string& tenant) const;
   void require_no_worse(const std::vector<Tenant>& next) const;
   std::string change(const std::string& tenant, Overrides next);

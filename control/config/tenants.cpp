@@ -4,7 +4,6 @@
 #include "base/text_file.hpp"
 #include "control/config/rate_policy.hpp"
 #include "control/config/reader.hpp"
-#include "control/config/section.hpp"
 
 namespace sumbox {
 namespace {

@@ -7,7 +7,6 @@
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "control/config/field.hpp"
-#include "control/config/restart.hpp"
 #include "control/server/systemd.hpp"
 
 namespace sumbox {

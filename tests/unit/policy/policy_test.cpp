@@ -4,7 +4,6 @@
 #include <fstream>
 
 #include "base/text_file.hpp"
-#include "control/config/restart.hpp"
 #include "control/config/tenant_policies.hpp"
 #include "tests/unit/config/topology.hpp"
 
