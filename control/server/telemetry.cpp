@@ -45,7 +45,7 @@ std::vector<AdminCommand> Telemetry::commands(
     const Question question{arguments.require("job"), arguments.find("tenant")};
     sample({.length = arguments.seconds(kWhyLength, kFarTooLong),
             .samples = kSamplesForWhy,
-            .check_first = [=](const Report& first) { find_owner(first, question); },
+            .check_first = [=](const Report& first) { find_job(first, question); },
             .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },
             .refuse = refuse});
   };
@@ -58,7 +58,7 @@ void Telemetry::explain(const message::Why& why, const std::function<void(const 
   sample({.tenant = why.tenant,
           .length = why.measure_ms * 1ms,
           .samples = kSamplesForWhy,
-          .check_first = [=](const Report& first) { find_owner(first, question); },
+          .check_first = [=](const Report& first) { find_job(first, question); },
           .done =
               [=](const Samples& taken) {
                 const Diagnosis diagnosis = diagnose(taken, question);

@@ -59,8 +59,8 @@ struct Question {
 
 inline constexpr size_t kSamplesForWhy = 5;
 
-// The tenant whose job is meant. Throws a SetupError if there is none, or more than one.
-std::string find_owner(const Report& report, const Question& asked);
+// The job that is meant, with its tenant. Throws a SetupError if there is none, or more than one.
+Question find_job(const Report& report, Question question);
 
 // From two reports or more. It names no other job or tenant, so the job's owner may see it. Throws
 // a SetupError if the job was not there for two of them.

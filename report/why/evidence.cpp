@@ -66,25 +66,8 @@ RateReport rate_when_limited(const Evidence& evidence, std::span<const Report* c
   return rate;
 }
 
-// Only the tenant's own, since it may be the one that asks.
-std::set<std::string> jobs_of_tenant(const Report& report, const Question& question) {
-  std::set<std::string> names;
-  for (const JobReport& group : report.jobs) {
-    if (group.tenant == question.tenant && group.state != "ending") names.insert(group.job);
-  }
-  return names;
-}
-
-// An owner who gave its job no name need not know the one that was made up.
-Question with_only_job(const Report& report, Question question) {
-  const std::set<std::string> names = jobs_of_tenant(report, question);
-  if (question.job.empty() && names.size() == 1) question.job = *names.begin();
-  return question;
-}
-
-std::string which_job_to_give(const Report& report, const Question& question) {
+std::string which_job_to_give(const std::set<std::string>& names) {
   constexpr size_t kMostListed = 16;
-  const std::set<std::string> names = jobs_of_tenant(report, question);
   if (names.empty()) return "give the name of one that is running";
   const auto end = std::next(names.begin(), static_cast<int>(std::min(names.size(), kMostListed)));
   return fmt::format("give one of: {}{}", fmt::join(names.begin(), end, ", "),
@@ -93,28 +76,32 @@ std::string which_job_to_give(const Report& report, const Question& question) {
 
 }  // namespace
 
-std::string find_owner(const Report& report, const Question& asked) {
-  const Question question = with_only_job(report, asked);
+Question find_job(const Report& report, Question question) {
+  std::set<std::string> own_jobs;  // only the tenant's, since it may be the one that asks
+  for (const JobReport& group : report.jobs) {
+    if (group.tenant == question.tenant && group.state != "ending") own_jobs.insert(group.job);
+  }
+  // An owner who gave its job no name need not know the one that was made up.
+  if (question.job.empty() && own_jobs.size() == 1) question.job = *own_jobs.begin();
+
   std::set<std::string> owners;
   for (const JobReport& group : report.jobs) {
     if (is_meant(group, question)) owners.insert(group.tenant);
   }
-  if (owners.size() == 1) return *owners.begin();
+  if (owners.size() == 1) return {question.job, *owners.begin()};
   if (!owners.empty()) {
     throw SetupError(fmt::format("{} tenants have a job \"{}\"; choose one with --tenant",
                                  owners.size(), question.job));
   }
   const std::string who = question.tenant ? "tenant " + *question.tenant : "the box";
-  const std::string what = !question.job.empty() ? fmt::format("no job \"{}\"", question.job)
-                           : jobs_of_tenant(report, question).empty() ? "no job"
-                                                                      : "several jobs";
-  throw SetupError(fmt::format("{} has {}; {}", who, what, which_job_to_give(report, question)));
+  std::string what = fmt::format("no job \"{}\"", question.job);
+  if (question.job.empty()) what = own_jobs.empty() ? "no job" : "several jobs";
+  throw SetupError(fmt::format("{} has {}; {}", who, what, which_job_to_give(own_jobs)));
 }
 
 Evidence gather_evidence(const Samples& samples, const Question& asked) {
-  const Question question = with_only_job(*samples.front(), asked);
-  const Question owned{question.job, find_owner(*samples.front(), question)};
-  const auto is_of_job = [&](const JobReport& group) { return is_meant(group, owned); };
+  const Question question = find_job(*samples.front(), asked);
+  const auto is_of_job = [&](const JobReport& group) { return is_meant(group, question); };
   std::vector<const Report*> reports;
   for (const auto& sample : samples) {
     if (std::ranges::none_of(sample->jobs, is_of_job)) break;
