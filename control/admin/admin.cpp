@@ -48,14 +48,14 @@ Arguments arguments_for(const AdminCommand& command, const Json& given) {
 }
 
 // Each tenant with its jobs, and each job with its groups.
-Json rates_json(const Report& report) {
+std::string rates_reply(const Report& report) {
   std::map<std::pair<std::string, std::string>, std::vector<RateReport>> groups;
   for (const RateReport& group : report.rates) groups[{group.tenant, group.job}].push_back(group);
   Json json = {{"tenants", report.tenants}, {"warnings", report.policy_warnings}};
   for (Json& tenant : json["tenants"]) {
     for (Json& job : tenant["jobs"]) job["groups"] = groups[{tenant["tenant"], job["job"]}];
   }
-  return json;
+  return admin_reply("rates", std::move(json));
 }
 
 }  // namespace
@@ -80,20 +80,10 @@ Duration Arguments::seconds(Duration usual, Duration longest) const {
   }
 }
 
-AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
+AdminCommand admin_action(const std::string& name, std::vector<std::string> parameters,
                           std::function<std::string(const Arguments&)> act) {
-  return {std::move(name), std::move(parameters),
-          [act = std::move(act)](const Arguments& arguments) {
-            return Json{{"message", act(arguments)}};
-          }};
-}
-
-AdminCommand admin_measurement(std::string name, std::vector<std::string> parameters,
-                               std::function<void(const Arguments&)> begin) {
-  return {std::move(name), std::move(parameters),
-          [begin = std::move(begin)](const Arguments& arguments) {
-            begin(arguments);
-            return Json();
+  return {name, std::move(parameters), [name, act = std::move(act)](const Arguments& arguments) {
+            return admin_reply(name, {{"message", act(arguments)}});
           }};
 }
 
@@ -119,18 +109,17 @@ std::string why_reply(const Diagnosis& diagnosis) {
 std::string answer_admin_request(std::string_view line, const std::function<Report()>& report,
                                  const std::vector<AdminCommand>& commands) {
   std::vector<AdminCommand> all = {
-      {"status", {}, [&](const Arguments&) { return Json(report().status); }},
-      {"jobs", {}, [&](const Arguments&) { return Json(report().jobs); }},
-      {"ports", {}, [&](const Arguments&) { return Json(report().ports); }},
-      {"rates", {}, [&](const Arguments&) { return rates_json(report()); }}};
+      {"status", {}, [&](const Arguments&) { return admin_reply("status", report().status); }},
+      {"jobs", {}, [&](const Arguments&) { return admin_reply("jobs", report().jobs); }},
+      {"ports", {}, [&](const Arguments&) { return admin_reply("ports", report().ports); }},
+      {"rates", {}, [&](const Arguments&) { return rates_reply(report()); }}};
   all.insert(all.end(), commands.begin(), commands.end());
   try {
     Json request = parse_request(line);
     std::vector<std::string> names;
     for (const AdminCommand& command : all) {
       if (request["command"] == command.name) {
-        Json body = command.answer(arguments_for(command, request["arguments"]));
-        return body.is_null() ? "" : admin_reply(command.name, std::move(body));
+        return command.answer(arguments_for(command, request["arguments"]));
       }
       names.push_back(command.name);
     }

@@ -33,17 +33,15 @@ struct Arguments {
 struct AdminCommand {
   std::string name;                     // "rate set"
   std::vector<std::string> parameters;  // any other argument is refused
-  // The reply's body. A SetupError becomes an error reply.
-  std::function<Json(const Arguments&)> answer;
+  // The reply, or nothing from a measurement, which sends its own later. A SetupError becomes an
+  // error reply.
+  std::function<std::string(const Arguments&)> answer;
 };
 
 // A command that acts, and replies {"message": what it did}. Its file needs no JSON header.
-AdminCommand admin_action(std::string name, std::vector<std::string> parameters,
+AdminCommand admin_action(const std::string& name, std::vector<std::string> parameters,
                           std::function<std::string(const Arguments&)> act);
 
-// A command that replies later, by itself, with admin_reply() or admin_error().
-AdminCommand admin_measurement(std::string name, std::vector<std::string> parameters,
-                               std::function<void(const Arguments&)> begin);
 std::string admin_reply(const std::string& command, Json body);
 std::string admin_error(const std::string& text);
 std::string top_reply(const Report& before, const Report& after);

@@ -72,10 +72,6 @@ void Box::apply(const Plan& plan) {
   cores_->wake();
 }
 
-UsageOf Box::usage_at(Time now) const {
-  return [this, now](GroupId id) { return dataplane_.usage(id, now); };
-}
-
 void Box::complete(Report& report) const {
   StatusReport& status = report.status;
   status.engine = engines_.name;

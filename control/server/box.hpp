@@ -25,7 +25,7 @@ class Box {
 
   void apply(const Plan& plan);
   std::optional<Event> poll_event() { return dataplane_.poll_event(); }
-  UsageOf usage_at(Time now) const;
+  GroupUsage usage(GroupId id, Time now) const { return dataplane_.usage(id, now); }
   Traffic traffic(GroupId id) const { return dataplane_.traffic(id); }
   // Adds the dataplane's and the ports' figures to the controller's.
   void complete(Report& report) const;

@@ -10,6 +10,7 @@
 #include <deque>
 
 #include "base/setup_error.hpp"
+#include "net/host/socket.hpp"
 
 namespace sumbox {
 namespace {
@@ -167,11 +168,10 @@ void LineServer::accept() {
     Ipv4 address;
     if (const auto peer = socket.remote_endpoint(error);
         !error && peer.protocol().family() == AF_INET) {
-      address = {ntohl(reinterpret_cast<const sockaddr_in*>(peer.data())->sin_addr.s_addr)};
+      address = to_endpoint(*reinterpret_cast<const sockaddr_in*>(peer.data())).address;
       // With linear timeouts, a few lost heartbeats in a row do not add up to a dead rank.
-      const int on = 1;
-      setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-      setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, &on, sizeof on);
+      set_option(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, 1);
+      set_option(socket.native_handle(), IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 1);
     }
     const ConnectionId id = ++last_id_;
     connections_[id] = std::make_shared<Connection>(*this, id, std::move(socket));

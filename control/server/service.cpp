@@ -149,7 +149,7 @@ class Service {
 
   Report report() const {
     const Time time = now();
-    Report report = controller_.report(time, box_.usage_at(time));
+    Report report = controller_.report(time, [&](GroupId id) { return box_.usage(id, time); });
     box_.complete(report);
     commands_.complete(report);
     report.status.version = SUMBOX_VERSION_TEXT;
@@ -182,7 +182,7 @@ class Service {
   }
 
   void stop() {
-    systemd::say_stopping();
+    systemd::notify("STOPPING=1");
     watchdog_.stop();
     hangup_.cancel();
     workers_.stop_listening();
@@ -227,7 +227,7 @@ void serve(const std::filesystem::path& file, Config config) {
   }
   const std::string status = "workers join at " + to_string(config.listen);
   spdlog::info("ready: {}", status);
-  systemd::say_ready(status);
+  systemd::notify("READY=1\nSTATUS=" + status);
   service.run();
 }
 

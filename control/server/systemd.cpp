@@ -37,15 +37,6 @@ bool send_to(std::string_view path, std::string_view state) {
                 offsetof(sockaddr_un, sun_path) + path.size()) >= 0;
 }
 
-void notify(std::string_view state) {
-  static bool has_warned = false;
-  const std::string_view path = variable("NOTIFY_SOCKET");
-  if (path.empty() || send_to(path, state) || std::exchange(has_warned, true)) return;
-  const std::string cause = errno_text();
-  spdlog::warn("cannot write to NOTIFY_SOCKET {} ({}): unset it, unless systemd runs this box",
-               printable(path), cause);
-}
-
 // The variable is inherited, so it counts only if it names this very stream.
 bool logs_to_journal() {
   struct stat stream {};
@@ -68,9 +59,14 @@ class SyslogLevel final : public spdlog::custom_flag_formatter {
 
 }  // namespace
 
-void say_ready(const std::string& status) { notify("READY=1\nSTATUS=" + status); }
-void say_stopping() { notify("STOPPING=1"); }
-void say_alive() { notify("WATCHDOG=1"); }
+void notify(std::string_view state) {
+  static bool has_warned = false;
+  const std::string_view path = variable("NOTIFY_SOCKET");
+  if (path.empty() || send_to(path, state) || std::exchange(has_warned, true)) return;
+  const std::string cause = errno_text();
+  spdlog::warn("cannot write to NOTIFY_SOCKET {} ({}): unset it, unless systemd runs this box",
+               printable(path), cause);
+}
 
 Reloading::Reloading() {
   const Duration monotonic = std::chrono::steady_clock::now().time_since_epoch();

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <string_view>
 
 #include "base/units.hpp"
 
 namespace sumbox::systemd {
 
-void say_ready(const std::string& status);
-void say_stopping();
+void notify(std::string_view state);  // such as "READY=1"
 
 // Lives as long as a reload does. One that fails leaves the box ready too.
 class Reloading {
@@ -20,9 +19,8 @@ class Reloading {
   ~Reloading();
 };
 
-// How long the supervisor waits for say_alive() before it ends the box, if it does.
+// How long the supervisor waits for "WATCHDOG=1" before it ends the box, if it does.
 std::optional<Duration> watchdog_timeout();
-void say_alive();
 
 // Sets the pattern of the log's lines. The journal gets their level, and keeps the time itself.
 void shape_log();

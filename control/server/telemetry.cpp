@@ -10,12 +10,11 @@ constexpr Duration kFarTooLong = 24h;  // the sampler refuses it, with its own r
 }  // namespace
 
 Telemetry::Telemetry(asio::io_context& io, std::optional<Endpoint> metrics,
-                     std::function<Report()> report)
-    : report_(std::move(report)),
-      sampler_(report_),
+                     const std::function<Report()>& report)
+    : sampler_(report),
       metrics_(seconds(std::chrono::system_clock::now().time_since_epoch())),
       metrics_http_(
-          {.render = [this] { return metrics_.render(report_()); },
+          {.render = [this, report] { return metrics_.render(report()); },
            .send = [this](ConnectionId id, auto text) { http_->send(id, std::move(text)); },
            .hang_up = [this](ConnectionId id) { http_->hang_up(id); }}),
       timer_(io) {
@@ -40,6 +39,7 @@ std::vector<AdminCommand> Telemetry::commands(
     sample({.length = arguments.seconds(kTopLength, kFarTooLong),
             .done = [=](const Samples& taken) { reply(top_reply(*taken.front(), *taken.back())); },
             .refuse = refuse});
+    return "";
   };
   const auto why = [=, this](const Arguments& arguments) {
     const Question question{arguments.require("job"), arguments.find("tenant")};
@@ -48,9 +48,9 @@ std::vector<AdminCommand> Telemetry::commands(
             .check_first = [=](const Report& first) { find_job(first, question); },
             .done = [=](const Samples& taken) { reply(why_reply(diagnose(taken, question))); },
             .refuse = refuse});
+    return "";
   };
-  return {admin_measurement("top", {"seconds"}, top),
-          admin_measurement("why", {"job", "tenant", "seconds"}, why)};
+  return {{"top", {"seconds"}, top}, {"why", {"job", "tenant", "seconds"}, why}};
 }
 
 void Telemetry::explain(const message::Why& why, const std::function<void(const Message&)>& reply) {

@@ -13,7 +13,8 @@ namespace sumbox {
 class Telemetry {
  public:
   // Throws a SetupError if it cannot listen at `metrics`.
-  Telemetry(asio::io_context& io, std::optional<Endpoint> metrics, std::function<Report()> report);
+  Telemetry(asio::io_context& io, std::optional<Endpoint> metrics,
+            const std::function<Report()>& report);
 
   // They measure first, and then pass their line to `reply`.
   std::vector<AdminCommand> commands(const std::function<void(const std::string&)>& reply);
@@ -27,7 +28,6 @@ class Telemetry {
   LineServer::Handlers http_handlers();
   void schedule();
 
-  std::function<Report()> report_;
   Sampler sampler_;
   Metrics metrics_;
   MetricsHttp metrics_http_;

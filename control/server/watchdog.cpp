@@ -42,7 +42,7 @@ void Watchdog::look() {
     }
     cores_.wake(core);  // so that one that only sleeps is not taken for stuck
   }
-  if (all_went_round) systemd::say_alive();
+  if (all_went_round) systemd::notify("WATCHDOG=1");
   look_later();
 }
 
