@@ -8,8 +8,8 @@ namespace sumbox {
 
 std::vector<Reply> ask_each(const Invocation& in, Duration measuring) {
   const std::string request = admin_request(in.command, in.arguments);
-  return talk_to_each(in.boxes,
-                      [&](AdminClient& box) { return box.ask(request, measuring + in.timeout); });
+  return talk_to_each(
+      in.boxes, [&](const AdminClient& box) { return box.ask(request, measuring + in.timeout); });
 }
 
 Outcome present(const Invocation& in, const std::vector<Reply>& replies, const Display& display) {

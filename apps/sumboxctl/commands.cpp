@@ -6,7 +6,6 @@
 #include "apps/sumboxctl/screen.hpp"
 #include "base/setup_error.hpp"
 #include "control/client/drain.hpp"
-#include "control/client/relay.hpp"
 
 namespace sumbox {
 namespace {
@@ -69,7 +68,7 @@ void run_drain(const Invocation& in) {
 
 void run_relay(const Invocation& in) {
   if (in.boxes.size() != 1) throw UsageError("relay serves one box");
-  serve_relay(*in.boxes[0], in.timeout, print_out);
+  serve_relay(in.boxes[0], in.timeout, print_out);
 }
 
 // One box is enough: a job need not be on all, and its ranks leave the others when one fails it.

@@ -89,11 +89,11 @@ Offers offers_after(const Typed& typed, const std::string& last,
 }  // namespace
 
 std::string complete(std::span<const std::string> words, const std::vector<Command>& commands,
-                     const std::vector<Parameter>& options, std::string usual_socket) {
+                     const std::vector<Parameter>& options, const std::string& usual_socket) {
   if (words.empty()) return "";
   Typed typed{.options = options};
   for (const std::string& word : words.first(words.size() - 1)) typed.add(word, commands);
-  if (typed.boxes.empty()) typed.boxes.push_back(socket_client(std::move(usual_socket)));
+  if (typed.boxes.empty()) typed.boxes.push_back(socket_client(usual_socket));
   std::string lines;
   for (const auto& [word, help] : offers_after(typed, words.back(), commands)) {
     if (word.starts_with(words.back())) lines.append(word).append("\t").append(help).append("\n");

@@ -6,7 +6,6 @@
 #include "apps/sumboxctl/command.hpp"
 #include "apps/sumboxctl/complete.hpp"
 #include "base/text.hpp"
-#include "control/client/relay.hpp"
 #include "control/config/config.hpp"
 
 using namespace sumbox;
@@ -70,8 +69,8 @@ AdminClients clients_for(const std::vector<std::string>& sockets,
     throw UsageError(fmt::format("give at most {} boxes", kMaxListedBoxes));
   }
   std::set<std::string> names;
-  for (const auto& box : boxes) {
-    if (!names.insert(box->name()).second) throw UsageError("give " + box->name() + " only once");
+  for (const AdminClient& box : boxes) {
+    if (!names.insert(box.name).second) throw UsageError("give " + box.name + " only once");
   }
   return boxes;
 }

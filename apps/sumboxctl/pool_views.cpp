@@ -22,8 +22,10 @@ Json box_entries(const std::string& command, const std::vector<Reply>& replies, 
     box["reply"] = nullptr;
     try {
       if (!reply.why_silent.empty()) throw SetupError(reply.why_silent);
-      present_reply(command, reply.line, view, Style::table);
-      box["reply"] = body_of_reply(command, reply.line);
+      read_reply(reply.line, [&](const Json& json) {
+        view(json.at(command));
+        box["reply"] = json.at(command);
+      });
     } catch (const SetupError& error) {
       box["error"] = error.what();
     }

@@ -34,35 +34,28 @@ std::string advice_for(int error) {
   }
 }
 
-class SocketClient : public AdminClient {
- public:
-  using AdminClient::AdminClient;
-
-  std::string ask(std::string_view request, Duration timeout) override {
-    const Time deadline = std::chrono::steady_clock::now() + timeout;
-    try {
-      return LineSocket::connect(name(), deadline).ask(request, deadline);
-    } catch (const std::system_error& error) {
-      throw SetupError(advice_for(error.code().value()));
-    }
+std::string ask_socket(const std::string& path, std::string_view request, Duration timeout) {
+  const Time deadline = std::chrono::steady_clock::now() + timeout;
+  try {
+    return LineSocket::connect(path, deadline).ask(request, deadline);
+  } catch (const std::system_error& error) {
+    throw SetupError(advice_for(error.code().value()));
   }
-};
+}
 
 }  // namespace
 
-std::shared_ptr<AdminClient> socket_client(std::string path) {
-  return std::make_shared<SocketClient>(std::move(path));
+AdminClient socket_client(const std::string& path) {
+  return {path, std::bind_front(ask_socket, path)};
 }
 
 std::vector<Reply> talk_to_each(const AdminClients& boxes,
-                                const std::function<std::string(AdminClient&)>& talk) {
+                                const std::function<std::string(const AdminClient&)>& talk) {
   std::vector<std::future<std::string>> lines;
-  for (const auto& box : boxes) {
-    lines.push_back(std::async(std::launch::async, talk, std::ref(*box)));
-  }
+  for (const AdminClient& box : boxes) lines.push_back(std::async(std::launch::async, talk, box));
   std::vector<Reply> replies(boxes.size());
   for (size_t index = 0; index < boxes.size(); ++index) {
-    replies[index].box = boxes[index]->name();
+    replies[index].box = boxes[index].name;
     try {
       replies[index].line = lines[index].get();
     } catch (const SetupError& error) {

@@ -20,9 +20,9 @@ std::string why_it_stays(const std::string& state) {
 }
 
 // An entry for each job of the reply to `jobs`, by a group that runs if it has one.
-Json staying_jobs(const Json& groups) {
+Json staying_jobs(const Json& reply) {
   std::map<std::pair<std::string, std::string>, std::string> states;
-  for (const Json& group : groups) {
+  for (const Json& group : reply.at("jobs")) {
     std::string& state = states[{group.at("tenant"), group.at("job")}];
     if (state != "running") state = group.at("state");
   }
@@ -33,11 +33,11 @@ Json staying_jobs(const Json& groups) {
   return jobs;
 }
 
-Json wait_until_empty(AdminClient& box, Duration wait, Duration timeout) {
+Json wait_until_empty(const AdminClient& box, Duration wait, Duration timeout) {
   const Time deadline = std::chrono::steady_clock::now() + wait;
   while (true) {
-    const Json groups = body_of_reply("jobs", box.ask(admin_request("jobs", {}), timeout));
-    if (groups.empty() || std::chrono::steady_clock::now() >= deadline) return staying_jobs(groups);
+    Json jobs = read_reply(box.ask(admin_request("jobs", {}), timeout), staying_jobs);
+    if (jobs.empty() || std::chrono::steady_clock::now() >= deadline) return jobs;
     std::this_thread::sleep_for(kLookInterval);
   }
 }
@@ -58,7 +58,7 @@ std::string drained_reply(const Json& jobs) {
 
 Drained drain(const AdminClients& boxes, Duration wait, Duration timeout) {
   std::atomic<bool> has_jobs = false;
-  std::vector<Reply> replies = talk_to_each(boxes, [&](AdminClient& box) {
+  std::vector<Reply> replies = talk_to_each(boxes, [&](const AdminClient& box) {
     std::string begun = box.ask(admin_request("drain", {}), timeout);
     if (!Json::parse(begun, nullptr, /*allow_exceptions=*/false).contains("drain")) return begun;
     const Json jobs = wait_until_empty(box, wait, timeout);

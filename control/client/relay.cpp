@@ -1,5 +1,3 @@
-#include "control/client/relay.hpp"
-
 #include <fmt/core.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -10,11 +8,13 @@
 #include <array>
 #include <csignal>
 #include <iostream>
+#include <memory>
 #include <optional>
 #include <system_error>
 
 #include "base/setup_error.hpp"
 #include "control/admin/admin.hpp"
+#include "control/client/client.hpp"
 #include "control/client/line_socket.hpp"
 #include "report/why/sampler.hpp"
 
@@ -73,12 +73,11 @@ class Child {
 
 // One relay serves every request, so that a live `top` logs in once. A failure stands for a
 // while, or `top` would log in for every frame until the box is back.
-class RelayClient : public AdminClient {
+class RelayClient {
  public:
-  RelayClient(std::string name, std::vector<std::string> words)
-      : AdminClient(std::move(name)), words_(std::move(words)) {}
+  explicit RelayClient(std::vector<std::string> words) : words_(std::move(words)) {}
 
-  std::string ask(std::string_view request, Duration timeout) override {
+  std::string ask(std::string_view request, Duration timeout) {
     const Time now = std::chrono::steady_clock::now();
     if (now < next_login_) throw SetupError(failure_);
     try {
@@ -118,7 +117,7 @@ bool is_plain_word(std::string_view word) {
 
 }  // namespace
 
-std::shared_ptr<AdminClient> relay_client(const std::string& host, const std::string& ssh) {
+AdminClient relay_client(const std::string& host, const std::string& ssh) {
   const size_t colon = host.find(":/");
   if (!is_plain_word(host) || colon == 0) {
     throw UsageError(fmt::format(
@@ -127,10 +126,11 @@ std::shared_ptr<AdminClient> relay_client(const std::string& host, const std::st
   std::vector<std::string> words = {"/bin/sh", "-c", "exec " + ssh + R"( "$@")", "sh"};
   words.insert(words.end(), {host.substr(0, colon), "sumboxctl", "relay"});
   if (colon != std::string::npos) words.insert(words.end(), {"--socket", host.substr(colon + 1)});
-  return std::make_shared<RelayClient>(host, std::move(words));
+  return {host,
+          std::bind_front(&RelayClient::ask, std::make_shared<RelayClient>(std::move(words)))};
 }
 
-void serve_relay(AdminClient& box, Duration timeout, void (*print)(std::string_view)) {
+void serve_relay(const AdminClient& box, Duration timeout, void (*print)(std::string_view)) {
   std::array<char, kMaxAdminRequestBytes + 1> request;
   print(kGreeting);
   while (std::cin.getline(request.data(), request.size())) {
@@ -138,7 +138,7 @@ void serve_relay(AdminClient& box, Duration timeout, void (*print)(std::string_v
       // The far end knows how long the box will measure, and gives up first.
       print(box.ask(request.data(), Sampler::kLongest + timeout) + '\n');
     } catch (const SetupError& error) {
-      throw SetupError(fmt::format("{}: {}", box.name(), error.what()));
+      throw SetupError(fmt::format("{}: {}", box.name, error.what()));
     }
   }
   if (!std::cin.eof()) {

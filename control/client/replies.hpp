@@ -23,8 +23,4 @@ auto read_reply(std::string_view reply, const Read& read) {
   }
 }
 
-inline Json body_of_reply(const std::string& command, std::string_view reply) {
-  return read_reply(reply, [&](const Json& json) { return json.at(command); });
-}
-
 }  // namespace sumbox
