@@ -1,5 +1,5 @@
-sumbox_layer(ctl command.cpp commands.cpp complete.cpp load_view.cpp plan.cpp pool_views.cpp
-             rates_view.cpp screen.cpp table.cpp views.cpp)
+sumbox_layer(ctl commands.cpp complete.cpp load_view.cpp plan.cpp pool_views.cpp rates_view.cpp
+             screen.cpp table.cpp views.cpp)
 target_link_libraries(sumbox_ctl PUBLIC sumbox_client PRIVATE sumbox_sizing)
 
 add_executable(sumboxctl main.cpp)

@@ -39,17 +39,6 @@ struct Command {
 // Sends the arguments to each box's AdminCommand of the same name. The timeout counts from when
 // `measuring` should end.
 std::vector<Reply> ask_each(const Invocation& in, Duration measuring = {});
-// A lone box's silence or error throws a SetupError.
-Outcome present(const Invocation& in, const std::vector<Reply>& replies, const Display& display);
-void conclude(const Outcome& outcome);  // prints it, and throws its failure
-
-// A command that does those three.
-Command box_command(std::string name, std::string summary, std::vector<Parameter> parameters,
-                    Display display);
-
-// In a pool, adds the tenant whose job is meant, so that all boxes take it for the same job.
-Invocation with_owner_of_job(Invocation in);
-Duration seconds_given(const Invocation& in, Duration usual, Duration longest);  // by --seconds
 
 void print_out(std::string_view text);  // to standard output, at once
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <thread>
 
 #include "apps/sumboxctl/command.hpp"
@@ -13,6 +14,44 @@ namespace {
 constexpr Duration kUsualDrainWait = 5s;
 constexpr Duration kLongestDrainWait = 24h;
 constexpr Display kChange{.needs_every_box = true};
+
+// A lone box's silence or error throws a SetupError.
+Outcome present(const Invocation& in, const std::vector<Reply>& replies, const Display& display) {
+  if (replies.size() > 1) return present_pool(in.command, replies, display, in.style);
+  const Reply& reply = replies.front();
+  if (!reply.why_silent.empty()) throw SetupError(reply.box + ": " + reply.why_silent);
+  return {present_reply(in.command, reply.line, display.of_box, in.style)};
+}
+
+void conclude(const Outcome& outcome) {
+  print_out(outcome.text);
+  if (!outcome.failure.empty()) throw SetupError(outcome.failure);
+}
+
+// A command that only asks each box, and shows the replies.
+Command box_command(std::string name, std::string summary, std::vector<Parameter> parameters,
+                    Display display) {
+  return {std::move(name), std::move(summary), std::move(parameters),
+          [display](const Invocation& in) { conclude(present(in, ask_each(in), display)); }};
+}
+
+// In a pool, adds the tenant whose job is meant, so that all boxes take it for the same job.
+Invocation with_owner_of_job(Invocation in) {
+  if (in.boxes.size() == 1 || in.arguments.find("tenant")) return in;
+  const std::vector<Reply> jobs = ask_each({"jobs", {}, in.boxes, in.timeout});
+  if (const auto owner = owner_in_pool(jobs, in.arguments.require("job"))) {
+    in.arguments.given["tenant"] = *owner;
+  }
+  return in;
+}
+
+Duration seconds_given(const Invocation& in, Duration usual, Duration longest) {
+  try {
+    return in.arguments.seconds(usual, longest);
+  } catch (const SetupError& error) {
+    throw UsageError(std::string("--") + error.what());
+  }
+}
 
 Outcome measure(const Invocation& in, Duration usual_length, const Display& display) {
   return present(in, ask_each(in, seconds_given(in, usual_length, Sampler::kLongest)), display);
@@ -75,6 +114,18 @@ void run_relay(const Invocation& in) {
 void kill_job(const Invocation& in) { conclude(present(in, ask_each(with_owner_of_job(in)), {})); }
 
 }  // namespace
+
+std::vector<Reply> ask_each(const Invocation& in, Duration measuring) {
+  const std::string request = admin_request(in.command, in.arguments);
+  return talk_to_each(
+      in.boxes, [&](const AdminClient& box) { return box.ask(request, measuring + in.timeout); });
+}
+
+void print_out(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw SetupError("cannot write to standard output");
+  }
+}
 
 std::vector<Command> all_commands() {
   const Parameter tenant{"tenant", "TENANT", "Its name in the topology"};

@@ -14,26 +14,20 @@ namespace {
 using Table = std::vector<Row>;
 
 std::string share_cell(const Json& share) { return share.is_null() ? "" : percent_text(share); }
-std::string in_cell(const Json& row) { return rate_text(row.at("received_bits_per_second")); }
-std::string out_cell(const Json& row) { return rate_text(row.at("sent_bits_per_second")); }
-
 std::string delay_cell(const Json& seconds) { return seconds == 0 ? "" : delay_text(seconds); }
 
 std::string rate_cell(const Json& row, const char* up) {
-  const Json& rate = row.at("rate_bits_per_second");
   if (!row.at(up).get<bool>()) return "down";
-  return rate.is_null() ? "" : rate_text(rate);
+  return row.at("rate_bits_per_second").is_null() ? "" : rate_text(row, "rate");
 }
 
 Table tenant_table(const Json& top) {
   Table rows = {{"TENANT", "JOBS", "WEIGHT", "MIN", "MAX", "ALLOCATED", "ACHIEVED"}};
   for (const Json& tenant : top.at("tenants")) {
-    const auto rate = [&](std::string name) {
-      return rate_text(tenant.at(name += "_bits_per_second"));
-    };
     rows.push_back({tenant.at("name"), count_text(tenant.at("jobs")),
-                    weight_text(tenant.at("weight")), rate("min"), rate("max"), rate("allocated"),
-                    rate("achieved")});
+                    weight_text(tenant.at("weight")), rate_text(tenant, "min"),
+                    rate_text(tenant, "max"), rate_text(tenant, "allocated"),
+                    rate_text(tenant, "achieved")});
   }
   return rows;
 }
@@ -41,8 +35,9 @@ Table tenant_table(const Json& top) {
 Table job_table(const Json& top) {
   Table rows = {{"JOB", "TENANT", "RANKS", "IN", "OUT", "STREAMING", "WAITING", "LOSS"}};
   for (const Json& job : top.at("jobs")) {
-    rows.push_back({job.at("job"), job.at("tenant"), count_text(job.at("ranks")), in_cell(job),
-                    out_cell(job), share_cell(job.at("streaming")), share_cell(job.at("waiting")),
+    rows.push_back({job.at("job"), job.at("tenant"), count_text(job.at("ranks")),
+                    rate_text(job, "received"), rate_text(job, "sent"),
+                    share_cell(job.at("streaming")), share_cell(job.at("waiting")),
                     share_cell(job.at("loss"))});
   }
   return rows;
@@ -51,8 +46,9 @@ Table job_table(const Json& top) {
 Table port_table(const Json& top) {
   Table rows = {{"PORT", "RATE", "IN", "OUT", "LOAD", "DROPS"}};
   for (const Json& port : top.at("ports")) {
-    rows.push_back({port.at("name"), rate_cell(port, "link_up"), in_cell(port), out_cell(port),
-                    share_cell(port.at("load")), count_text(port.at("drops"))});
+    rows.push_back({port.at("name"), rate_cell(port, "link_up"), rate_text(port, "received"),
+                    rate_text(port, "sent"), share_cell(port.at("load")),
+                    count_text(port.at("drops"))});
   }
   return with_boxes(std::move(rows), top.at("ports"));
 }
@@ -61,8 +57,9 @@ Table rail_table(const Json& top) {
   Table rows = {{"HOST", "NIC", "PORT", "RATE", "IN", "OUT", "LOAD", "LOSS", "QUEUE"}};
   for (const Json& rail : top.at("rails")) {
     rows.push_back({rail.at("host"), rail.at("nic"), rail.at("port"), rate_cell(rail, "up"),
-                    in_cell(rail), out_cell(rail), share_cell(rail.at("load")),
-                    share_cell(rail.at("loss")), delay_cell(rail.at("queue_seconds"))});
+                    rate_text(rail, "received"), rate_text(rail, "sent"),
+                    share_cell(rail.at("load")), share_cell(rail.at("loss")),
+                    delay_cell(rail.at("queue_seconds"))});
   }
   return rows;
 }

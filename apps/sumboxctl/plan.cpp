@@ -58,7 +58,7 @@ Cluster read_cluster(const Arguments& arguments) {
 
 std::string plan_as_text(const Cluster& cluster, const Sizing& sizing) {
   std::string text = sizing.verdict + "\n\n";
-  text += with_notes(
+  text += format_table(
       {{"ports", fmt::format("{} of {}", sizing.ports, to_string(cluster.port))},
        {"cores", fmt::format("at least {}", sizing.cores)},
        {"memory",

@@ -110,7 +110,7 @@ std::string pool_status_view(const Json& document) {
   const size_t up = pool.at("answering").get<size_t>() - pool.at("draining").get<size_t>();
   rows.push_back(status_row(
       {"pool", fmt::format("{}/{} up", up, document.at("boxes").size()), "", "", "", ""}, pool));
-  return with_missing_boxes(with_notes(std::move(rows), notes), document);
+  return with_missing_boxes(format_table(std::move(rows), notes), document);
 }
 
 std::string pool_jobs_view(const Json& document) {
@@ -127,7 +127,7 @@ std::string pool_jobs_view(const Json& document) {
                         ? "all"
                         : fmt::to_string(fmt::join(boxes, ","))});
   }
-  return with_missing_boxes(with_notes(std::move(rows), lateness_notes(document)), document);
+  return with_missing_boxes(format_table(std::move(rows), lateness_notes(document)), document);
 }
 
 std::string pool_ports_view(const Json& document) {

@@ -23,20 +23,16 @@ std::string bound_text(const Json& group) {
   return text->second + (group.at("bound_is_shared").get<bool>() ? ", shared" : "");
 }
 
-std::string allocated_text(const Json& row) {
-  return rate_text(row.at("allocated_bits_per_second"));
-}
-std::string achieved_text(const Json& row) { return rate_text(row.at("achieved_bits_per_second")); }
-
 void add_job_rows(const std::string& tenant, const Json& job, std::vector<Row>& rows) {
   if (job.at("groups").size() > 1) {
-    rows.push_back({tenant, job.at("job"), "all", allocated_text(job), achieved_text(job), ""});
+    rows.push_back({tenant, job.at("job"), "all", rate_text(job, "allocated"),
+                    rate_text(job, "achieved"), ""});
   }
   for (const Json& group : job.at("groups")) {
     std::string name = count_text(group.at("group"));
     if (group.contains("box")) name += " on " + group.at("box").get<std::string>();
-    rows.push_back({tenant, job.at("job"), name, allocated_text(group), achieved_text(group),
-                    bound_text(group)});
+    rows.push_back({tenant, job.at("job"), name, rate_text(group, "allocated"),
+                    rate_text(group, "achieved"), bound_text(group)});
   }
 }
 
@@ -46,15 +42,14 @@ std::string rates_view(const Json& rates) {
   std::vector<Row> tenants = {{"TENANT", "WEIGHT", "MIN", "MAX", "ALLOCATED", "ACHIEVED"}};
   std::vector<Row> groups = {{"TENANT", "JOB", "GROUP", "ALLOCATED", "ACHIEVED", "BOUND"}};
   for (const Json& tenant : rates.at("tenants")) {
-    tenants.push_back(
-        {tenant.at("tenant"),
-         with_source(weight_text(tenant.at("weight")), tenant.at("weight_source")),
-         with_source(rate_text(tenant.at("min_bits_per_second")), tenant.at("min_source")),
-         with_source(rate_text(tenant.at("max_bits_per_second")), tenant.at("max_source")),
-         allocated_text(tenant), achieved_text(tenant)});
+    tenants.push_back({tenant.at("tenant"),
+                       with_source(weight_text(tenant.at("weight")), tenant.at("weight_source")),
+                       with_source(rate_text(tenant, "min"), tenant.at("min_source")),
+                       with_source(rate_text(tenant, "max"), tenant.at("max_source")),
+                       rate_text(tenant, "allocated"), rate_text(tenant, "achieved")});
     for (const Json& job : tenant.at("jobs")) add_job_rows(tenant.at("tenant"), job, groups);
   }
-  return with_notes(std::move(tenants), rates.at("warnings")) + '\n' +
+  return format_table(std::move(tenants), rates.at("warnings")) + '\n' +
          (groups.size() > 1 ? format_table(std::move(groups)) : kNoJobs);
 }
 

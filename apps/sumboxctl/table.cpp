@@ -17,7 +17,7 @@ size_t terminal_width(const std::string& text) {
 
 }  // namespace
 
-std::string format_table(std::vector<Row> rows) {
+std::string format_table(std::vector<Row> rows, const std::vector<std::string>& notes) {
   std::vector<size_t> widths;
   for (Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -34,6 +34,8 @@ std::string format_table(std::vector<Row> rows) {
     }
     text += row.back() + '\n';
   }
+  if (!notes.empty()) text += '\n';
+  for (const std::string& note : notes) text += printable(note) + '\n';
   return text;
 }
 

@@ -16,7 +16,8 @@ namespace sumbox {
 std::string count_text(const Json& count) { return std::to_string(count.get<uint64_t>()); }
 std::string size_text(const Json& bytes) { return size_to_string(bytes.get<uint64_t>()); }
 
-std::string rate_text(const Json& bits) {
+std::string rate_text(const Json& row, const std::string& name) {
+  const Json& bits = row.at(name + "_bits_per_second");
   return to_string(bits.is_null() ? Rate::unlimited() : Rate{bits.get<uint64_t>()});
 }
 
@@ -73,13 +74,6 @@ std::string drops_text(const Json& drops) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::string with_notes(std::vector<Row> rows, const std::vector<std::string>& notes) {
-  std::string text = format_table(std::move(rows));
-  if (!notes.empty()) text += '\n';
-  for (const std::string& note : notes) text += printable(note) + '\n';
-  return text;
-}
-
 namespace {
 
 constexpr size_t kLateRanksShown = 8;
@@ -91,6 +85,38 @@ std::string rank_text(const Json& job, const Json& number) {
   const std::string host =
       rank == joined.end() ? "not joined" : rank->at("host").get<std::string>();
   return fmt::format("rank {} ({})", count_text(number), host);
+}
+
+std::string whole_percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+std::string engines_table(const Json& engines) {
+  std::vector<Row> rows = {
+      {"ENGINE", "HARDWARE", "BANDWIDTH", "AT START", "FIXED", "PREDICTED", "ACTUAL", "FOLDED"}};
+  std::vector<std::string> notes;
+  for (const Json& engine : engines) {
+    const std::string name = engine.at("name");
+    const std::string times = engine.at("count") == 1 ? "" : count_text(engine.at("count")) + " x ";
+    const bool is_out = !engine.at("fault").is_null();
+    rows.push_back({name, engine.at("hardware"),
+                    is_out ? "out" : times + bandwidth_text(engine.at("bytes_per_second")),
+                    times + bandwidth_text(engine.at("start_bytes_per_second")),
+                    fmt::format("{:.1f} us", 1e6 * engine.at("fixed_seconds").get<double>()),
+                    whole_percent(engine.at("predicted_share")),
+                    whole_percent(engine.at("actual_share")), size_text(engine.at("bytes"))});
+    if (is_out) notes.push_back(fault_note(engine));
+  }
+  return format_table(std::move(rows), notes);
+}
+
+std::string cores_table(const Json& cores) {
+  std::vector<Row> rows = {{"CPU", "NODE", "LANES", "LOAD", "BUSY", "MOVES"}};
+  for (const Json& core : cores) {
+    rows.push_back({cpu_text(core),
+                    core.at("numa_node").is_null() ? "-" : count_text(core.at("numa_node")),
+                    lanes_text(core), whole_percent(core.at("load")),
+                    time_text(core.at("busy_seconds")), count_text(core.at("moves"))});
+  }
+  return format_table(std::move(rows));
 }
 
 }  // namespace
@@ -106,41 +132,6 @@ std::string lateness_note(const Json& job) {
                      job.at("job").get<std::string>(), time_text(job.at("late_seconds")),
                      fmt::join(ranks, ", "), others > 0 ? fmt::format(" and {} more", others) : "");
 }
-
-namespace {
-
-std::string engines_table(const Json& engines) {
-  const auto percent = [](double share) { return fmt::format("{:.0f}%", 100 * share); };
-  std::vector<Row> rows = {
-      {"ENGINE", "HARDWARE", "BANDWIDTH", "AT START", "FIXED", "PREDICTED", "ACTUAL", "FOLDED"}};
-  std::vector<std::string> notes;
-  for (const Json& engine : engines) {
-    const std::string name = engine.at("name");
-    const std::string times = engine.at("count") == 1 ? "" : count_text(engine.at("count")) + " x ";
-    const bool is_out = !engine.at("fault").is_null();
-    rows.push_back({name, engine.at("hardware"),
-                    is_out ? "out" : times + bandwidth_text(engine.at("bytes_per_second")),
-                    times + bandwidth_text(engine.at("start_bytes_per_second")),
-                    fmt::format("{:.1f} us", 1e6 * engine.at("fixed_seconds").get<double>()),
-                    percent(engine.at("predicted_share")), percent(engine.at("actual_share")),
-                    size_text(engine.at("bytes"))});
-    if (is_out) notes.push_back(fault_note(engine));
-  }
-  return with_notes(std::move(rows), notes);
-}
-
-std::string cores_table(const Json& cores) {
-  std::vector<Row> rows = {{"CPU", "NODE", "LANES", "LOAD", "BUSY", "MOVES"}};
-  for (const Json& core : cores) {
-    rows.push_back({cpu_text(core),
-                    core.at("numa_node").is_null() ? "-" : count_text(core.at("numa_node")),
-                    lanes_text(core), fmt::format("{:.0f}%", 100 * core.at("load").get<double>()),
-                    time_text(core.at("busy_seconds")), count_text(core.at("moves"))});
-  }
-  return format_table(std::move(rows));
-}
-
-}  // namespace
 
 std::string status_view(const Json& status) {
   std::string engine = status.at("engine");
@@ -184,7 +175,7 @@ std::string jobs_view(const Json& jobs) {
                     count_text(job.at("resent_results"))});
     if (!job.at("late_ranks").empty()) notes.push_back(lateness_note(job));
   }
-  return with_notes(std::move(rows), notes);
+  return format_table(std::move(rows), notes);
 }
 
 std::string ports_view(const Json& ports) {
@@ -195,7 +186,7 @@ std::string ports_view(const Json& ports) {
     std::string name = port.at("name");
     if (port.contains("box")) name += " of " + port.at("box").get<std::string>();
     rows.push_back({port.at("name"), port.at("driver"), port.at("device"), port.at("address"),
-                    count_text(port.at("mtu")), rate_text(port.at("rate_bits_per_second")),
+                    count_text(port.at("mtu")), rate_text(port, "rate"),
                     port.at("link_up").get<bool>() ? "up" : "down", count_text(port.at("ranks")),
                     size_text(port.at("received_bytes")), size_text(port.at("sent_bytes"))});
     if (const std::string drops = drops_text(port.at("drops")); !drops.empty()) {
@@ -211,7 +202,7 @@ std::string ports_view(const Json& ports) {
       notes.push_back(fmt::format("{}: {}", name, advice.get<std::string>()));
     }
   }
-  return with_notes(with_boxes(std::move(rows), ports), notes);
+  return format_table(with_boxes(std::move(rows), ports), notes);
 }
 
 std::string message_view(const Json& action) {

@@ -32,7 +32,7 @@ std::string link_load_view(const Json& top);             // the ports, rails and
 inline constexpr const char* kNoJobs = "No job is running.\n";
 std::string count_text(const Json& count);
 std::string size_text(const Json& bytes);
-std::string rate_text(const Json& bits);      // null is unlimited
+std::string rate_text(const Json& row, const std::string& name);  // of NAME_bits_per_second
 std::string weight_text(const Json& weight);  // null where a pool's boxes differ
 std::string time_text(double seconds);
 std::string bandwidth_text(double bytes_per_second);
@@ -45,6 +45,5 @@ std::string indented(const Json& document);
 // Where the entries come from a pool, puts each one's box before its row. `rows` begin with a head.
 std::vector<Row> with_boxes(std::vector<Row> rows, const Json& entries);
 std::string drops_text(const Json& drops);  // "bad_checksum 3, too_short 1": those above zero
-std::string with_notes(std::vector<Row> rows, const std::vector<std::string>& notes);
 
 }  // namespace sumbox
