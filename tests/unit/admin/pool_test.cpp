@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/setup_error.hpp"
+#include "control/client/drain.hpp"
 #include "tests/unit/admin/sample_report.hpp"
 
 using namespace sumbox;
@@ -166,4 +167,17 @@ TEST_CASE("a change is reported for each box, and fails unless all made it") {
   const Outcome outcome = present_pool("reload", replies, {.needs_every_box = true}, Style::table);
   CHECK(outcome.text == "a: done\nb: bad file\n");
   CHECK(outcome.failure == "reload failed on 1 of 2 boxes");
+}
+
+TEST_CASE("a drain whose list of jobs is no sumbox's spoils only that box's reply") {
+  const auto box_with = [](const Json& jobs) {
+    const auto ask = [jobs](std::string_view request, Duration) {
+      const std::string command = Json::parse(request).at("command");
+      return admin_reply(command, command == "jobs" ? jobs : Json::object());
+    };
+    return AdminClient{"box", ask};
+  };
+  const Drained drained = drain({box_with(Json::parse("[{}]")), box_with(Json::array())}, {}, 1s);
+  CHECK(drained.replies[0].why_silent.starts_with("the answer is not a sumbox's"));
+  CHECK(drained.replies[1].line.find("may be stopped") != std::string::npos);
 }
