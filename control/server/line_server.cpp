@@ -59,12 +59,13 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   void split(std::string_view text) {
-    while (!text.empty() && !is_hung_up_ && !is_overlong_) {
+    while (!text.empty() && !is_hung_up_ && !has_last_line_) {
       const size_t end = text.find('\n');
       line_ += text.substr(0, end);
-      is_overlong_ = line_.size() > kMaxLineToBox;
-      if (is_overlong_) line_.clear();
-      if (end == std::string_view::npos && !is_overlong_) return;
+      const bool is_overlong = line_.size() > kMaxLineToBox;
+      if (is_overlong) line_.clear();
+      if (end == std::string_view::npos && !is_overlong) return;
+      has_last_line_ = is_overlong || server_.handlers_.takes_one_line;
       server_.handlers_.line(id_, std::exchange(line_, {}));
       text.remove_prefix(end + 1);
     }
@@ -85,7 +86,8 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void drop(bool was_reset) {
-    if (is_hung_up_ && !unsent_.empty()) return;  // it may have closed only its own half
+    const bool has_asked = server_.handlers_.takes_one_line && has_last_line_;
+    if (is_hung_up_ ? !unsent_.empty() : has_asked) return;  // it may have closed only its own half
     linger_.cancel();
     if (server_.connections_.erase(id_) > 0) server_.handlers_.disconnected(id_, was_reset);
   }
@@ -98,7 +100,7 @@ class LineServer::Connection : public std::enable_shared_from_this<Connection> {
   std::string line_;
   std::deque<std::shared_ptr<const std::string>> unsent_;
   bool is_hung_up_ = false;
-  bool is_overlong_ = false;
+  bool has_last_line_ = false;
 };
 
 LineServer::LineServer(asio::io_context& io, std::string_view setting, Endpoint listen,

@@ -26,6 +26,8 @@ class LineServer {
     std::function<void(ConnectionId, bool was_reset)> disconnected = [](ConnectionId, bool) {};
     // The one line for a client that there is no descriptor for.
     std::function<std::string()> turn_away = [] { return ""; };
+    // A client that has sent its line then stays until hang_up(), however late the answer comes.
+    bool takes_one_line = false;
   };
 
   // Both throw a SetupError, which names the topology's key. A unix socket is for its owner and

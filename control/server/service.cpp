@@ -96,7 +96,7 @@ class Service {
   }
 
   LineServer::Handlers admin_handlers() {
-    return {.line = [this](ConnectionId id, std::string_view line) {
+    const auto answer_line = [this](ConnectionId id, std::string_view line) {
       const auto reply = [this, id](const std::string& answer) {
         admin_.send(id, std::make_shared<std::string>(answer + '\n'));
         admin_.hang_up(id);
@@ -107,7 +107,8 @@ class Service {
           line, [this] { return report(); }, commands);
       carry_out_actions();
       if (!answer.empty()) reply(answer);
-    }};
+    };
+    return {.line = answer_line, .takes_one_line = true};
   }
 
   void carry_out_actions() {
