@@ -214,6 +214,7 @@ TEST_CASE("the time that its box is down does not count against a suspect") {
 
 TEST_CASE("rule: time at a silent box does not count against a suspect") {
   Scenario scenario = steps(10, 1);
+  scenario.rank_timeout = 0s;  // which leaves the suspect only the time that its probes take
   scenario.jobs[0].quirks[2].connection_reset_at = 350ms;
   scenario.drops = [](const Sighting& seen) {
     return seen.header.type == PacketType::probe && seen.header.rank == 2 && seen.elapsed > 350ms &&

@@ -153,13 +153,13 @@ TEST_CASE("rule: it closes too if a rank that was told is silent at another box"
   Scenario scenario = steps(1, 2);
   scenario.strikes = {{.kind = Strike::Kind::cut,
                        .box = 1,
-                       .counts = messages_of<message::Ready>(),
-                       .count = 1,
-                       .ranks = 1 << 3},
-                      {.counts = messages_of<message::Leave>(), .count = 4, .last_words = 2}};
+                       .counts = messages_of<message::Join>(),
+                       .count = 4,
+                       .ranks = 1},
+                      {.counts = messages_of<message::Leave>(), .count = 4, .last_words = 1}};
   const auto ranks = survives(scenario).jobs[0];
-  CHECK(*ranks[3].ended < 10s);
-  CHECK(*ranks[0].ended > 30s);
+  CHECK(*ranks[0].ended < 10s);
+  CHECK(*ranks[3].ended > 30s);
 }
 
 TEST_CASE("rule: nothing that an outsider sends changes a result") {
