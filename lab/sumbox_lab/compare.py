@@ -12,7 +12,7 @@ from sumbox_lab.build import BUILD
 from sumbox_lab.command_line import between, size_text
 from sumbox_lab.host import Scope
 from sumbox_lab.layout import Layout
-from sumbox_lab.systems import MPI_VARIANTS, SYSTEMS, Case, Result, fastest, open_mpi
+from sumbox_lab.systems import MPI_VARIANTS, SYSTEMS, Case, Result, fastest, mean, open_mpi
 from sumbox_lab.tables import heading, row
 
 
@@ -29,22 +29,34 @@ def _setting(layout: Layout, loss: float) -> plots.Setting:
     return plots.Setting(layout.workers, links, layout.worker_rate)
 
 
-def _table(results: list[Result], rate: int | None) -> str:
-    titles = "median µs", "99% µs", "Gbit/s", "of link", "× best peer", "copies sent"
+def table(results: list[Result], rate: int | None) -> str:
+    """A row for each size and system, of the variant that has the best median."""
+    best = fastest(results)
+    # A peer's best mean may be another variant's.
+    best_means = fastest(results, mean)
+    sketch = {result.size: result.median_us for result in best if result.system == "sketch"}
+    titles = ["median µs", "mean µs", "99% µs", "Gbit/s", "of link", "mean of link"]
+    titles += ["× best peer", "mean × best peer", "copies sent"] + (["of sketch"] if sketch else [])
     rows = [heading("size", "system", "variant", *titles, align="lllr")]
-    for result in results:
-        peers = [r.median_us for r in results if r.size == result.size and "sumbox" not in r.system]
+    for result in best:
+        medians = [r.median_us for r in best if r.size == result.size and r.is_peer]
+        means = [mean(r) for r in best_means if r.size == result.size and r.is_peer]
         cells = [
             size_text(result.size),
             result.system,
             result.variant,
             f"{result.median_us:,.0f}",
+            f"{result.mean_us:,.0f}",
             f"{result.p99_us:,.0f}",
             f"{result.bits_per_second / 1e9:.3f}",
             f"{result.bits_per_second / rate:.3f}" if rate else "",
-            f"{min(peers) / result.median_us:.2f}" if peers else "",
+            f"{result.size * 8e6 / mean(result) / rate:.3f}" if rate else "",
+            f"{min(medians) / result.median_us:.2f}" if medians else "",
+            f"{min(means) / mean(result):.2f}" if means else "",
             f"{result.copies_sent:.2f}" if result.copies_sent else "",
         ]
+        if sketch:
+            cells.append(f"{sketch[result.size] / result.median_us:.2f}")
         rows.append(row(*cells))
     return "\n".join(rows)
 
@@ -56,7 +68,8 @@ def _options() -> argparse.Namespace:
     add("--sizes", type=command_line.parse_sizes, default=sizes, help=f"default: {sizes}")
     enough = "default: enough to move 64 MiB, from 7 to 200"
     add("--iterations", type=between(1, 100_000), help=enough)
-    add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS), help="default: all")
+    usual = [system for system in SYSTEMS if system != "sketch"]
+    add("--systems", nargs="+", choices=SYSTEMS, default=usual, help="default: all but sketch")
     add("--rounds", type=between(1, 100), default=1, help="of turns for the systems; default: 1")
     ways = f"Open MPI's, of: {'; '.join(MPI_VARIANTS)}. Default: all"
     add("--variants", nargs="+", choices=MPI_VARIANTS, default=MPI_VARIANTS, metavar="V", help=ways)
@@ -65,6 +78,9 @@ def _options() -> argparse.Namespace:
     has_own_cables = options.driver == "memif" or options.cabling == "straight"
     if has_own_cables and {"gloo", "mpi"} & set(options.systems):
         parser.error("the peers cannot use memif or straight cables: give --systems sumbox")
+    is_plain = options.driver == "socket" and not (options.loss or options.rails or has_own_cables)
+    if "sketch" in options.systems and not is_plain:
+        parser.error("sketch needs --driver socket, and takes no loss, rails or straight cables")
     return options
 
 
@@ -83,7 +99,7 @@ def main(scope: Scope) -> None:
             results.append(result)
 
     setting, best = _setting(network.layout, options.loss), fastest(results)
-    text = f"{setting}\n\n{_table(best, setting.rate)}\n"
+    text = f"{setting}\n\n{table(results, setting.rate)}\n"
     for result in best:
         if len(result.port_shares) > 1:
             shares = ", ".join(f"{share:.3f}" for share in result.port_shares)

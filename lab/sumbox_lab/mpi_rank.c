@@ -1,5 +1,5 @@
-/* Usage: BYTES,WARMUPS,ITERATIONS... For each, rank 0 prints the median and the 99th percentile in
- * microseconds. */
+/* Usage: BYTES,WARMUPS,ITERATIONS... For each, rank 0 prints the median, the 99th percentile and
+ * the mean in microseconds. */
 #include "mpi_timing.h"
 
 static void all_reduce(float* tensor, int count) {
@@ -27,7 +27,9 @@ static void time_case(float* tensor, int count, int rank, int ranks, int warmups
   }
   const double median = median_of_sums(times, iterations);
   const double p99 = times[(iterations * 99 + 99) / 100 - 1];
-  if (rank == 0) printf("%f %f\n", median * 1e6, p99 * 1e6);
+  double mean = 0;
+  for (int i = 0; i < iterations; ++i) mean += times[i] / iterations;
+  if (rank == 0) printf("%f %f %f\n", median * 1e6, p99 * 1e6, mean * 1e6);
   free(times);
 }
 

@@ -1,17 +1,18 @@
-"""Times an fp32 all-reduce in sumbox, Gloo and Open MPI.
+"""Times an fp32 all-reduce in sumbox and in the systems that it is compared with.
 
-All three are timed alike: in place, after a barrier and a warm-up, each collective ending before
+All are timed alike: in place, after a barrier and a warm-up, each collective ending before
 the next starts. An iteration's time is the mean over the ranks, and the result is the median
-iteration, with the 99th percentile beside it. Each also checks a whole sum.
+iteration, with the mean and the 99th percentile beside it. Each also checks a whole sum.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sumbox_lab.box import Box, finish_ranks, start_ranks
-from sumbox_lab.build import built
-from sumbox_lab.host import lab_program
+from sumbox_lab.build import built, program
+from sumbox_lab.host import Host, lab_program
 from sumbox_lab.mpi import compile_program, mpirun
 from sumbox_lab.site import Site
 
@@ -43,6 +44,7 @@ class Result:
     size: int
     median_us: float
     p99_us: float | None = None
+    mean_us: float | None = None
     copies_sent: float | None = None  # of each result, by the box
     port_shares: tuple[float, ...] = ()  # of what the box received
 
@@ -51,15 +53,28 @@ class Result:
         """Of tensor, for each rank."""
         return self.size * 8e6 / self.median_us
 
+    @property
+    def is_peer(self) -> bool:
+        return not self.system.startswith(("sumbox", "sketch"))
 
-def fastest(results: Iterable[Result]) -> list[Result]:
+
+def median(result: Result) -> float:
+    return result.median_us
+
+
+def mean(result: Result) -> float:
+    assert result.mean_us is not None
+    return result.mean_us
+
+
+def fastest(results: Iterable[Result], time: Callable[[Result], float] = median) -> list[Result]:
     """Each system's best variant for each size. A variant that ran often has its middle run."""
     runs: dict[tuple[int, str, str], list[Result]] = {}
-    for result in sorted(results, key=lambda result: result.median_us):
+    for result in sorted(results, key=time):
         runs.setdefault((result.size, result.system, result.variant), []).append(result)
     middles = [each[len(each) // 2] for each in runs.values()]
     best: dict[tuple[int, str], Result] = {}
-    for result in sorted(middles, key=lambda result: (result.size, result.median_us)):
+    for result in sorted(middles, key=lambda result: (result.size, time(result))):
         best.setdefault((result.size, result.system), result)
     return list(best.values())
 
@@ -70,14 +85,13 @@ def sumbox(site: Site, cases: list[Case]) -> Iterator[Result]:
         flags = f"-b {case.size} -e {case.size} -w {case.warmups} -n {case.iterations}"
         report = box.bench_report("compare", f"{flags} -d float -o sum -c 1 --placement in")
         measured = report["results"][0]["in_place"]
-        median_us, p99_us = measured["median_us"], measured["p99_us"]
+        median_us, p99_us, mean_us = (measured[key] for key in ("median_us", "p99_us", "time_us"))
         copies = box.copies_of_each_result(len(site.workers))
         received = [port["received_bytes"] for port in box.report("ports")]
         shares = tuple(count / sum(received) for count in received)
         box.stop()
-        yield Result(
-            "sumbox", site.ports[0]["driver"], case.size, median_us, p99_us, copies, shares
-        )
+        driver = site.ports[0]["driver"]
+        yield Result("sumbox", driver, case.size, median_us, p99_us, mean_us, copies, shares)
 
 
 def _arguments(cases: list[Case]) -> list[str]:
@@ -86,8 +100,29 @@ def _arguments(cases: list[Case]) -> list[str]:
 
 def _results(system: str, variant: str, cases: list[Case], output: str) -> Iterator[Result]:
     for case, line in zip(cases, output.splitlines(), strict=True):
-        median_us, p99_us = map(float, line.split())
-        yield Result(system, variant, case.size, median_us, p99_us)
+        median_us, p99_us, mean_us = map(float, line.split())
+        yield Result(system, variant, case.size, median_us, p99_us, mean_us)
+
+
+def _address(worker: Host) -> str:
+    [interface] = json.loads(worker.shell("ip -json -4 address show dev eth0"))
+    return str(interface["addr_info"][0]["local"])
+
+
+def sketch(site: Site, cases: list[Case]) -> Iterator[Result]:
+    """A box and ranks with no recovery or control, which show what the kernel's sockets allow."""
+    path, port = program("benchmark_sketch"), site.ports[0]
+    for runs in (4, 8, 16):
+        shared = [port["address"].partition("/")[0], len(site.workers), port["mtu"], runs]
+        box = site.box_host.start([path, "box", *shared])
+        box.wait_for_log("ready")
+        ranks = [
+            worker.start([path, "rank", *shared, _address(worker), rank, *_arguments(cases)])
+            for rank, worker in enumerate(site.workers)
+        ]
+        output = finish_ranks(ranks, 3600)
+        box.destroy()
+        yield from _results("sketch", f"{runs} runs in flight", cases, output)
 
 
 def _torch(site: Site, backend: str, cases: list[Case], env: dict[str, str]) -> str:
@@ -117,11 +152,11 @@ def _mpi_rank(site: Site, cases: list[Case]) -> list[str]:
 def open_mpi(
     site: Site, cases: list[Case], variants: Iterable[str] = MPI_VARIANTS
 ) -> Iterator[Result]:
-    program = _mpi_rank(site, cases)
+    rank = _mpi_rank(site, cases)
     # It stripes by the NICs' reported speeds, so it is told their true ones, in Mbit/s.
     speeds = {f"btl_tcp_bandwidth_{nic}": rate // 10**6 for nic, rate in site.nics.items() if rate}
     for name in variants:
-        command = [*mpirun(site, MPI_VARIANTS[name] | speeds), *program]
+        command = [*mpirun(site, MPI_VARIANTS[name] | speeds), *rank]
         output = site.workers[0].start(command).finish(3600)
         yield from _results("Open MPI", name, cases, output)
 
@@ -141,4 +176,5 @@ SYSTEMS: dict[str, Callable[[Site, list[Case]], Iterator[Result]]] = {
     "mpi": open_mpi,
     "sumbox-mpi": sumbox_mpi,
     "sumbox-torch": sumbox_torch,
+    "sketch": sketch,
 }

@@ -1,6 +1,6 @@
 """Usage: BACKEND STORE BYTES,WARMUPS,ITERATIONS...
 
-For each case, rank 0 prints the median and the 99th percentile in µs.
+For each case, rank 0 prints the median, the 99th percentile and the mean in µs.
 """
 
 import math
@@ -45,7 +45,8 @@ def main(backend: str, store: str, *cases: str) -> None:
     for case in cases:
         times = sorted_times_us(*map(int, case.split(",")))
         if rank == 0:
-            print(statistics.median(times), times[math.ceil(len(times) * 0.99) - 1])
+            p99 = times[math.ceil(len(times) * 0.99) - 1]
+            print(statistics.median(times), p99, statistics.fmean(times))
     dist.barrier()
     dist.destroy_process_group()
 
