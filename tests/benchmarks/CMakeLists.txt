@@ -5,6 +5,9 @@ target_link_libraries(benchmark_packets PUBLIC sumbox_base test_oracle)
 add_executable(benchmark_fold fold_benchmark.cpp)
 target_link_libraries(benchmark_fold PRIVATE benchmark_packets)
 
+add_executable(benchmark_sketch sketch.cpp)
+target_link_libraries(benchmark_sketch PRIVATE sumbox_host sumbox_protocol)
+
 if(NOT SUMBOX_BOX)
   return()
 endif()
