@@ -1,4 +1,4 @@
-"""Times sumbox, Gloo and Open MPI on the same links, and writes a table, JSON and a plot."""
+"""Times sumbox and its peers on the same links, and writes a table, JSON and a plot."""
 
 import argparse
 import os
@@ -12,8 +12,11 @@ from sumbox_lab.build import BUILD
 from sumbox_lab.command_line import between, size_text
 from sumbox_lab.host import Scope
 from sumbox_lab.layout import Layout
+from sumbox_lab.mpi import MPICH, UCC, is_installed
 from sumbox_lab.systems import MPI_VARIANTS, SYSTEMS, Case, Result, fastest, mean, open_mpi
 from sumbox_lab.tables import heading, row
+
+_INSTALL = "install micromamba, and run scripts/install-deps peers"
 
 
 def _setting(layout: Layout, loss: float) -> plots.Setting:
@@ -71,16 +74,21 @@ def _options() -> argparse.Namespace:
     usual = [system for system in SYSTEMS if system != "sketch"]
     add("--systems", nargs="+", choices=SYSTEMS, default=usual, help="default: all but sketch")
     add("--rounds", type=between(1, 100), default=1, help="of turns for the systems; default: 1")
-    ways = f"Open MPI's, of: {'; '.join(MPI_VARIANTS)}. Default: all"
+    ways = f"for the system mpi, of: {'; '.join(MPI_VARIANTS)}. Default: all"
     add("--variants", nargs="+", choices=MPI_VARIANTS, default=MPI_VARIANTS, metavar="V", help=ways)
     add("--out", type=Path, default=BUILD / "compare", help="a folder; default: build/compare")
     options = parser.parse_args()
     has_own_cables = options.driver == "memif" or options.cabling == "straight"
-    if has_own_cables and {"gloo", "mpi"} & set(options.systems):
+    if has_own_cables and {"gloo", "mpi", "ucc", "mpich"} & set(options.systems):
         parser.error("the peers cannot use memif or straight cables: give --systems sumbox")
     is_plain = options.driver == "socket" and not (options.loss or options.rails or has_own_cables)
     if "sketch" in options.systems and not is_plain:
         parser.error("sketch needs --driver socket, and takes no loss, rails or straight cables")
+    absent = {name for name, peer in (("ucc", UCC), ("mpich", MPICH)) if not is_installed(peer)}
+    options.left_out = sorted(absent & set(options.systems))
+    options.systems = [system for system in options.systems if system not in absent]
+    if not options.systems:
+        parser.error(f"there is nothing to run: {_INSTALL}")
     return options
 
 
@@ -104,10 +112,14 @@ def main(scope: Scope) -> None:
         if len(result.port_shares) > 1:
             shares = ", ".join(f"{share:.3f}" for share in result.port_shares)
             text += f"\nThe box's ports took {shares} of the traffic at {size_text(result.size)}.\n"
+    if options.left_out:
+        names = " and ".join(options.left_out)
+        text += f"\nThis comparison lacks {names}: {_INSTALL}.\n"
     record = {
         "setting": asdict(setting),
         "layout": asdict(network.layout),
         "loss_percent": options.loss,
+        "left_out": options.left_out,
         "trials": [asdict(case) for case in cases],
         "results": [asdict(result) for result in results],
     }

@@ -1,11 +1,20 @@
-"""Starts Open MPI jobs on a site's workers."""
+"""Starts MPI jobs on a site's workers: with the system's Open MPI 4, or with one of the peers."""
 
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from sumbox_lab.build import ROOT
 from sumbox_lab.host import Scope, host_dispatch, write_script
 from sumbox_lab.site import Site
+
+# Where `scripts/install-deps peers` puts them.
+UCC = ROOT / ".venv/peers/ucc"  # Open MPI 5, with UCC
+MPICH = ROOT / ".venv/peers/mpich"
+
+
+def is_installed(peer: Path) -> bool:
+    return (peer / "installed.txt").exists()
 
 
 def local_mpirun(scope: Scope) -> list[str]:
@@ -20,30 +29,106 @@ def local_mpirun(scope: Scope) -> list[str]:
     return ["mpirun", *flags, "--mca", "orte_tmpdir_base", sessions]
 
 
-def mpirun(site: Site, variant: Mapping[str, int], ranks_per_host: int = 1) -> list[str]:
-    """The start of a command for the first worker, which runs a program on all of them, once."""
-    scope = site.box_host.scope
-    ssh = host_dispatch(site.workers, 'sh -c "$*"') + "; exit 1"
-    settings = {
-        "plm_rsh_agent": write_script(scope.new_file(".sh"), ssh),
-        "plm_rsh_no_tree_spawn": 1,
-        "if_base_do_not_resolve": 1,  # the lab has no DNS
-        "rtc": "^hwloc",  # its daemons would share one memory-mapped file
+def _remote_shell(site: Site) -> Path:
+    """What a launcher runs in place of ssh."""
+    script = host_dispatch(site.workers, 'sh -c "$*"') + "; exit 1"
+    return write_script(site.box_host.scope.new_file(".sh"), script)
+
+
+def _flags(flag: str, settings: Mapping[str, object]) -> list[str]:
+    return [word for key, value in settings.items() for word in (flag, key, str(value))]
+
+
+def _open_mpi_on_tcp(site: Site) -> dict[str, object]:
+    return {
         "pml": "ob1",
         "btl": "tcp,self",
         "btl_tcp_if_include": ",".join(site.nics),
         "mpi_yield_when_idle": 1,  # there are more ranks than cores
+    }
+
+
+def _ucx_on_tcp(site: Site) -> dict[str, object]:
+    """Left alone, UCX would find that the lab's hosts share their memory."""
+    return {
+        "UCX_TLS": "tcp,self",
+        "UCX_NET_DEVICES": ",".join(site.nics),
+        "UCX_MAX_RNDV_RAILS": len(site.nics),
+        "UCX_WARN_UNUSED_ENV_VARS": "n",
+        "UCX_LOG_FILE": "stderr",  # the results are on stdout
+    }
+
+
+def mpirun(site: Site, variant: Mapping[str, int], ranks_per_host: int = 1) -> list[str]:
+    """The start of a command for the first worker, which runs a program on all of them, once."""
+    settings = {
+        "plm_rsh_agent": _remote_shell(site),
+        "plm_rsh_no_tree_spawn": 1,
+        "if_base_do_not_resolve": 1,  # the lab has no DNS
+        "rtc": "^hwloc",  # its daemons would share one memory-mapped file
+        **_open_mpi_on_tcp(site),
         "coll_tuned_use_dynamic_rules": 1,
         **variant,
     }
     hosts = ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
-    command = [*local_mpirun(scope), "--bind-to", "none", "--host", hosts]
-    for key, value in settings.items():
-        command += ["--mca", key, str(value)]
-    return command
+    command = [*local_mpirun(site.box_host.scope), "--bind-to", "none", "--host", hosts]
+    return command + _flags("--mca", settings)
 
 
-def compile_program(site: Site, source: Path) -> Path:
+def ucc_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
+    """As mpirun(), for Open MPI 5 with UCC. The variant is the ranks' environment."""
+    launcher = {
+        "plm_ssh_agent": _remote_shell(site),
+        "plm_ssh_no_tree_spawn": 1,
+        "prte_tmpdir_base": tempfile.mkdtemp(prefix="mpi-", dir=site.box_host.scope.folder),
+    }
+    settings = _open_mpi_on_tcp(site) | {"coll_ucc_enable": 1, "coll_ucc_priority": 100}
+    environment = {
+        **_ucx_on_tcp(site),
+        "UCC_LOG_FILE": "stderr",
+        "UCC_CLS": "basic",
+        "UCC_TLS": "ucp",
+        "UCC_TL_UCP_NPOLLS": 1,  # before it returns to Open MPI, which yields
+        **variant,
+    }
+    hosts = ",".join(host.name for host in site.workers)
+    command = [str(UCC / "bin/mpirun"), "--allow-run-as-root", "--leave-session-attached"]
+    command += ["--bind-to", "none", "--host", hosts]
+    command += _flags("--prtemca", launcher) + _flags("--mca", settings)
+    return command + [
+        word for key, value in environment.items() for word in ("-x", f"{key}={value}")
+    ]
+
+
+def mpich_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
+    """As mpirun(), for MPICH. The variant is the ranks' environment.
+
+    MPICH 5 yields after each poll of a wait, which works only with same_session.c.
+    """
+    source = Path(__file__).with_name("same_session.c")
+    preload = site.box_host.scope.new_file(".so")
+    site.workers[0].start(["cc", "-shared", "-fPIC", source, "-o", preload]).finish()
+    environment = {
+        "MPIR_CVAR_NOLOCAL": 1,  # no shared memory
+        "MPIR_CVAR_CH4_NETMOD": "ofi",
+        "FI_PROVIDER": "tcp",
+        "FI_TCP_IFACE": "eth0",
+        **_ucx_on_tcp(site),
+        **variant,
+    }
+    hosts = ",".join(host.name for host in site.workers)
+    command = ["env", f"LD_PRELOAD={preload}", str(MPICH / "bin/mpiexec")]
+    command += ["-hosts", hosts, "-iface", "eth0"]
+    command += ["-launcher", "rsh", "-launcher-exec", str(_remote_shell(site))]
+    return command + _flags("-genv", environment)
+
+
+def compile_program(site: Site, source: Path, peer: Path | None = None) -> Path:
     program = site.box_host.scope.folder / source.stem
-    site.workers[0].start(["mpicc", "-O2", source, "-o", program]).finish()
+    arguments = ["-O2", str(source), "-o", str(program)]
+    command = ["mpicc", *arguments]
+    if peer:  # its own mpicc asks for conda's compiler
+        library = [f"-I{peer}/include", f"-L{peer}/lib", f"-Wl,-rpath,{peer}/lib", "-lmpi"]
+        command = ["cc", *arguments, *library]
+    site.workers[0].start(command).finish()
     return program

@@ -13,7 +13,7 @@ from pathlib import Path
 from sumbox_lab.box import Box, finish_ranks, start_ranks
 from sumbox_lab.build import built, program
 from sumbox_lab.host import Host, lab_program
-from sumbox_lab.mpi import compile_program, mpirun
+from sumbox_lab.mpi import MPICH, UCC, compile_program, mpich_mpirun, mpirun, ucc_mpirun
 from sumbox_lab.site import Site
 
 # Open MPI's own choice is poor for large tensors on TCP, so others are tried too.
@@ -27,6 +27,39 @@ MPI_VARIANTS: dict[str, dict[str, int]] = {
     "ring, small buffers": {_ALGORITHM: 4, "btl_tcp_sndbuf": 1 << 18, "btl_tcp_rcvbuf": 1 << 18},
     "segmented ring": {_ALGORITHM: 5},
     "Rabenseifner": {_ALGORITHM: 6},
+}
+
+_TUNE = "UCC_TL_UCP_TUNE"
+# By default UCX cuts what it sends over TCP into 8 KiB, with a system call for each.
+_LARGE_SEGMENTS = {"UCX_TCP_TX_SEG_SIZE": "256K", "UCX_TCP_RX_SEG_SIZE": "256K"}
+_EAGER = _LARGE_SEGMENTS | {"UCX_RNDV_THRESH": "inf"}
+UCC_VARIANTS: dict[str, dict[str, str]] = {
+    "default": {},
+    "k-nomial": {_TUNE: "allreduce:@knomial"} | _EAGER,
+    "k-nomial, radix 2": {_TUNE: "allreduce:@knomial", "UCC_TL_UCP_ALLREDUCE_KN_RADIX": "2"}
+    | _EAGER,
+    "scatter and gather": {_TUNE: "allreduce:@sra_knomial"} | _LARGE_SEGMENTS,
+    "scatter and gather, eager": {_TUNE: "allreduce:@sra_knomial"} | _EAGER,
+    "ring": {_TUNE: "allreduce:@ring"} | _LARGE_SEGMENTS,
+    "ring, eager": {_TUNE: "allreduce:@ring"} | _EAGER,
+}
+
+
+def _forced(algorithm: str) -> dict[str, str]:
+    return {
+        "MPIR_CVAR_DEVICE_COLLECTIVES": "none",  # or the device makes its own choice
+        "MPIR_CVAR_ALLREDUCE_INTRA_ALGORITHM": algorithm,
+    }
+
+
+_ON_UCX = {"MPIR_CVAR_CH4_NETMOD": "ucx"} | _LARGE_SEGMENTS
+MPICH_VARIANTS: dict[str, dict[str, str]] = {
+    "default": {},
+    "recursive doubling": _forced("recursive_doubling"),
+    "tree": _forced("tree") | {"MPIR_CVAR_ALLREDUCE_TREE_KVAL": "8"},
+    "ring": _forced("ring"),
+    "UCX": _ON_UCX,
+    "UCX, ring, eager": _ON_UCX | _forced("ring") | _EAGER,
 }
 
 
@@ -145,14 +178,15 @@ def sumbox_torch(site: Site, cases: list[Case]) -> Iterator[Result]:
     yield from _results("sumbox under PyTorch", site.ports[0]["driver"], cases, output)
 
 
-def _mpi_rank(site: Site, cases: list[Case]) -> list[str]:
-    return [str(compile_program(site, Path(__file__).with_name("mpi_rank.c"))), *_arguments(cases)]
+def mpi_rank(site: Site, cases: list[Case], peer: Path | None = None) -> list[str]:
+    source = Path(__file__).with_name("mpi_rank.c")
+    return [str(compile_program(site, source, peer)), *_arguments(cases)]
 
 
 def open_mpi(
     site: Site, cases: list[Case], variants: Iterable[str] = MPI_VARIANTS
 ) -> Iterator[Result]:
-    rank = _mpi_rank(site, cases)
+    rank = mpi_rank(site, cases)
     # It stripes by the NICs' reported speeds, so it is told their true ones, in Mbit/s.
     speeds = {f"btl_tcp_bandwidth_{nic}": rate // 10**6 for nic, rate in site.nics.items() if rate}
     for name in variants:
@@ -161,10 +195,24 @@ def open_mpi(
         yield from _results("Open MPI", name, cases, output)
 
 
+def ucc(site: Site, cases: list[Case]) -> Iterator[Result]:
+    rank = mpi_rank(site, cases, UCC)
+    for name, variant in UCC_VARIANTS.items():
+        output = site.workers[0].start([*ucc_mpirun(site, variant), *rank]).finish(3600)
+        yield from _results("Open MPI 5 with UCC", name, cases, output)
+
+
+def mpich(site: Site, cases: list[Case]) -> Iterator[Result]:
+    rank = mpi_rank(site, cases, MPICH)
+    for name, variant in MPICH_VARIANTS.items():
+        output = site.workers[0].start([*mpich_mpirun(site, variant), *rank]).finish(3600)
+        yield from _results("MPICH", name, cases, output)
+
+
 def sumbox_mpi(site: Site, cases: list[Case]) -> Iterator[Result]:
     box = Box(site).start()
     preload = ["-x", f"LD_PRELOAD={built('lib/libsumbox_mpi.so')}"]
-    command = [*mpirun(site, {}), *preload, *_mpi_rank(site, cases)]
+    command = [*mpirun(site, {}), *preload, *mpi_rank(site, cases)]
     output = site.workers[0].start(command, box.environment("compare")).finish(3600)
     box.stop()
     yield from _results("sumbox under MPI", site.ports[0]["driver"], cases, output)
@@ -174,6 +222,8 @@ SYSTEMS: dict[str, Callable[[Site, list[Case]], Iterator[Result]]] = {
     "sumbox": sumbox,
     "gloo": gloo,
     "mpi": open_mpi,
+    "ucc": ucc,
+    "mpich": mpich,
     "sumbox-mpi": sumbox_mpi,
     "sumbox-torch": sumbox_torch,
     "sketch": sketch,
