@@ -1,8 +1,9 @@
-"""Plots the compare.json files of several runs: time against size, and against ranks."""
+"""Plots the compare.json files of several runs: time against size and ranks, gain against rate."""
 
 import argparse
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sumbox_lab.command_line import size_text
-from sumbox_lab.systems import Result, fastest
+from sumbox_lab.systems import Result, fastest, mean, median
 
 _FEWEST_POINTS = 3  # that make a curve
 
@@ -91,6 +92,58 @@ def against_ranks(sweeps: Sweeps, path: Path) -> bool:
     return True
 
 
+Curve = tuple[int, int, str]  # workers, size, and the rest of the setting
+
+
+def gains(sweeps: Sweeps, time: Callable[[Result], float]) -> dict[Curve, dict[float, float]]:
+    """The best peer's time over sumbox's, at each rate in Gbit/s. Unshaped links' is infinite."""
+    curves: dict[Curve, dict[float, float]] = {}
+    for setting, results in sweeps.items():
+        rate = setting.rate / 1e9 if setting.rate else math.inf
+        rest = setting.links.partition(" links, ")[2]
+        best = fastest(results, time)
+        for ours in (result for result in best if result.system == "sumbox"):
+            if peers := [time(r) for r in best if r.size == ours.size and r.is_peer]:
+                curve = curves.setdefault((setting.workers, ours.size, rest), {})
+                curve[rate] = min(peers) / time(ours)
+    return {key: curve for key, curve in sorted(curves.items()) if len(curve) > 1}
+
+
+def _draw_gains(axes: Axes, curves: dict[Curve, dict[float, float]], title: str) -> None:
+    rates = sorted({rate for curve in curves.values() for rate in curve})
+    fastest_shaped = max(rate for rate in rates if rate < math.inf)
+    places = {rate: min(rate, 3 * fastest_shaped) for rate in rates}
+    settings = {rest for _, _, rest in curves}
+    for (workers, size, rest), curve in curves.items():
+        label = f"{workers} workers, {size_text(size)}" + (f", {rest}" if len(settings) > 1 else "")
+        points = sorted((places[rate], gain) for rate, gain in curve.items())
+        axes.plot(*zip(*points, strict=True), "o-", label=label)
+    axes.axhline(1, color="grey", linestyle="--")
+    axes.set(xscale="log", xlabel="Gbit/s of each worker's link", ylim=0)
+    axes.set_ylabel("the best peer's time over sumbox's")
+    ticks = [f"{rate:g}" if rate < math.inf else "unshaped" for rate in rates]
+    axes.set_xticks(list(places.values()), ticks)
+    axes.minorticks_off()
+    axes.set_title("\n".join([title, *(settings if len(settings) == 1 else ())]), fontsize=10)
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize=8)
+
+
+def gain_against_rate(sweeps: Sweeps, path: Path) -> bool:
+    """False if there is nothing to plot."""
+    # Older files have no means.
+    with_means = {s: r for s, r in sweeps.items() if all(each.mean_us for each in r)}
+    both = {"median": gains(sweeps, median), "mean": gains(with_means, mean)}
+    if not (panels := {name: curves for name, curves in both.items() if curves}):
+        return False
+    figure = Figure(figsize=(5.5 * len(panels), 3.8), layout="constrained")
+    row = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (name, curves) in zip(row, panels.items(), strict=True):
+        _draw_gains(axes, curves, f"sumbox's gain in an fp32 all-reduce, by the {name}")
+    figure.savefig(path, dpi=90)
+    return True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare plot", description=__doc__)
     parser.add_argument("runs", type=Path, nargs="+", metavar="JSON")
@@ -109,11 +162,17 @@ def main() -> None:
     long = {s: r for s, r in sweeps.items() if len({each.size for each in r}) >= _FEWEST_POINTS}
     if long:
         against_size(long, options.out / "sizes.png")
-        print(f"Wrote sizes.png in {options.out}")
-    if against_ranks(sweeps, options.out / "ranks.png"):
-        print(f"Wrote ranks.png in {options.out}")
-    elif not long:
-        parser.error(f"give runs with at least {_FEWEST_POINTS} sizes, or numbers of workers")
+    written = ["sizes.png"] if long else []
+    for name, plot in (("ranks.png", against_ranks), ("gain.png", gain_against_rate)):
+        if plot(sweeps, options.out / name):
+            written.append(name)
+    if not written:
+        parser.error(
+            f"give runs with at least {_FEWEST_POINTS} sizes or numbers of workers, "
+            "or of sumbox and a peer at 2 link rates"
+        )
+    for name in written:
+        print(f"Wrote {name} in {options.out}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,16 @@
 """What scripts/compare makes of the times that it measures."""
 
+import json
+import math
+import sys
+from dataclasses import asdict
+
 import pytest
 
-from sumbox_lab.systems import Result
+from sumbox_lab.systems import Result, mean, median
 
 pytest.importorskip("matplotlib", reason="run scripts/install-deps compare")
-from sumbox_lab import compare
+from sumbox_lab import compare, plots
 
 
 def timed(system: str, median_us: float, mean_us: float, variant: str = "default") -> Result:
@@ -33,3 +38,34 @@ def test_the_sketch_is_a_yardstick_and_not_a_peer():
     sketches = [timed("sketch", 70, 70, "4"), timed("sketch", 50, 50, "8")]
     row = cells([timed("sumbox", 100, 100), timed("Gloo", 200, 200), *sketches], "sumbox")
     assert (row["× best peer"], row["of sketch"]) == ("2.00", "0.50")
+
+
+def setting(rate: int | None, mtu: int = 9000) -> plots.Setting:
+    return plots.Setting(4, f"{rate or 'unshaped'} links, socket, MTU {mtu}", rate)
+
+
+def test_a_curve_of_gains_joins_runs_that_differ_only_in_their_rate():
+    ours = timed("sumbox", 100, 200)
+    others = [timed("sketch", 10, 10), timed("sumbox under MPI", 20, 20), timed("Gloo", 900, 900)]
+    sweeps = {
+        setting(10**9): [ours, timed("MPICH", 150, 400), *others],
+        setting(None): [ours, timed("MPICH", 50, 50)],
+        setting(2 * 10**9, mtu=1500): [ours, timed("MPICH", 70, 70)],
+        setting(4 * 10**9): [ours],
+    }
+    curve = (4, 1000, "socket, MTU 9000")
+    assert plots.gains(sweeps, median) == {curve: {1: 1.5, math.inf: 0.5}}
+    assert plots.gains(sweeps, mean) == {curve: {1: 2, math.inf: 0.25}}
+
+
+def test_files_without_a_mean_are_plotted(tmp_path, monkeypatch):
+    results = [
+        {"system": system, "variant": "", "size": 4096, "median_us": 100}
+        for system in ("sumbox", "Gloo")
+    ]
+    files = {rate: tmp_path / f"{rate}.json" for rate in (10**9, None)}
+    for rate, file in files.items():
+        file.write_text(json.dumps({"setting": asdict(setting(rate)), "results": results}))
+    monkeypatch.setattr(sys, "argv", ["plot", *map(str, files.values()), "--out", str(tmp_path)])
+    plots.main()
+    assert [file.name for file in tmp_path.glob("*.png")] == ["gain.png"]
