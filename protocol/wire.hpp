@@ -80,11 +80,12 @@ struct Header {
   // Numbers the packets of one lane and counter_space. Queries and their answers carry the
   // sender's next number, so that a lost tail shows as a gap too.
   uint16_t counter = 0;
-  uint16_t limit = 0;  // from the box: how many chunks may be in flight
-  uint16_t epoch = 0;  // tells a stale packet from a damaged one
-  // From the box: the group's window. In a contribution: how far `sequence` is past the lowest
-  // chunk whose result the rank lacks, which tells the box what it may free.
-  uint16_t window = 0;
+  uint16_t limit : 12 = 0;       // from the box: how many chunks may be in flight
+  uint16_t window_log2 : 4 = 0;  // from the box: the group's window
+  uint16_t epoch = 0;            // tells a stale packet from a damaged one
+  // How far `sequence` is past the lowest chunk whose result is missing: in a contribution on that
+  // rank, and in a result on any. It tells the other side which copies it may free.
+  uint16_t lead = 0;
   // From the box: its clock. From a rank: the latest of those, plus how long the rank held it.
   uint32_t timestamp = 0;
   union {
@@ -93,9 +94,11 @@ struct Header {
   };
 
   bool has(uint8_t flag) const { return (flags & flag) != 0; }
+  uint32_t window() const { return 1U << window_log2; }
 };
 
 static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endian::little);
+static_assert(Shape::max_in_flight(Shape::kMaxWindow) < 1 << 12, "a limit fits the header");
 
 // Nothing in it is to be trusted until a Sealer has opened the packet.
 Verdict read_header(std::span<const std::byte> datagram, Header& header);

@@ -45,7 +45,7 @@ Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
   // What was sent before the window narrowed may still complete a slot that was open by then.
   const uint32_t current = this->window();
   const uint32_t window = std::max(current, found != nullptr ? found->window : 0);
-  if (header.window >= window || header.window > header.sequence ||
+  if (header.lead >= window || header.lead > header.sequence ||
       (found == nullptr && !is_within(window, header.sequence))) {
     return Verdict::beyond_window;
   }
@@ -63,7 +63,7 @@ Verdict SlotTable::store(const Header& header, Buffer payload, Time now) {
     ++slot.payloads;
     ++buffers_held_;
   }
-  slot.acknowledged = std::min(slot.acknowledged, header.sequence - header.window);
+  slot.acknowledged = std::min(slot.acknowledged, header.sequence - header.lead);
   if (is_full(slot)) free_results_below(slot.acknowledged);
   return Verdict::accepted;
 }

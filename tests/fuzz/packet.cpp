@@ -13,7 +13,7 @@ Header tampered_header(FuzzInput& input) {
   const uint8_t choice = input.byte();
   Header header =
       bare_header(static_cast<PacketType>(choice & 15), choice >> 4 & 1, input.byte() % 32);
-  header.window = input.byte() % 8;
+  header.lead = input.byte() % 8;
   for (int changes = choice >> 5; changes > 0; --changes) {
     const size_t place = input.byte() % kHeaderBytes;
     reinterpret_cast<uint8_t*>(&header)[place] = input.byte();

@@ -47,7 +47,7 @@ Chunk LoadGroup::chunk_at(uint64_t sequence) const {
 void LoadGroup::contribute(Cable& cable, uint64_t sequence, uint16_t rank, Time now) {
   Header header = terms_.header(PacketType::contribution, rank, sequence);
   header.chunk = chunk_at(sequence);
-  header.window = sequence - std::min(completed_, sequence);
+  header.lead = sequence - std::min(completed_, sequence);
   header.counter = sequence;  // with one lane and one path
   if (hears_multicast_) header.flags = flag::kMulticast;
   if (box_clock_ahead_) header.timestamp = to_ticks(now.time_since_epoch()) + *box_clock_ahead_;
@@ -68,7 +68,7 @@ void LoadGroup::check(const Header& header, std::span<std::byte> payload, Time n
   --result.copies;
   while (in_flight() > 0 && expected(completed_).copies == 0) ++completed_;
   limit_ = header.limit;
-  window_ = header.window;
+  window_ = header.window();
   box_clock_ahead_ = header.timestamp - to_ticks(now.time_since_epoch());
 }
 

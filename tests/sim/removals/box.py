@@ -140,7 +140,7 @@ REMOVALS = [
     (
         LANE,
         "a rank that acknowledges",
-        [("dataplane/lane/slot_table.cpp", "header.window >= window || ", "")],
+        [("dataplane/lane/slot_table.cpp", "header.lead >= window || ", "")],
     ),
     (
         LANE,

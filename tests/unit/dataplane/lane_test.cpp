@@ -7,7 +7,7 @@ namespace {
 
 Header contribution(uint16_t rank, uint64_t sequence) {
   Header header = bare_header(PacketType::contribution, rank, sequence);
-  header.window = std::min<uint64_t>(sequence, kBareShape.window - 1);  // acknowledging the least
+  header.lead = std::min<uint64_t>(sequence, kBareShape.window - 1);  // acknowledging the least
   return header;
 }
 
@@ -32,7 +32,7 @@ TEST_CASE("a bad packet raises its counter and changes nothing") {
       {"bad_chunk", [](Header& h) { h.chunk.output = Type::int64; }},
       {"bad_length", [](Header& h) { h.chunk.count = 255; }},
       {"beyond_window", [](Header& h) { h.sequence = 8; }},
-      {"beyond_window", [](Header& h) { h.window = 1; }}};
+      {"beyond_window", [](Header& h) { h.lead = 1; }}};
   for (const auto& [counter, spoil] : faults) {
     BareLane lane;
     Header bad = contribution(0, 0);
@@ -58,7 +58,7 @@ TEST_CASE("rule: a rank that acknowledges nothing cannot make the box keep more 
   for (uint64_t sequence = 0; sequence < 100; ++sequence) {
     for (const uint16_t rank : {0, 1}) {
       Header header = contribution(rank, sequence);
-      header.window = sequence;
+      header.lead = sequence;
       lane.send(header, int32_chunk(1));
     }
   }

@@ -31,9 +31,10 @@ Header every_field_set(PacketType type) {
   header.chunk.ordinal = 0x4142;
   header.chunk.divisor = 0x4546;
   header.counter = 0x5152;
-  header.limit = 0x5354;
+  header.limit = 0x354;
+  header.window_log2 = 5;
   header.epoch = 0x0708;
-  header.window = 0x0506;
+  header.lead = 0x0506;
   header.timestamp = 0x55565758;
   header.cookie = 0x6162636465666768;
   return header;

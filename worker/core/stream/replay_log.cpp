@@ -105,17 +105,23 @@ bool ReplayLog::deliver(size_t shard, uint64_t sequence, std::span<const std::by
   return true;
 }
 
-void ReplayLog::retire(size_t shard, uint64_t sequence) {
-  for (Shard& own = shards_[shard]; own.retired < sequence; ++own.retired) own.numbers.pop();
+void ReplayLog::drop_unneeded() {
+  uint64_t unacknowledged = lowest_missing_;
+  // In a replay one box may be far behind another, and still need an old copy.
+  uint64_t unanswered = lowest_missing_;
+  for (const Shard& shard : shards_) {
+    unacknowledged = std::min(unacknowledged, shard.number_from(shard.acknowledged));
+    unanswered = std::min(unanswered, shard.number_from(shard.answered));
+  }
+  const uint64_t window_back = lowest_missing_ - std::min<uint64_t>(lowest_missing_, shape_.window);
+  drop_below(std::min(unanswered, std::max(unacknowledged, window_back)));
 }
 
-// In a replay one box may be far behind another, and still need an old copy.
-void ReplayLog::drop_unneeded() {
-  uint64_t needed = lowest_missing_ - std::min<uint64_t>(lowest_missing_, shape_.window);
-  for (const Shard& shard : shards_) {
-    if (!shard.numbers.empty()) needed = std::min(needed, shard.numbers.front());
+void ReplayLog::drop_below(uint64_t number) {
+  for (; first_ < number; ++first_) entries_.pop();
+  for (Shard& shard : shards_) {
+    for (; shard.number_from(shard.first) < number; ++shard.first) shard.numbers.pop();
   }
-  for (; first_ < needed; ++first_) entries_.pop();
 }
 
 void ReplayLog::replay(uint64_t from, std::span<const uint32_t> weights) {
@@ -129,11 +135,11 @@ void ReplayLog::replay(uint64_t from, std::span<const uint32_t> weights) {
 }
 
 void ReplayLog::forget(Ticket completed_everywhere) {
-  const auto is_answered = [](const Shard& shard) { return shard.numbers.empty(); };
+  const auto is_answered = [](const Shard& shard) { return shard.answered == shard.end(); };
   if (completed_everywhere != posted_ || completed_ != posted_ ||
       !std::ranges::all_of(shards_, is_answered))
     return;
-  first_ = end();
+  drop_below(end());
   entries_ = {};
   for (Shard& shard : shards_) shard.numbers = {};
 }

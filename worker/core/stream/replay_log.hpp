@@ -15,6 +15,7 @@ namespace sumbox {
 // It is the one owner of their payloads, and keeps each for as long as any rank might lack its
 // result. With a window of W, a rank cuts chunk s only once it has every result up to s - W. So
 // when this rank has result s, no rank lacks one up to s - W, and 2W copies are always enough.
+// Results also say what every rank has, which as a rule leaves few enough to stay in the cache.
 //
 // It is also all that the streams to different boxes share.
 class ReplayLog {
@@ -49,7 +50,11 @@ class ReplayLog {
   // A result that was delivered before a replay is discarded. False if its length is wrong.
   bool deliver(size_t shard, uint64_t sequence, std::span<const std::byte> result);
   // The box has answered all of the shard's chunks below that one.
-  void retire(size_t shard, uint64_t sequence);
+  void retire(size_t shard, uint64_t sequence) { shards_[shard].answered = sequence; }
+  // Every rank has the results of all of the shard's chunks below that one.
+  void acknowledge(size_t shard, uint64_t sequence) {
+    shards_[shard].acknowledged = std::max(shards_[shard].acknowledged, sequence);
+  }
   bool has_chunk(size_t shard, uint64_t sequence) const {
     return !cutter_.empty() || sequence < shards_[shard].end();
   }
@@ -65,21 +70,29 @@ class ReplayLog {
   struct Shard {
     int64_t weight = 0;
     int64_t credit = 0;
-    uint64_t retired = 0;
-    Fifo<uint64_t> numbers;  // of its chunks from there on
+    uint64_t answered = 0;
+    uint64_t acknowledged = 0;
+    uint64_t first = 0;
+    Fifo<uint64_t> numbers;  // of its chunks from the first that is kept
 
-    uint64_t end() const { return retired + numbers.size(); }
+    uint64_t end() const { return first + numbers.size(); }
+    // The number of its first chunk from that one on that is kept, or else a huge one.
+    uint64_t number_from(uint64_t sequence) const {
+      sequence = std::max(sequence, first);
+      return sequence < end() ? numbers[sequence - first] : UINT64_MAX;
+    }
   };
 
   uint64_t end() const { return first_ + entries_.size(); }
   Entry& at(uint64_t number) { return entries_[number - first_]; }
   uint64_t number_of(size_t shard, uint64_t sequence) const {
-    return shards_[shard].numbers[sequence - shards_[shard].retired];
+    return shards_[shard].numbers[sequence - shards_[shard].first];
   }
   bool cut_run(uint32_t most_chunks);
   void append(const Chunk& chunk, std::span<const std::byte> input, std::span<std::byte> output);
   void assign(uint64_t number);
   void drop_unneeded();
+  void drop_below(uint64_t number);
 
   Shape shape_;
   BufferPool& pool_;

@@ -89,7 +89,7 @@ void Stream::send_chunk(Header header, const SendWindow::Run& run, uint64_t sequ
                         Outbox& outbox) {
   const ReplayLog::Entry& entry = log_.entry(shard_, sequence);
   header.sequence = sequence;
-  header.window = sequence - window_.lowest_missing();
+  header.lead = sequence - window_.lowest_missing();
   header.chunk = entry.chunk;
   header.counter_space = run.path;
   header.counter = run.counter_of(sequence);
@@ -199,6 +199,7 @@ Verdict Stream::on_result(const Header& header, std::span<const std::byte> paylo
   if (header.chunk != log_.entry(shard_, header.sequence).chunk) return Verdict::bad_chunk;
   if (!log_.deliver(shard_, header.sequence, payload)) return Verdict::bad_length;
 
+  log_.acknowledge(shard_, header.sequence - std::min<uint64_t>(header.lead, header.sequence));
   adopt_pace(header);
   learn_about_paths(header, *run, arrived, now);
   window_.remove(*run, header.sequence);
@@ -249,7 +250,7 @@ void Stream::on_answer(const Header& header, std::span<const std::byte> payload,
 void Stream::adopt_pace(const Header& header) {
   const Duration spacing(header.timing.spacing_ns);
   limits_[header.lane] = header.limit;
-  set_window(header.window);
+  set_window(header.window());
   round_trip_ = header.timing.round_trip.get();
   pacer_.set_spacing(spacing);
   timer_.expect(round_trip_ + spacing);
