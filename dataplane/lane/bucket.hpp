@@ -16,7 +16,7 @@ class alignas(64) Bucket {
   void charge(uint64_t bytes, Time now) {
     const Rate rate = rate_.load(std::memory_order_relaxed);
     if (rate.is_unlimited()) return;
-    const Duration cost = rate.time_for(bytes);
+    const Duration cost = cost_of(bytes, rate);
     charged_at_.store(now, std::memory_order_relaxed);
     debt_rate_.store(rate, std::memory_order_relaxed);
     update(
@@ -43,6 +43,17 @@ class alignas(64) Bucket {
   static constexpr Duration kSavings = 1ms;   // what a core that overslept may make up for
   static constexpr Duration kMostDebt = 24h;  // so that no flood makes the time overflow
 
+  // On fast links a chunk costs a few nanoseconds, so the fraction is carried to the next charge.
+  // Threads that race here miscount by less than one.
+  Duration cost_of(uint64_t bytes, Rate rate) {
+    const double exact =
+        8e9 * static_cast<double>(bytes) / static_cast<double>(rate.bits_per_second) +
+        carried_ns_.load(std::memory_order_relaxed);
+    const auto whole = static_cast<int64_t>(exact);
+    carried_ns_.store(exact - static_cast<double>(whole), std::memory_order_relaxed);
+    return Duration(whole);
+  }
+
   void update(const auto& next) {
     Time due = this->due();
     while (!due_.compare_exchange_weak(due, next(due), std::memory_order_relaxed)) {
@@ -53,6 +64,7 @@ class alignas(64) Bucket {
   std::atomic<Rate> debt_rate_{Rate::unlimited()};  // at which the debt is being paid off
   std::atomic<Time> due_{Time{}};
   std::atomic<Time> charged_at_{Time{}};
+  std::atomic<double> carried_ns_{0};
 };
 
 }  // namespace sumbox

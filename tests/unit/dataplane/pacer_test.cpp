@@ -48,6 +48,15 @@ TEST_CASE("no charge is lost between threads") {
   CHECK(bucket.due() - before == 4s);
 }
 
+TEST_CASE("charges of a few nanoseconds add up to the rate") {
+  Bucket bucket;
+  bucket.set_rate({3'200'000'000'000});
+  bucket.charge(0, kNow);
+  const Time before = bucket.due();
+  for (int i = 0; i < 100'000; ++i) bucket.charge(1538, kNow);  // 3.845 ns each
+  CHECK((bucket.due() - before) / 1.0us == doctest::Approx(384.5));
+}
+
 TEST_CASE("a higher rate pays a debt off sooner, and a lower one does not add to it") {
   Bucket bucket;
   bucket.set_rate({8000});
