@@ -32,6 +32,7 @@ struct Pace {
   Rate rate = Rate::unlimited();  // of what is charged: see Traffic
   uint32_t spacing_ns = 0;
   uint16_t max_in_flight = 1;
+  uint16_t max_window = Shape::kMaxWindow;  // that ranks are told of, however much has been lent
   uint32_t tenant = 0;  // the groups with the same number stay within tenant_max together
   Rate tenant_max = Rate::unlimited();
   bool is_light = false;  // it wants less than it may have

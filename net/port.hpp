@@ -55,6 +55,9 @@ class Port {
   virtual Rate rate() const = 0;
   // How many full-size datagrams can wait for one queue's receive() before any is lost.
   virtual size_t backlog_packets() const = 0;
+  // Whether each lane has a queue that receives only its own datagrams. A NIC's hash is not enough:
+  // it may bring any number of lanes to one queue.
+  virtual bool steers_lanes() const { return false; }
   // May be called while other threads use the queues.
   virtual PortStatistics statistics() const = 0;
 };

@@ -55,7 +55,7 @@ struct Shape {
 
   static constexpr uint32_t kChunkStep = 64;
   static constexpr uint32_t kMinWindow = 4;
-  static constexpr uint32_t kMaxWindow = 4096;
+  static constexpr uint32_t kMaxWindow = 8192;  // the most that kRoundedBit leaves room for
   static constexpr uint32_t kMaxRun = 128;
 
   uint8_t lane_of(uint64_t sequence) const { return (sequence >> std::countr_zero(run)) % lanes; }

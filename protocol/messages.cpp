@@ -102,7 +102,7 @@ std::optional<Message> read_message(std::string_view type, const Json& json) {
 }  // namespace
 
 bool is_useful_window(uint32_t window, uint32_t chunk_bytes) {
-  return window <= Shape::kMaxWindow && uint64_t{window} * chunk_bytes <= 9 * kMiB;
+  return window <= Shape::kMaxWindow && uint64_t{window} * chunk_bytes <= 36 * kMiB;
 }
 
 bool message::Assignment::is_valid(uint32_t chunk_bytes) const {

@@ -271,7 +271,7 @@ using Message =
                  message::RailState, message::Move, message::Why, message::Explanation,
                  message::Assignment, message::Replay, message::Drain, message::Window>;
 
-// A quarter of it may be in flight: 9 MiB is enough for 100 Gbit/s at a round trip of 160 µs.
+// A quarter of it may be in flight: 36 MiB is enough for 400 Gbit/s at a round trip of 180 µs.
 bool is_useful_window(uint32_t window, uint32_t chunk_bytes);
 
 std::string encode(const Message& message);  // with its newline

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "base/datagram.hpp"
@@ -150,14 +151,39 @@ std::vector<Offer> share_backlog(std::span<const PortCapacity> ports,
   return offers_for(claims, fair_shares(claims));
 }
 
-Pace pace_for(const Demand& demand, const Portion& portion, const Offer& offer, double packets) {
+bool has_queue_for_each_lane(const Demand& demand, std::span<const PortCapacity> ports) {
+  for (size_t port = 0; port < ports.size(); ++port) {
+    if (demand.ranks_on_port[port] > 0 && !ports[port].steers_lanes) return false;
+  }
+  return true;
+}
+
+// Keeps the group to `packets` in any one queue, even if that queue's core stalls. The other lanes
+// go on meanwhile, so all that is in flight gathers in that queue, up to its lane's part of the
+// window. Either of the two can be bounded, and with many lanes the window allows more.
+Pace fit_to_backlog(const Demand& demand, double packets, std::span<const PortCapacity> ports) {
   const Shape& shape = demand.shape;
   // With fewer than two in flight, sending and receiving could not overlap.
   const double for_each_rank = std::max(std::round(packets / shape.ranks), 2.0);
   const double in_flight = std::min<double>(most_in_flight(demand), for_each_rank);
-  Pace pace{.max_in_flight = static_cast<uint16_t>(std::max(in_flight, 1.0)),
-            .tenant = demand.tenant,
-            .is_light = !portion.bound};
+  Pace pace{.max_in_flight = static_cast<uint16_t>(std::max(in_flight, 1.0))};
+  if (!has_queue_for_each_lane(demand, ports)) return pace;
+
+  const uint32_t whole_runs = pace.max_in_flight / shape.run * shape.run;
+  const uint32_t window = std::min(std::bit_floor(whole_runs * shape.lanes), shape.window);
+  const uint32_t over_all_lanes = std::min(most_in_flight(demand), Shape::max_in_flight(window));
+  if (over_all_lanes > pace.max_in_flight) {
+    pace.max_in_flight = over_all_lanes;
+    pace.max_window = window;
+  }
+  return pace;
+}
+
+// Adds the rate and the spacing to `pace`.
+Pace pace_for(const Demand& demand, const Portion& portion, const Offer& offer, Pace pace) {
+  const Shape& shape = demand.shape;
+  pace.tenant = demand.tenant;
+  pace.is_light = !portion.bound;
   if (std::isinf(offer.enforced)) return pace;
 
   pace.rate = std::max(rate_of(offer.enforced), kMinRate);
@@ -220,10 +246,11 @@ std::vector<Share> allocate(const Capacities& capacities, std::span<const Tenant
   for (size_t i = 0; i < sorted.size(); ++i) {
     const Demand& demand = *sorted[i];
     Share& share = shares[sorted[i] - demands.data()];
+    const Pace fitted = fit_to_backlog(demand, backlogs[i].portion.rate, capacities.ports);
     share = {.reserved = rate_of(portions[i].rate),
              .allocated = std::max(rate_of(offers[i].portion.rate), kMinRate),
              .bound_is_shared = offers[i].bound_is_shared,
-             .pace = pace_for(demand, portions[i], offers[i], backlogs[i].portion.rate)};
+             .pace = pace_for(demand, portions[i], offers[i], fitted)};
     share.pace.tenant_max = ceilings[demand.tenant].below(policies[demand.tenant].max);
     if (const std::optional<uint32_t> bound = offers[i].portion.bound) {
       share.bound = resources.identity(*bound).bound;

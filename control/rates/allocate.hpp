@@ -12,7 +12,8 @@ namespace sumbox {
 
 struct PortCapacity {
   Rate rate;
-  size_t backlog_packets = 0;  // what it can hold while its core is busy
+  size_t backlog_packets = 0;  // what one of its queues can hold while that core is busy
+  bool steers_lanes = false;   // each lane has such a queue to itself
 };
 
 // Links carry their rate each way.

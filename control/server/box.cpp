@@ -63,7 +63,7 @@ BoxResources Box::resources() const {
                          .buffers = ports_.group_buffers,
                          .buffer_bytes = ports_.pool->buffer_bytes()};
   for (const auto& port : ports_.ports)
-    resources.ports.push_back({port->rate(), port->backlog_packets()});
+    resources.ports.push_back({port->rate(), port->backlog_packets(), port->steers_lanes()});
   return resources;
 }
 

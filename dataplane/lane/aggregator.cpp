@@ -255,9 +255,9 @@ uint16_t Aggregator::next_counter(uint16_t rank, uint8_t counter_space) {
                                           : ledger_.of(rank, counter_space).next_result;
 }
 
-void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight) {
+void Aggregator::set_pace(uint32_t spacing_ns, uint16_t max_in_flight, uint16_t max_window) {
   spacing_ns_ = congestion_.widened(spacing_ns);
-  congestion_.set_most(max_in_flight);
+  congestion_.set_most(max_in_flight, max_window);
 }
 
 void Aggregator::forget_freed() {
@@ -276,7 +276,7 @@ void Aggregator::follow_window() {
 Header Aggregator::stamped(PacketType type, uint16_t rank, Time now) const {
   Header header = paths_.header(type, rank);
   header.limit = congestion_.limit();
-  header.window_log2 = std::bit_width(slots_.window()) - 1;
+  header.window_log2 = std::bit_width(std::min(slots_.window(), congestion_.max_window())) - 1;
   header.timestamp = to_ticks(now.time_since_epoch());
   header.timing = {spacing_ns_, decltype(Timing::round_trip)::of(congestion_.round_trip()), {}};
   return header;

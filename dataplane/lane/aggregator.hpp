@@ -43,7 +43,7 @@ class Aggregator {
   void deliver(Slot& released, uint16_t rank, std::span<Outbox> outboxes, Time now);
   Outgoing multicast(const Slot& released, const Peer& listeners, Time now) const;
 
-  void set_pace(uint32_t spacing_ns, uint16_t max_in_flight);
+  void set_pace(uint32_t spacing_ns, uint16_t max_in_flight, uint16_t max_window);
   // After the control thread has changed the window. It may free any slot that is not full.
   void follow_window();
   const Shape& shape() const { return shape_; }

@@ -22,7 +22,11 @@ class Congestion {
   void lost(uint16_t rank);
   void chunk_completed(Time now);
 
-  void set_most(uint16_t max_in_flight) { most_ = max_in_flight; }
+  void set_most(uint16_t max_in_flight, uint16_t max_window) {
+    most_ = max_in_flight;
+    max_window_ = max_window;
+  }
+  uint32_t max_window() const { return max_window_; }
   uint16_t limit() const;
   // A queue that all paths see is in front of the box, where small collectives wait in it too.
   // While there is one, every group that sees it spaces its sends wider by the same factor.
@@ -43,6 +47,7 @@ class Congestion {
   std::vector<uint32_t> losses_;  // by rank, in this stretch
   uint32_t lanes_;
   uint16_t most_;
+  uint16_t max_window_ = Shape::kMaxWindow;
 
   // Delay is judged once per round trip.
   double least_for_delay_;

@@ -171,7 +171,8 @@ bool Lane::advance(Time now) {
 
   for (LaneGroup* group : busy_) {
     if (group->retiring) continue;
-    group->aggregator->set_pace(group->pacer.spacing_ns(), group->pacer.max_in_flight());
+    group->aggregator->set_pace(group->pacer.spacing_ns(), group->pacer.max_in_flight(),
+                                group->pacer.max_window());
     const size_t released = fan_out(*group, outboxes_, now);
     group->chunks.add(released);
     group->in_flight_limit.set(group->aggregator->limit());

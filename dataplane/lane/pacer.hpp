@@ -21,9 +21,11 @@ class Pacer {
     ceiling_credit_.store(pace.is_light ? kCredit : 0ms, std::memory_order_relaxed);
     spacing_ns_.store(pace.spacing_ns, std::memory_order_relaxed);
     max_in_flight_.store(pace.max_in_flight, std::memory_order_relaxed);
+    max_window_.store(pace.max_window, std::memory_order_relaxed);
   }
   uint32_t spacing_ns() const { return spacing_ns_.load(std::memory_order_relaxed); }
   uint16_t max_in_flight() const { return max_in_flight_.load(std::memory_order_relaxed); }
+  uint16_t max_window() const { return max_window_.load(std::memory_order_relaxed); }
 
   // When the next result may go.
   Time due() const {
@@ -50,6 +52,7 @@ class Pacer {
   std::atomic<Duration> ceiling_credit_{0ms};
   std::atomic<uint32_t> spacing_ns_{0};
   std::atomic<uint16_t> max_in_flight_{1};
+  std::atomic<uint16_t> max_window_{Shape::kMaxWindow};
   Bucket own_;
   Bucket resends_;
 };

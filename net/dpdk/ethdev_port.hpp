@@ -17,6 +17,9 @@ class EthdevPort final : public Port {
   EthdevQueue& queue(size_t index) override { return queues_[index]; }
   Rate rate() const override { return rate_; }
   size_t backlog_packets() const override { return device_.ring_frames(); }
+  bool steers_lanes() const override {
+    return device_.offloads().has_flow_rules() && queue_count() == plan_.udp_ports;
+  }
   PortStatistics statistics() const override;
 
   Device& device() { return device_; }

@@ -21,6 +21,7 @@ class Offloads {
   bool sends_chains() const { return (send_ & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0; }
   bool fills_udp_checksums() const { return (send_ & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0; }
   bool filters_vlans() const { return (receive_ & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) != 0; }
+  bool has_flow_rules() const { return steers_; }
   std::vector<std::string> names() const;
 
  private:

@@ -58,6 +58,7 @@ class SocketPort final : public Port {
   size_t backlog_packets() const override {
     return sockets_.front().backlog_packets(settings_.mtu - kIpAndUdpBytes);
   }
+  bool steers_lanes() const override { return true; }
 
   PortStatistics statistics() const override {
     PortStatistics total;

@@ -35,9 +35,9 @@ def test_one_tenants_idle_groups_take_nothing_from_another(lab, groups):
     assert box.report("status")["groups"] == groups
 
     team, info = lab.joined(box, "busy", tenant=1)
-    assert info["window"] == 1024
+    assert info["window"] == 4096
     team.send("stream", 0.01)
-    job_report(box, "busy", lambda job: job["window"] == 1024)
+    job_report(box, "busy", lambda job: job["window"] == 4096)
     team.stop_stream()
     team.check([Case(1_000_000)])
     for rank in idlers:

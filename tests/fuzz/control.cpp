@@ -23,7 +23,7 @@ void serve(Session& session, std::vector<io::Request>& requests, sim::CheckedPoo
       if (const auto* open = std::get_if<io::OpenPaths>(&for_link->what))
         session.on_event(paths_to(open->ports.size(), pool), now);
       if (std::holds_alternative<io::CountBacklog>(for_link->what))
-        session.on_event(io::Backlog{8, 8}, now);
+        session.on_event(io::Backlog{8}, now);
     }
     Outbox outbox(64);
     session.transmit(now, outbox);

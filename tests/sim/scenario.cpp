@@ -213,6 +213,11 @@ Scenario random_scenario(uint64_t seed) {
   scenario.port_rate = gigabits(random.pick({1, 10, 100}));
   scenario.knows_port_rate = random.chance(0.7);
   scenario.port_backlog = random.pick({4, 4096, 4096});
+  if (seed % 16 == 0) {  // so that the box tells the ranks a narrower window than it has lent
+    scenario.lanes = 12;
+    scenario.port_backlog = 128;
+    scenario.steers_lanes = true;
+  }
   scenario.rank_rate = gigabits(random.pick({1, 10, 100}));
   scenario.latency = random.pick<Duration>({1us, 20us, 1ms});
   add_faults(scenario, random);

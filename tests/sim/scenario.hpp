@@ -131,6 +131,7 @@ struct Scenario {
   bool knows_port_rate = true;
   std::optional<Outage> port_outage;  // on the first box, from the start of the simulation
   size_t port_backlog = 4096;
+  bool steers_lanes = false;
   uint64_t buffers = 65536;
   Duration engine_delay{};  // up to this, so that batches end out of order
   double engine_failure = 0;

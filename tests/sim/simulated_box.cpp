@@ -41,7 +41,7 @@ std::vector<std::unique_ptr<Engine>> engines_for(const Scenario& scenario, Sched
 
 BoxResources resources_for(const Scenario& scenario, Rate port_rate) {
   const PortCapacity port{scenario.knows_port_rate ? port_rate : Rate::unlimited(),
-                          scenario.port_backlog};
+                          scenario.port_backlog, scenario.steers_lanes};
   return {std::vector(scenario.ports, port), scenario.lanes, scenario.buffers, scenario.mtu};
 }
 

@@ -13,7 +13,7 @@ SimulatedLink::~SimulatedLink() {
 std::optional<io::Event> SimulatedLink::serve(io::ForLink& request) {
   if (const auto* paths = std::get_if<io::OpenPaths>(&request)) return open(*paths);
   if (std::holds_alternative<io::CountBacklog>(request))
-    return io::Backlog{server_.scenario.socket_packets, server_.scenario.socket_packets};
+    return io::Backlog{server_.scenario.socket_packets};
   if (auto* line = std::get_if<io::Send>(&request)) {
     connection_->to_box->write(line_of(std::move(line->message)));
   } else if (auto* last = std::get_if<io::SendDatagrams>(&request)) {

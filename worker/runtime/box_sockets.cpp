@@ -12,8 +12,7 @@ namespace sumbox {
 namespace {
 
 constexpr size_t kOutboxDatagrams = 2 * kMaxLanes;  // probing needs some for each lane
-constexpr uint32_t kMostBytesInFlight = 9 * kMiB / 4;
-constexpr size_t kMostBurstsInATurn = 64;  // so that a flood cannot hold up the heartbeats
+constexpr size_t kMostBurstsInATurn = 64;           // so that a flood cannot hold up the heartbeats
 // A NIC that takes nothing for this long must not hold up the others, and its datagrams are lost.
 constexpr Duration kStuckNic = 20ms;
 
@@ -124,11 +123,10 @@ io::Paths BoxSockets::open(const io::OpenPaths& request, const Nics& nics) {
 
 // A rail's results may all come to one channel, as they do by multicast.
 io::Backlog BoxSockets::backlog(uint32_t chunk_bytes) const {
-  const uint32_t most = kMostBytesInFlight / chunk_bytes;
-  size_t packets = most;
+  size_t packets = Shape::kMaxWindow;
   for (const OpenPath& path : paths_)
     packets = std::min(packets, path.channel->backlog_packets(kHeaderBytes + chunk_bytes));
-  return {static_cast<uint32_t>(packets), most};
+  return {static_cast<uint32_t>(packets)};
 }
 
 void BoxSockets::set(const io::SetDscp& request) {

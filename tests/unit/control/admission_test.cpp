@@ -11,7 +11,7 @@ TEST_CASE("the default memory admits 1,000 groups of 2, and all of it comes back
   for (int group = 0; group < 1000; ++group)
     REQUIRE_FALSE(admission.admit({&tenant, 2}).has_value());
   CHECK(admission.reserved() == 1000 * (2 + 2) * 4);
-  CHECK(admission.widest_window({&tenant, 8}, 8896) == 1024);
+  CHECK(admission.widest_window({&tenant, 8}, 8896) == 4096);
   for (int group = 0; group < 1000; ++group) admission.release_memory({&tenant, 2});
   CHECK(admission.reserved() == 0);
 }

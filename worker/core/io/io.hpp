@@ -143,9 +143,8 @@ struct Paths {
 // The answer to CountBacklog: how many chunks can be in flight without overflowing this host.
 struct Backlog {
   uint32_t per_rail = 0;
-  uint32_t in_all = 0;
 
-  uint32_t on_rails(size_t rails) const { return std::min<size_t>(per_rail * rails, in_all); }
+  uint32_t on_rails(size_t rails) const { return per_rail * rails; }
 };
 // The answer to Connect or OpenPaths, if this host could not even try.
 struct NoConnection {
