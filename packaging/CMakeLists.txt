@@ -13,8 +13,11 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/config DESTINATION ${share}
         FILES_MATCHING REGEX "\\.(conf|json|yaml)$")
 install(FILES wireshark/sumbox.lua DESTINATION ${CMAKE_INSTALL_LIBDIR}/wireshark/plugins)
+# One copy for each role, since two packages cannot own the same file.
+install(FILES sysctl.conf DESTINATION lib/sysctl.d RENAME 00-00-sumbox-worker.conf)
 
 if(SUMBOX_BOX)
+  install(FILES sysctl.conf DESTINATION lib/sysctl.d RENAME 00-00-sumbox-box.conf)
   install(FILES systemd/sumboxd.service DESTINATION lib/systemd/system)
   install(FILES systemd/sumbox.sysusers DESTINATION lib/sysusers.d RENAME sumbox.conf)
   install(DIRECTORY systemd/drop-ins/ DESTINATION ${share}/systemd)

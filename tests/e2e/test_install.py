@@ -66,6 +66,15 @@ def test_installed_programs_run_from_any_prefix(prefix):
     assert str(prefix) in output("ldd", prefix / "bin/sumbox-bench")
 
 
+@pytest.mark.parametrize("role", ["box", "worker"])
+def test_the_sysctl_file_raises_the_socket_buffers_and_yields_to_a_sites_own(prefix, role):
+    [file] = (prefix / "lib/sysctl.d").glob(f"*{role}.conf")
+    settings = [line for line in file.read_text().splitlines() if not line.startswith("#")]
+    assert settings == [f"net.core.{limit}_max = {32 << 20}" for limit in ("rmem", "wmem")]
+    assert file.name < "00-a.conf"  # the last file by name wins
+    assert file.name in (ROOT / f"packaging/debian/sumbox-{role}.install").read_text()
+
+
 def test_the_library_exports_what_its_header_declares_and_nothing_else():
     header = (ROOT / "worker/include/sumbox.h").read_text()
     declared = re.findall(r"^SUMBOX_API .*?(sumbox_\w+)\(", header, re.MULTILINE)
