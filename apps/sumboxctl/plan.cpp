@@ -24,6 +24,12 @@ auto plan_option(const Arguments& arguments, const std::string& name, const Pars
   }
 }
 
+WorkerTransport parse_transport(std::string_view text) {
+  if (text == "kernel") return WorkerTransport::kernel;
+  if (text == "dpdk") return WorkerTransport::dpdk;
+  throw SetupError("give kernel or dpdk");
+}
+
 Cluster read_cluster(const Arguments& arguments) {
   const auto count = [&](const char* name, uint32_t least, uint32_t most) {
     return plan_option(arguments, name, [&](std::string_view text) {
@@ -51,7 +57,13 @@ Cluster read_cluster(const Arguments& arguments) {
   cluster.jobs = count("jobs", 1, 2048).value_or(cluster.jobs);
   cluster.ports = count("ports", 1, kMaxPorts);
   cluster.mtu = count("mtu", kMinMtu, kMaxMtu).value_or(cluster.mtu);
-  cluster.core = rate("core").value_or(cluster.core);
+  cluster.transport =
+      plan_option(arguments, "transport", parse_transport).value_or(cluster.transport);
+  cluster.threads = count("threads", 1, kMostRankThreads).value_or(cluster.threads);
+  cluster.core = rate("core");
+  cluster.thread = rate("thread-rate");
+  cluster.pcie = rate("pcie");
+  cluster.ring = rate("ring");
   cluster.round_trip = count("round-trip", 1, 1'000'000).value_or(cluster.round_trip / 1us) * 1us;
   return cluster;
 }
@@ -62,11 +74,13 @@ std::string plan_as_text(const Cluster& cluster, const Sizing& sizing) {
       {{"ports", fmt::format("{} of {}", sizing.ports, to_string(cluster.port))},
        {"cores", fmt::format("at least {}", sizing.cores)},
        {"memory",
-        fmt::format("{}MiB for the widest window, {}; the jobs start with {}MiB",
+        fmt::format("{}MiB for a window of {}; the jobs start with {}MiB",
                     sizing.memory_bytes / kMiB, sizing.window, sizing.least_memory_bytes / kMiB)},
        {"groups", fmt::format("{}, with {} connections", sizing.groups, sizing.connections)},
        {"all-reduce", fmt::format("at most {} of tensor, limited by the {}",
                                   to_string(sizing.speed), name_of(sizing.limit))},
+       {"workers", fmt::format("at most {}, limited by their {}", to_string(sizing.worker_speed),
+                               sizing.pcie_limits_workers ? "PCIe slots" : "threads")},
        {"a ring", fmt::format("at most {}", to_string(sizing.ring_speed))}},
       sizing.notes);
   text += "\nThis assumes that:\n";
@@ -88,6 +102,11 @@ Command plan_command() {
            {"--ports", "N", "The box's ports: as many as the links need"},
            {"--mtu", "BYTES", "The MTU of every link: 9000"},
            {"--core", "RATE", "The input that one core handles: as measured"},
+           {"--transport", "NAME", "How the workers send, kernel or dpdk: kernel"},
+           {"--threads", "N", "A rank's threads for each group: the most it can have"},
+           {"--thread-rate", "RATE", "What one such thread carries: as measured"},
+           {"--pcie", "RATE", "A server's slot for a NIC or GPU, each way: nominal"},
+           {"--ring", "RATE", "Your ring's measured speed: what the links allow"},
            {"--round-trip", "MICROSECONDS", "From a rank to the box and back: as measured"}},
           [](const Invocation& invocation) {
             const Cluster cluster = read_cluster(invocation.arguments);

@@ -1,6 +1,6 @@
 #include "report/sizing/sizing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -19,6 +19,36 @@ namespace {
 constexpr double kLeastGain = 1.05;  // less is within what the measurements vary by
 constexpr uint32_t kMostLocalSlices = 16;
 constexpr uint64_t kAmpleMemory = uint64_t{1} << 50;
+constexpr Duration kQueueAllowance = 1ms;  // the box keeps this much in flight beyond a round trip
+// Nominal, each way, for 16 lanes: the signalling rate less its 128b/130b code.
+constexpr Rate kPcie4{252'000'000'000};
+constexpr Rate kPcie5{504'000'000'000};
+
+// A chunk costs a fixed time and a time for each byte, which the two measurements give.
+Rate rate_at(uint32_t mtu, const MeasuredRate& measured) {
+  const auto chunks_per_byte = [](uint32_t of_mtu) { return 1.0 / chunk_bytes_for(of_mtu); };
+  const double towards_1500 = (chunks_per_byte(mtu) - chunks_per_byte(9000)) /
+                              (chunks_per_byte(1500) - chunks_per_byte(9000));
+  const double seconds_per_bit =
+      std::lerp(1.0 / measured.at_mtu_9000.bits_per_second,
+                1.0 / measured.at_mtu_1500.bits_per_second, towards_1500);
+  return {static_cast<uint64_t>(std::llround(1 / seconds_per_bit))};
+}
+
+Rate core_rate(const Cluster& cluster) {
+  return cluster.core.value_or(rate_at(cluster.mtu, kMeasuredBoxCore));
+}
+
+Rate thread_rate(const Cluster& cluster) {
+  const bool is_dpdk = cluster.transport == WorkerTransport::dpdk;
+  return cluster.thread.value_or(
+      rate_at(cluster.mtu, is_dpdk ? kMeasuredDpdkThread : kMeasuredKernelThread));
+}
+
+// A NIC that is too fast for PCIe 4.0 is made for 5.0.
+Rate pcie_rate(const Cluster& cluster) {
+  return cluster.pcie.value_or(cluster.link <= kPcie4 ? kPcie4 : kPcie5);
+}
 
 // The groups of one job, as libsumbox forms them. Ranks that share a server combine in aligned
 // blocks, and each slice of a block's tensor then has a group beside the one of all ranks.
@@ -80,24 +110,55 @@ uint64_t memory_for(const Cluster& cluster, const JobGroups& job, uint32_t lanes
 
 uint32_t rounded_up(double count) { return static_cast<uint32_t>(std::min(std::ceil(count), 1e9)); }
 
+// The least that keeps a group at that rate, or else the widest.
+uint32_t window_for(const Cluster& cluster, double bits_per_second, uint32_t widest) {
+  const double chunks = bits_per_second / 8 * seconds(cluster.round_trip + kQueueAllowance) /
+                        chunk_bytes_for(cluster.mtu);
+  uint32_t window = Shape::kMinWindow;
+  while (window < widest && Shape::max_in_flight(window) < chunks) window *= 2;
+  return window;
+}
+
+std::vector<std::string> reasons_for_no_gain(const Cluster& cluster, const Sizing& sizing) {
+  std::vector<std::string> reasons;
+  if (cluster.servers / cluster.jobs == 2) {
+    reasons.emplace_back("between two servers a ring sends one copy too");
+  }
+  if (sizing.copies > 1) {
+    reasons.push_back(fmt::format(
+        "each server sends {} copies, since its ranks are not a power of two", sizing.copies));
+  }
+  switch (sizing.limit) {
+    case Sizing::Limit::links:
+      if (reasons.empty()) reasons.emplace_back("the links allow the box no more");
+      break;
+    case Sizing::Limit::ports:
+    case Sizing::Limit::cores:
+      reasons.push_back(fmt::format("the box's {} take in too little of what the servers send",
+                                    name_of(sizing.limit)));
+      break;
+    case Sizing::Limit::window:
+      reasons.emplace_back("a group has too little in flight for this link and round trip");
+      break;
+    case Sizing::Limit::workers:
+      reasons.push_back(fmt::format("the workers' {} carry only {}",
+                                    sizing.pcie_limits_workers ? "PCIe slots" : "threads",
+                                    to_string(sizing.worker_speed)));
+      break;
+  }
+  return reasons;
+}
+
 std::string verdict_on(const Cluster& cluster, const Sizing& sizing) {
   if (sizing.gain >= kLeastGain) {
     return fmt::format("Large all-reduces can be {:.2f} times as fast as a ring's.", sizing.gain);
   }
-  if (cluster.servers / cluster.jobs == 2) {
-    return "There is no gain: between two servers a ring sends one copy too.";
+  std::string verdict = "There is no gain";
+  if (1 / sizing.gain >= kLeastGain) {
+    verdict += fmt::format(", and a ring {}would be {:.2f} times as fast",
+                           cluster.ring ? "" : "at its best ", 1 / sizing.gain);
   }
-  if (sizing.copies > 1) {
-    return fmt::format(
-        "There is no gain: each server sends {} copies; give it a power of two of "
-        "ranks.",
-        sizing.copies);
-  }
-  if (sizing.limit == Sizing::Limit::window) {
-    return "There is no gain: a group has too little in flight for this link and round trip.";
-  }
-  return fmt::format("There is no gain: the box's {} take in too little of what the servers send.",
-                     sizing.limit == Sizing::Limit::cores ? "cores" : "ports");
+  return fmt::format("{}: {}.", verdict, fmt::join(reasons_for_no_gain(cluster, sizing), ", and "));
 }
 
 std::vector<std::string> notes_on(const Cluster& cluster, const Sizing& sizing) {
@@ -113,21 +174,39 @@ std::vector<std::string> notes_on(const Cluster& cluster, const Sizing& sizing) 
     notes.push_back(fmt::format("The ports need {} such cores, and a box takes up to {}.",
                                 sizing.cores_needed, kMaxLanes));
   }
+  if (sizing.limit == Sizing::Limit::workers) {
+    notes.emplace_back("The ports and cores are for full links, which these workers cannot fill.");
+    if (!sizing.pcie_limits_workers) {
+      notes.push_back(fmt::format("Up to {} ranks on a server share its sending, a slice each.",
+                                  kMostLocalSlices));
+    }
+  }
   notes.emplace_back("A lone all-gather or reduce-scatter gains nothing.");
   return notes;
 }
 
 std::vector<std::string> assumptions_of(const Cluster& cluster) {
+  const auto source = [](const std::optional<Rate>& given) {
+    return given ? "" : ", going by measurements on virtual links";
+  };
   return {
-      fmt::format("a core handles {} of input{}", to_string(cluster.core),
-                  cluster.core != kMeasuredCoreRate
-                      ? ""
-                      : ", as measured with 8 KiB packets over memif on a Zen 3 core"),
+      fmt::format("a core of the box handles {} of input{}", to_string(core_rate(cluster)),
+                  source(cluster.core)),
+      fmt::format("a rank has {} for each group, and a thread carries {} over {}{}",
+                  cluster.threads == 1 ? "one thread" : fmt::format("{} threads", cluster.threads),
+                  to_string(thread_rate(cluster)),
+                  cluster.transport == WorkerTransport::dpdk ? "DPDK" : "kernel UDP",
+                  source(cluster.thread)),
+      fmt::format("each NIC and GPU of a server has a PCIe slot that carries {} each way{}",
+                  to_string(pcie_rate(cluster)),
+                  cluster.pcie ? "" : ", the nominal rate of 16 lanes; PCIe has not been measured"),
       fmt::format("a round trip takes {} us{}", cluster.round_trip / 1us,
                   cluster.round_trip != kMeasuredRoundTrip ? "" : ", as measured on virtual links"),
-      fmt::format("the MTU is {}, no packet is lost, and the ring wastes none of its links",
-                  cluster.mtu),
-      "memory, PCIe and the workers keep up; no physical NIC has been measured"};
+      cluster.ring ? fmt::format("a ring reaches {}", to_string(*cluster.ring))
+                   : "a ring is limited only by links and PCIe, as with RDMA; over TCP its CPUs "
+                     "may limit it too, so measure yours and give --ring",
+      fmt::format("the MTU is {}, and no packet is lost", cluster.mtu),
+      "memory and the box's PCIe and receive queues keep up; no physical NIC has been measured"};
 }
 
 }  // namespace
@@ -135,11 +214,11 @@ std::vector<std::string> assumptions_of(const Cluster& cluster) {
 Sizing size_box(const Cluster& cluster) {
   const JobGroups job = groups_of_job(cluster);
   const uint32_t servers_in_job = cluster.servers / cluster.jobs;
-  Sizing sizing{.window = narrowest_window(cluster, job, 1, kAmpleMemory),
-                .groups = cluster.jobs * (1 + job.slices),
+  const uint32_t widest = narrowest_window(cluster, job, 1, kAmpleMemory);
+  Sizing sizing{.groups = cluster.jobs * (1 + job.slices),
                 .connections = cluster.jobs * (job.ranks + job.slices * job.blocks),
                 .copies = job.blocks / servers_in_job};
-  if (sizing.window == 0) {
+  if (widest == 0) {
     throw SetupError(fmt::format("the jobs need {} groups, and a box has {}; lower --jobs",
                                  sizing.groups, kMaxGroups));
   }
@@ -157,24 +236,37 @@ Sizing size_box(const Cluster& cluster) {
   const double payload_share = 1.0 * chunk_bytes / bytes_on_link(kHeaderBytes + chunk_bytes);
   const double links = cluster.nics * link * payload_share;
   const double ports = through_ports * payload_share;
-  const double core = cluster.core.bits_per_second;
+  const double core = core_rate(cluster).bits_per_second;
   sizing.cores_needed = rounded_up(cluster.servers * std::min(links, ports) / core);
   sizing.cores = std::min<uint32_t>(sizing.cores_needed, kMaxLanes);
-  sizing.memory_bytes = memory_for(cluster, job, sizing.cores, sizing.window);
-  sizing.least_memory_bytes = memory_for(cluster, job, sizing.cores, Shape::kMinWindow);
 
-  const double in_flight_bits = 8.0 * Shape{.window = sizing.window}.max_in_flight() * chunk_bytes;
+  // Each slice of each copy has a rank to carry it, and a group with a window. A GPU's whole tensor
+  // crosses its slot, and what a server sends crosses those of its NICs.
+  const double carriers = sizing.copies * job.carriers();
+  const double threads = carriers * cluster.threads * thread_rate(cluster).bits_per_second;
+  const double slot = pcie_rate(cluster).bits_per_second;
+  const double nic_slots = cluster.nics * slot * payload_share;
+  const double pcie = std::min(sizing.copies * slot, nic_slots);
+  const double workers = std::min(threads, pcie);
+  sizing.pcie_limits_workers = pcie < threads;
+  sizing.worker_speed = {static_cast<uint64_t>(workers / sizing.copies)};
+
+  const double in_flight_bits = 8.0 * Shape::max_in_flight(widest) * chunk_bytes;
   // In the order of Limit: the payload that each lets one server send.
-  const std::array limits = {
-      links, ports, sizing.cores * core / cluster.servers,
-      sizing.copies * job.carriers() * in_flight_bits / seconds(cluster.round_trip)};
+  const std::array limits = {links, ports, sizing.cores * core / cluster.servers,
+                             carriers * in_flight_bits / seconds(cluster.round_trip), workers};
   const auto* least = std::ranges::min_element(limits);
   sizing.limit = static_cast<Sizing::Limit>(least - limits.begin());
   if (sizing.limit == Sizing::Limit::ports && sizing.ports >= sizing.ports_needed && port >= link) {
     sizing.limit = Sizing::Limit::links;  // but for the little of each port that is kept free
   }
   sizing.speed = {static_cast<uint64_t>(*least / sizing.copies)};
-  sizing.ring_speed = {static_cast<uint64_t>(links * servers_in_job / (2 * (servers_in_job - 1)))};
+  sizing.window = window_for(cluster, *least / carriers, widest);
+  sizing.memory_bytes = memory_for(cluster, job, sizing.cores, sizing.window);
+  sizing.least_memory_bytes = memory_for(cluster, job, sizing.cores, Shape::kMinWindow);
+
+  const double ring = std::min(links, nic_slots) * servers_in_job / (2 * (servers_in_job - 1));
+  sizing.ring_speed = cluster.ring.value_or(Rate{static_cast<uint64_t>(ring)});
   sizing.gain = 1.0 * sizing.speed.bits_per_second / sizing.ring_speed.bits_per_second;
   sizing.verdict = verdict_on(cluster, sizing);
   sizing.notes = notes_on(cluster, sizing);

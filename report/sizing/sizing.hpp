@@ -5,9 +5,21 @@
 
 namespace sumbox {
 
+// The payload that one thread carries each way, or that one core takes in.
+struct MeasuredRate {
+  Rate at_mtu_9000;
+  Rate at_mtu_1500;
+};
+
 // The defaults are the measurements in docs/performance.md.
-inline constexpr Rate kMeasuredCoreRate{37'800'000'000};
+inline constexpr MeasuredRate kMeasuredKernelThread{{11'200'000'000}, {5'900'000'000}};
+inline constexpr MeasuredRate kMeasuredDpdkThread{{11'200'000'000}, {5'900'000'000}};
+inline constexpr MeasuredRate kMeasuredBoxCore{{26'400'000'000}, {10'100'000'000}};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
+// That can carry one of a rank's groups.
+inline constexpr uint32_t kMostRankThreads = 1;
+
+enum class WorkerTransport : uint8_t { kernel, dpdk };
 
 struct Cluster {
   uint32_t servers = 0;
@@ -18,12 +30,17 @@ struct Cluster {
   Rate port;
   std::optional<uint32_t> ports;  // by default as many as are needed, up to what a box takes
   uint32_t mtu = 9000;
-  Rate core = kMeasuredCoreRate;  // the input that one core handles
   Duration round_trip = kMeasuredRoundTrip;
+  WorkerTransport transport = WorkerTransport::kernel;
+  uint32_t threads = kMostRankThreads;
+  std::optional<Rate> core;    // the input that one core of the box handles; by default as measured
+  std::optional<Rate> thread;  // what one thread of a rank carries; by default as measured
+  std::optional<Rate> pcie;    // of each NIC's and GPU's slot in a server; by default nominal
+  std::optional<Rate> ring;    // a ring's speed; by default the most that links and PCIe allow
 };
 
 struct Sizing {
-  enum class Limit : uint8_t { links, ports, cores, window };
+  enum class Limit : uint8_t { links, ports, cores, window, workers };
 
   SUMBOX_FIELD(std::string, verdict);
   SUMBOX_FIELD(double, gain) = 0;  // over the ring
@@ -31,21 +48,23 @@ struct Sizing {
   SUMBOX_FIELD(uint32_t, ports) = 0;
   SUMBOX_FIELD(uint32_t, ports_needed) = 0;  // for every NIC to run at its rate
   SUMBOX_FIELD(uint32_t, cores) = 0;
-  SUMBOX_FIELD(uint32_t, cores_needed) = 0;  // for what those ports take in
-  SUMBOX_FIELD(uint64_t, memory_bytes) = 0;  // the dataplane.memory that gives the widest window
+  SUMBOX_FIELD(uint32_t, cores_needed) = 0;        // for what those ports take in
+  SUMBOX_FIELD(uint64_t, memory_bytes) = 0;        // the dataplane.memory that gives that window
   SUMBOX_FIELD(uint64_t, least_memory_bytes) = 0;  // with which every group is admitted
-  SUMBOX_FIELD(uint32_t, window) = 0;              // the widest that the box grants
+  SUMBOX_FIELD(uint32_t, window) = 0;              // that this speed needs
   SUMBOX_FIELD(uint32_t, groups) = 0;
   SUMBOX_FIELD(uint32_t, connections) = 0;
   SUMBOX_FIELD(Rate, speed);  // of a large all-reduce: the tensor's bits over its time
-  SUMBOX_FIELD(Rate, ring_speed, JsonKey{"ring"});  // the most that a ring reaches on these links
+  SUMBOX_FIELD(Rate, ring_speed, JsonKey{"ring"});
+  SUMBOX_FIELD(Rate, worker_speed, JsonKey{"workers"});  // that their threads and PCIe allow
   SUMBOX_FIELD(std::vector<std::string>, notes);
   SUMBOX_FIELD(std::vector<std::string>, assumptions);
-  uint32_t copies = 1;  // of a tensor on each server's links
+  uint32_t copies = 1;               // of a tensor on each server's links
+  bool pcie_limits_workers = false;  // or else their threads do
 };
 
 constexpr const char* name_of(Sizing::Limit limit) {
-  constexpr std::array kNames = {"links", "ports", "cores", "window"};
+  constexpr std::array kNames = {"links", "ports", "cores", "window", "workers"};
   return kNames[static_cast<size_t>(limit)];
 }
 
