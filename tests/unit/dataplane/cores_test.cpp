@@ -64,7 +64,7 @@ class ThreeCores {
   void put(Header header, uint8_t lane, std::span<const std::byte> payload = {}) {
     header.lane = lane;
     header.counter = 0;
-    header.window = header.sequence % kShape.window;
+    header.lead = header.sequence % kShape.window;
     port().put(forge(pool_, header, peer_of(header.rank), payload));
   }
 
