@@ -11,6 +11,9 @@ namespace {
 // Where the CPU is the limit, a longer one only pushes the packets out of the caches.
 constexpr Duration kTargetQueue = 1ms;
 constexpr Duration kShortestRound = 1ms;
+// Until a group first sees a queue or a loss, its limit doubles in each round trip. Otherwise it
+// would send over 100 MB before it filled a link of 400 Gbit/s.
+constexpr Duration kQueueThatEndsSlowStart = 100us;
 constexpr double kLeastLimit = 2;
 // Delay alone never takes the limit below this: less would cost much speed if the delay is really
 // that of a busy box, and a buffer too small for it shows as loss.
@@ -41,7 +44,10 @@ void Congestion::measured(size_t path, Duration round_trip) {
   if (round_trip_ == Duration::zero()) round_trip_ = round_trip;
 }
 
-void Congestion::lost(uint16_t rank) { ++losses_[rank]; }
+void Congestion::lost(uint16_t rank) {
+  ++losses_[rank];
+  is_in_slow_start_ = false;
+}
 
 void Congestion::chunk_completed(Time now) {
   ++chunks_this_round_;
@@ -72,19 +78,21 @@ void Congestion::end_round(Time now) {
     room = std::min(room, seconds(path.shortest + kTargetQueue) / seconds(sample + 1ns));
     slowest = std::max(slowest, sample);
     path.base = path.base < sample - kBaseDrift ? path.base + kBaseDrift : sample;
+    if (sample - path.base > kQueueThatEndsSlowStart) is_in_slow_start_ = false;
     common_queue = std::min(sample - path.base, common_queue.value_or(Duration::max()));
   }
   common_queue_ = common_queue.value_or(0ns);
   if (slowest > Duration::zero()) round_trip_ = (round_trip_ + slowest) / 2;
 
   // Going only part of the way damps the swing that a round's lag would cause.
+  const double growth = is_in_slow_start_ ? 2 : (1 + room) / 2;
   const bool limit_was_used = 2.0 * chunks_this_round_ * lanes_ >= current;
   if (room < 1 || limit_was_used) {
-    limit_for_delay_ =
-        std::max(least_for_delay_, std::min(limit_for_delay_, current + 1) * (1 + room) / 2);
+    limit_for_delay_ = std::max(least_for_delay_, std::min(limit_for_delay_, current + 1) * growth);
   }
   chunks_this_round_ = 0;
-  round_end_ = now + std::max(round_trip_, kShortestRound);
+  if (limit_for_delay_ >= most_) is_in_slow_start_ = false;
+  round_end_ = now + (is_in_slow_start_ ? round_trip_ : std::max(round_trip_, kShortestRound));
 }
 
 void Congestion::end_stretch() {

@@ -56,6 +56,7 @@ class Congestion {
   Duration common_queue_{};
   Time round_end_{};
   uint32_t chunks_this_round_ = 0;
+  bool is_in_slow_start_ = true;
 
   // Loss is judged over a stretch of chunks, long enough for chance to even out.
   double limit_for_loss_ = Shape::kMaxWindow;
