@@ -39,15 +39,15 @@ TEST_CASE("8 ranks fill links of 400 Gbit/s, from a new group's first 32 MiB on"
   Scenario scenario = on_fast_links(8, gigabits(400), 9000, 12, 8 * kMiB);
   scenario.lanes = kMaxLanes;
   const Outcome outcome = survives(scenario);
-          CHECK(share_after(4, scenario, outcome) > 0.9);
-          CHECK(outcome.time_of() < 6ms);  // 2 ms at the full rate
-          CHECK(outcome.jobs[0][0].resent == 0);
+  CHECK(share_after(4, scenario, outcome) > 0.9);
+  CHECK(outcome.time_of() < 6ms);  // 2 ms at the full rate
+  CHECK(outcome.jobs[0][0].resent == 0);
 }
 
 TEST_CASE("at MTU 1500, ranks fill links of 100 Gbit/s") {
   const Scenario scenario = on_fast_links(2, gigabits(100), 1500, 12, 2 * kMiB);
   const Outcome outcome = survives(scenario);
-          CHECK(share_after(4, scenario, outcome) > 0.87);  // headers leave 0.915
+  CHECK(share_after(4, scenario, outcome) > 0.87);  // headers leave 0.915
 }
 
 // Four ranks share a port, whose one ring holds half of what they need in flight.
@@ -69,7 +69,8 @@ TEST_CASE("a port counts a ring for each lane only if it steers the lanes to the
 
 TEST_CASE("a lane that stalls is sent no more than its ring holds") {
   Scenario scenario = on_a_shared_port(true);
-  constexpr uint64_t kStallsAt = 3000;  // a chunk that is sent at full speed
+  scenario.jobs[0].program = {bulk_all_reduce(12 * kMiB)};  // so that only the window stops them
+  constexpr uint64_t kStallsAt = 3000;                      // a chunk that is sent at full speed
   std::optional<Duration> stalled_at;
   std::set<std::pair<uint16_t, uint64_t>> waiting;
   scenario.drops = [&](const Sighting& seen) {
