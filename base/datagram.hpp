@@ -1,6 +1,7 @@
 // What passes between a port and the protocol: UDP payloads with their peers.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +20,12 @@ inline constexpr uint32_t kMaxMtu = 9216;
 // What a datagram takes of a link's rate.
 constexpr uint64_t bytes_on_link(size_t datagram_bytes) {
   return datagram_bytes + kIpAndUdpBytes + kEthernetBytes;
+}
+
+// How many datagrams of this size the kernel takes as one message (GSO). A device cuts up in
+// software any message that reaches 64 KiB with its link header.
+constexpr uint32_t datagrams_in_a_send(size_t datagram_bytes) {
+  return static_cast<uint32_t>(std::min<size_t>((65536 - 128) / datagram_bytes, 64));
 }
 
 struct Peer {

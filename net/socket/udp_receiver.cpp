@@ -74,11 +74,13 @@ bool UdpReceiver::read(int socket) {
     to_post_ = kMessages;
     for (size_t i = messages_at_once() * layout_.row; i < kSpareBuffers; ++i) take_spare(i);
   }
+  const size_t wanted = std::clamp<size_t>(kReadBytes / message_bytes_, 1, messages_at_once());
   for (size_t i = 0; i < std::min(to_post_, messages_at_once()); ++i) post(i);
 
-  const int arrived = recvmmsg(socket, headers_.data(), messages_at_once(), 0, nullptr);
+  const int arrived = recvmmsg(socket, headers_.data(), wanted, 0, nullptr);
   to_post_ = arrived_ = std::max(arrived, 0);
   next_message_ = 0;
+  if (arrived > 0) message_bytes_ = std::max(headers_[0].msg_len, 1U);
   return arrived > 0;
 }
 

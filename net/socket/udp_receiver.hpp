@@ -32,6 +32,8 @@ class UdpReceiver {
   static constexpr size_t kMessages = 16;
   static constexpr size_t kMaxRow = 64;
   static constexpr size_t kMaxMessageBytes = 64 * kKiB;
+  // More would leave the core's cache before the caller got to it.
+  static constexpr size_t kReadBytes = 128 * kKiB;
 
   struct Layout {
     size_t datagram_bytes;
@@ -70,6 +72,7 @@ class UdpReceiver {
 
   size_t to_post_ = kMessages;  // this many messages, from the first, have been used
   size_t arrived_ = 0;
+  size_t message_bytes_ = 1;  // of a recent one
   // Where unpacking goes on, when a burst was too short for all that arrived.
   size_t next_message_ = 0;
   size_t next_datagram_ = 0;

@@ -13,11 +13,8 @@ namespace {
 
 // How many datagrams from the start of `burst` the kernel can cut from one message.
 size_t run_length(std::span<const Outgoing> burst) {
-  constexpr size_t kMaxSegments = 64;
-  // A device cuts up in software any message that reaches 64 KiB with its link header.
-  constexpr size_t kMaxRunBytes = 64 * kKiB - 128;
   const size_t size = burst[0].size();
-  const size_t limit = std::min({burst.size(), kMaxSegments, kMaxRunBytes / size});
+  const size_t limit = std::min<size_t>(burst.size(), datagrams_in_a_send(size));
   size_t length = 1;
   while (length < limit && burst[length].to.endpoint == burst[0].to.endpoint &&
          burst[length - 1].size() == size && burst[length].size() <= size) {

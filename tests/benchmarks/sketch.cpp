@@ -51,9 +51,7 @@ class Link {
 
   size_t chunk_bytes() const { return chunk_bytes_; }
   size_t step() const { return kHeaderBytes + chunk_bytes_; }
-  size_t run_bytes() const {
-    return std::min<size_t>((64 * kKiB - 128) / step(), 64) * chunk_bytes_;
-  }
+  size_t run_bytes() const { return datagrams_in_a_send(step()) * chunk_bytes_; }
   std::span<std::byte> payload(Run& run, size_t at) const {
     return std::span(run.bytes).subspan(at, std::min(step(), run.size - at)).subspan(kHeaderBytes);
   }

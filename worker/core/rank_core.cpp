@@ -130,6 +130,11 @@ bool RankCore::has_work() const {
   return reducer_ != nullptr || started_ < queue_.size() || flat_->has_unsent();
 }
 
+bool RankCore::has_unsent() const {
+  return flat_->has_unsent() ||
+         (local_ && std::ranges::any_of(local_->slice_groups(), &Failover::has_unsent));
+}
+
 std::vector<const Failover*> RankCore::groups() const {
   std::vector<const Failover*> all;
   if (flat_) all.push_back(&*flat_);

@@ -72,6 +72,7 @@ class RankCore {
   uint64_t progress() const;
   // Whether other ranks wait for this one's turns, whatever its own caller does.
   bool has_work() const;
+  bool has_unsent() const;
   Usage usage() const;
   std::string describe_wait() const;  // "waiting for rank 2 (gpu03)"
 

@@ -29,7 +29,9 @@ class Dispatcher {
   void plan_next_turn(Time due, bool is_busy);
   // Takes a turn for a collective that has just been posted.
   void start_collective();
-  void note_result(Time now) { last_step_ = now; }
+  // While a collective streams, what is in flight covers a wake-up, and a thread that sleeps gets
+  // its results in longer runs. Only the wait for the last ones is worth polling for.
+  void note_result(Time now, bool is_streaming) { last_step_ = is_streaming ? Time{} : now; }
   // Has callers look again at what they wait for.
   void notify() { progressed_.notify_all(); }
 

@@ -92,7 +92,7 @@ void Group::turn(const Poller::Ready& ready) {
     const bool has_sent_all = send(now);
     if (progress_ != core_.progress()) {
       progress_ = core_.progress();
-      dispatcher_->note_result(now);
+      dispatcher_->note_result(now, core_.has_unsent());
     }
     io_->release_idle_memory(now);
     // It is busy if somebody other than a waiting caller gains by each turn.

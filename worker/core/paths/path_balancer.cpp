@@ -41,9 +41,8 @@ bool PathBalancer::set_usable(uint8_t path, bool is_usable) {
   return true;
 }
 
-uint32_t PathBalancer::start_run(uint32_t batch, bool starts_burst) {
+void PathBalancer::choose_path(uint32_t batch, bool starts_burst) {
   if (in_batch_ >= (starts_burst ? (batch + 1) / 2 : batch)) change_path(batch);
-  return batch - in_batch_;
 }
 
 void PathBalancer::sent(uint32_t chunks) {
@@ -52,7 +51,7 @@ void PathBalancer::sent(uint32_t chunks) {
 }
 
 uint8_t PathBalancer::pick() {
-  start_run(1, true);
+  choose_path(1, true);
   sent(1);
   return current_;
 }

@@ -24,9 +24,9 @@ class PathBalancer {
   bool all_are_down() const { return usable_ == 0; }
   size_t usable() const { return usable_ > 0 ? usable_ : paths_.size(); }
 
-  // It stays on one path for up to `batch` chunks, so that the kernel can take them in one piece,
-  // and prefers to change between bursts. Returns how many more may take current().
-  uint32_t start_run(uint32_t batch, bool starts_burst);
+  // It stays on one path for about `batch` chunks, so that the kernel can take them in one piece,
+  // and prefers to change between bursts.
+  void choose_path(uint32_t batch, bool starts_burst);
   void sent(uint32_t chunks);
   // The path for a single repair or query.
   uint8_t pick();

@@ -77,12 +77,15 @@ uint32_t Stream::room_for_run(bool starts_burst, const Outbox& outbox) {
   if (next >= window_ends || window_.in_flight() >= most || !has_unsent()) return 0;
   // Long batches save system calls, but every path must have some of what is in flight.
   PathBalancer& balancer = rails_.balancer();
-  const uint32_t batch = std::clamp<uint32_t>(most / (2 * balancer.usable()), 1,
-                                              kLongestBatchBytes / shape_.chunk_bytes);
+  const uint32_t batch = std::clamp<uint32_t>(most / (2 * std::max<size_t>(balancer.usable(), 2)),
+                                              1, kLongestBatchBytes / shape_.chunk_bytes);
   const uint64_t in_lane = shape_.lanes > 1 ? shape_.run - next % shape_.run : UINT64_MAX;
-  return std::min<uint64_t>({window_ends - next, most - window_.in_flight(), in_lane,
-                             balancer.start_run(batch, starts_burst), outbox.room(),
-                             SendWindow::Run::kMaxChunks});
+  const uint64_t run =
+      std::min<uint64_t>({batch, in_lane, datagrams_in_a_send(kHeaderBytes + shape_.chunk_bytes)});
+  // A short run costs the kernels on its way nearly as much as a whole one, so it waits for room.
+  if (window_.in_flight() + run > most) return 0;
+  balancer.choose_path(batch, starts_burst);
+  return std::min<uint64_t>({run, window_ends - next, outbox.room()});
 }
 
 void Stream::send_chunk(Header header, const SendWindow::Run& run, uint64_t sequence,
