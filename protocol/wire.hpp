@@ -80,12 +80,16 @@ struct Header {
   // Numbers the packets of one lane and counter_space. Queries and their answers carry the
   // sender's next number, so that a lost tail shows as a gap too.
   uint16_t counter = 0;
-  uint16_t limit : 12 = 0;       // from the box: how many chunks may be in flight
-  uint16_t window_log2 : 4 = 0;  // from the box: the group's window
-  uint16_t epoch = 0;            // tells a stale packet from a damaged one
-  // How far `sequence` is past the lowest chunk whose result is missing: in a contribution on that
-  // rank, and in a result on any. It tells the other side which copies it may free.
-  uint16_t lead = 0;
+  uint16_t limit : 12 = 0;  // from the box: how many chunks may be in flight
+  // In a result: how many bits the greatest `lead` of its contributions has.
+  uint16_t lead_bits : 4 = 0;
+  uint16_t epoch = 0;  // tells a stale packet from a damaged one
+  union {
+    // In a contribution: how far `sequence` is past the lowest chunk whose result the rank lacks.
+    // It tells the box, and through it all ranks, which copies they may free.
+    uint16_t lead = 0;
+    uint16_t window;  // from the box
+  };
   // From the box: its clock. From a rank: the latest of those, plus how long the rank held it.
   uint32_t timestamp = 0;
   union {
@@ -94,7 +98,10 @@ struct Header {
   };
 
   bool has(uint8_t flag) const { return (flags & flag) != 0; }
-  uint32_t window() const { return 1U << window_log2; }
+  // For a result: every rank has those below this one.
+  uint64_t acknowledged() const {
+    return sequence - std::min(sequence, (uint64_t{1} << lead_bits) - 1);
+  }
 };
 
 static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endian::little);
