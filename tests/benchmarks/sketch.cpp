@@ -4,6 +4,10 @@
 //
 //   benchmark_sketch box BOX RANKS MTU RUNS_IN_FLIGHT
 //   benchmark_sketch rank BOX RANKS MTU RUNS_IN_FLIGHT ADDRESS RANK BYTES,WARMUPS,ITERATIONS...
+//
+// For scripts/rank-cost, it also prints the seconds that a rank's passes alone take for each byte:
+//
+//   benchmark_sketch passes MTU
 #include <fmt/core.h>
 #include <netinet/udp.h>
 
@@ -221,7 +225,41 @@ std::vector<float> time_case(Rank& own, uint32_t rank, uint32_t ranks, const std
   return times;
 }
 
+// With no kernel, and a copy into a driver's ring and out of another in its place.
+double seconds_of_passes(uint32_t mtu) {
+  constexpr size_t kRingFrames = 1024;
+  constexpr size_t kCopiesBytes = 1 * kMiB;
+  const Seals seals;
+  const size_t chunk = chunk_bytes_for(mtu);
+  const size_t step = kHeaderBytes + chunk;
+  std::vector<std::byte> tensor(256 * kMiB / chunk * chunk, std::byte{1});
+  std::vector<std::byte> copies(kCopiesBytes / step * step);
+  std::vector<std::byte> ring_out(kRingFrames * step);
+  std::vector<std::byte> ring_in(kRingFrames * step);
+  std::vector<std::byte> result(step);
+  const auto frame = [&](std::vector<std::byte>& frames, size_t number) {
+    return std::span(frames).subspan(number * step % frames.size(), step);
+  };
+  Header header;
+  header.type = PacketType::result;
+  for (size_t i = 0; i < kRingFrames; ++i) seals.seal(header, frame(ring_in, i).last(chunk));
+
+  const Time start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i < tensor.size() / chunk; ++i) {
+    const std::span<std::byte> copy = frame(copies, i);
+    std::memcpy(&copy[kHeaderBytes], &tensor[i * chunk], chunk);
+    seals.seal(Header(), copy.last(chunk));
+    std::memcpy(frame(ring_out, i).data(), copy.data(), step);
+    std::memcpy(result.data(), frame(ring_in, i).data(), step);
+    seals.open(std::span(result).last(chunk));
+    std::memcpy(&tensor[i * chunk], &result[kHeaderBytes], chunk);
+  }
+  return seconds(std::chrono::steady_clock::now() - start) / tensor.size();
+}
+
 void run(const std::vector<std::string>& words) {
+  if (words.at(1) == "passes")
+    return fmt::print("{}\n", seconds_of_passes(std::stoul(words.at(2))));
   const Endpoint box{parse_ipv4(words.at(2)).value(), kUdpPort};
   const uint32_t ranks = std::stoul(words.at(3));
   const uint32_t mtu = std::stoul(words.at(4));

@@ -68,7 +68,7 @@ void LoadGroup::check(const Header& header, std::span<std::byte> payload, Time n
   --result.copies;
   while (in_flight() > 0 && expected(completed_).copies == 0) ++completed_;
   limit_ = header.limit;
-  window_ = header.window();
+  window_ = header.window;
   box_clock_ahead_ = header.timestamp - to_ticks(now.time_since_epoch());
 }
 
