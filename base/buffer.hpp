@@ -56,6 +56,13 @@ class Buffer {
     return {*pool_, block_, bytes_};
   }
 
+  // A view that frees nothing, and must not outlast this one.
+  Buffer borrow() const {
+    Buffer view;
+    view.bytes_ = bytes_;
+    return view;
+  }
+
   explicit operator bool() const { return pool_ != nullptr; }
   std::byte* data() const { return bytes_.data(); }
   size_t size() const { return bytes_.size(); }

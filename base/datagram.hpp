@@ -8,6 +8,7 @@
 
 #include "base/address.hpp"
 #include "base/buffer.hpp"
+#include "base/units.hpp"
 
 namespace sumbox {
 
@@ -38,7 +39,8 @@ struct Peer {
 
 struct Incoming {
   Peer from;
-  Buffer bytes;  // the whole UDP payload, aligned to kBufferAlignment
+  Buffer bytes;    // the whole UDP payload, aligned to kBufferAlignment
+  Time arrived{};  // on a rank: at the host, which may have taken long to schedule it
 };
 
 // The header is kept apart, so that many datagrams can share one payload.

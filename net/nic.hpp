@@ -22,6 +22,9 @@ class Channel : public Queue {
   virtual size_t backlog_packets(size_t datagram_bytes) const = 0;
   // When the datagram that was received last reached this host, or kNever if that is not known.
   virtual Time latest_arrival() const = 0;
+  // Another way into the same queue, for another thread to receive from at the same time. Null
+  // where that gains nothing.
+  virtual std::unique_ptr<Channel> another_reader(BufferPool& /*pool*/) const { return nullptr; }
   // For an idle channel: frees the buffers that it holds ready. It takes new ones when it needs
   // them.
   virtual void release_memory() = 0;
@@ -48,6 +51,11 @@ class Nic {
 
   virtual const Identity& identity() const = 0;
   virtual std::optional<Route> route_to(Ipv4 address) const = 0;
+
+  // Where each channel has a buffer of its own, how many datagrams of this size it would hold.
+  virtual std::optional<size_t> backlog_of_each_channel(size_t /*datagram_bytes*/) const {
+    return std::nullopt;
+  }
 
   // On a UDP port that no other channel has.
   virtual std::unique_ptr<Channel> open(BufferPool& pool) = 0;

@@ -51,9 +51,19 @@ AesGcm::Tag Sealer::tag_of(std::span<const std::byte> readable) const {
 
 Outgoing Sealer::seal(Header header, const Peer& to, const Payload& payload) const {
   header.check = check_of(sending_, header, payload.tag);
-  Outgoing datagram{.to = to, .source_index = header.lane, .payload = payload.bytes.share()};
+  return unsealed(header, to, payload.bytes.share());
+}
+
+Outgoing Sealer::unsealed(const Header& header, const Peer& to, Buffer payload) {
+  Outgoing datagram{.to = to, .source_index = header.lane, .payload = std::move(payload)};
   std::memcpy(datagram.header.data(), &header, kHeaderBytes);
   return datagram;
+}
+
+void Sealer::seal(Outgoing& datagram) const {
+  const AesGcm::Tag tag = tag_of(datagram.payload.bytes());
+  const uint64_t check = check_of(sending_, std::bit_cast<Header>(datagram.header), tag);
+  std::memcpy(&datagram.header[offsetof(Header, check)], &check, sizeof check);
 }
 
 bool Sealer::open(const Header& header, std::span<std::byte> payload) const {

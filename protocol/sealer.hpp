@@ -31,6 +31,9 @@ class Sealer {
   AesGcm::Tag tag_of(std::span<const std::byte> readable) const;
 
   Outgoing seal(Header header, const Peer& to, const Payload& payload = {}) const;
+  // The same in two steps, for a readable payload, so that any thread can take the second.
+  static Outgoing unsealed(const Header& header, const Peer& to, Buffer payload);
+  void seal(Outgoing& datagram) const;
   // Whether the other side sealed it. A result is decrypted in place, and is garbage if not.
   bool open(const Header& header, std::span<std::byte> payload) const;
 

@@ -246,7 +246,7 @@ Header Aggregator::result_header(const Slot& slot, uint16_t rank, Time now) cons
   Header header = stamped(PacketType::result, rank, now);
   header.sequence = slot.sequence;
   header.chunk = slot.chunk;
-  header.lead = slot.sequence - slot.acknowledged;
+  header.lead_bits = std::bit_width(slot.sequence - slot.acknowledged);
   return header;
 }
 
@@ -276,7 +276,7 @@ void Aggregator::follow_window() {
 Header Aggregator::stamped(PacketType type, uint16_t rank, Time now) const {
   Header header = paths_.header(type, rank);
   header.limit = congestion_.limit();
-  header.window_log2 = std::bit_width(std::min(slots_.window(), congestion_.max_window())) - 1;
+  header.window = std::min(slots_.window(), congestion_.max_window());
   header.timestamp = to_ticks(now.time_since_epoch());
   header.timing = {spacing_ns_, decltype(Timing::round_trip)::of(congestion_.round_trip()), {}};
   return header;

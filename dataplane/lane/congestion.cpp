@@ -9,7 +9,7 @@ namespace {
 
 // The queue that is kept on the slowest path, to bridge the moments when a rank is not scheduled.
 // Where the CPU is the limit, a longer one only pushes the packets out of the caches.
-constexpr Duration kTargetQueue = 1ms;
+constexpr Duration kTargetQueue = 500us;
 constexpr Duration kShortestRound = 1ms;
 // Until a group first sees a queue or a loss, its limit doubles in each round trip. Otherwise it
 // would send over 100 MB before it filled a link of 400 Gbit/s.

@@ -47,6 +47,12 @@ class KernelNic final : public Nic {
                  route->has_gateway || is_tunnel_};
   }
 
+  std::optional<size_t> backlog_of_each_channel(size_t datagram_bytes) const override {
+    const Descriptor socket = open_udp_socket();
+    enlarge_buffers(socket.get());
+    return backlog_of(socket, datagram_bytes);
+  }
+
   // It sends by this interface but is not bound to it, so that it still hears a peer whose ARP
   // request another of the host's interfaces has answered.
   std::unique_ptr<Channel> open(BufferPool& pool) override {

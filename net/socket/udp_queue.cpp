@@ -1,5 +1,6 @@
 #include "net/socket/udp_queue.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
@@ -47,10 +48,11 @@ void set_up_multicast(const Descriptor& socket, const UdpOptions& options) {
 
 }  // namespace
 
+UdpQueue::UdpQueue(BufferPool& pool, Descriptor socket, size_t spare_buffers)
+    : socket_(std::move(socket)), receiver_(pool, spare_buffers, counters_), sender_(counters_) {}
+
 UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
-    : socket_(open_udp_socket()),
-      receiver_(pool, options.spare_buffers, counters_),
-      sender_(counters_) {
+    : UdpQueue(pool, open_udp_socket(), options.spare_buffers) {
   enlarge_buffers(socket_.get());
   // Don't-fragment, whatever path MTU the kernel has cached: the protocol probes each path itself.
   set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
@@ -60,6 +62,12 @@ UdpQueue::UdpQueue(BufferPool& pool, const UdpOptions& options)
   if (options.local.address.is_multicast()) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   bind_to(socket_, options.local);
   set_up_multicast(socket_, options);
+}
+
+// The kernel locks a socket only to take a message off its queue, and not to copy it.
+std::unique_ptr<Channel> UdpQueue::another_reader(BufferPool& pool) const {
+  Descriptor same(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
+  return same ? std::make_unique<UdpQueue>(pool, std::move(same), Nic::kSpareBuffers) : nullptr;
 }
 
 void UdpQueue::set_dscp(uint8_t dscp) { set_option(socket_.get(), IPPROTO_IP, IP_TOS, dscp << 2); }
@@ -76,13 +84,13 @@ Endpoint UdpQueue::local() const { return local_endpoint(socket_); }
 // The kernel charges a datagram for the memory that holds it: at worst a power of two that also
 // fits its headers and bookkeeping, and on a NIC at least half a page. It returns the charge for
 // datagrams already read in lumps of up to a quarter of the buffer.
-size_t UdpQueue::backlog_packets(size_t datagram_bytes) const {
+size_t backlog_of(const Descriptor& socket, size_t datagram_bytes) {
   constexpr size_t kBytesBesideData = 448;
   constexpr size_t kSmallestAllocation = 2048;
   constexpr size_t kSkbBytes = 320;
   const size_t charge =
       std::max(std::bit_ceil(datagram_bytes + kBytesBesideData), kSmallestAllocation) + kSkbBytes;
-  const size_t buffer_bytes = get_option<int>(socket_.get(), SOL_SOCKET, SO_RCVBUF);
+  const size_t buffer_bytes = get_option<int>(socket.get(), SOL_SOCKET, SO_RCVBUF);
   return std::max<size_t>(buffer_bytes / 4 * 3 / charge, 1);
 }
 

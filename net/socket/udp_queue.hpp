@@ -18,12 +18,17 @@ struct UdpOptions {
   size_t spare_buffers = UdpReceiver::kSpareBuffers;
 };
 
+// How many datagrams of this size its receive buffer holds.
+size_t backlog_of(const Descriptor& socket, size_t datagram_bytes);
+
 // A kernel UDP socket, which needs no privilege. Its datagrams are never fragmented.
 class UdpQueue final : public Channel {
  public:
   static constexpr size_t kSpareBuffers = UdpReceiver::kSpareBuffers;
 
   UdpQueue(BufferPool& pool, const UdpOptions& options);
+  // On a socket that has been set up.
+  UdpQueue(BufferPool& pool, Descriptor socket, size_t spare_buffers);
   UdpQueue(const UdpQueue&) = delete;
   UdpQueue& operator=(const UdpQueue&) = delete;
 
@@ -42,8 +47,11 @@ class UdpQueue final : public Channel {
   void set_dscp(uint8_t dscp) override;
   // It starts on, and turns itself off where the kernel or the device refuses it.
   void set_batching(bool on) override;
-  size_t backlog_packets(size_t datagram_bytes) const override;
+  size_t backlog_packets(size_t datagram_bytes) const override {
+    return backlog_of(socket_, datagram_bytes);
+  }
   Time latest_arrival() const override { return receiver_.latest_arrival(); }
+  std::unique_ptr<Channel> another_reader(BufferPool& pool) const override;
   void release_memory() override { receiver_.release_memory(); }
 
   // Has the kernel note when each datagram comes. Until then latest_arrival() is kNever.

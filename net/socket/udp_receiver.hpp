@@ -33,7 +33,7 @@ class UdpReceiver {
   static constexpr size_t kMaxRow = 64;
   static constexpr size_t kMaxMessageBytes = 64 * kKiB;
   // More would leave the core's cache before the caller got to it.
-  static constexpr size_t kReadBytes = 128 * kKiB;
+  static constexpr size_t kReadBytes = 256 * kKiB;
 
   struct Layout {
     size_t datagram_bytes;

@@ -6,7 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static const int kUsualLimit = 212992;
+#ifndef RMEM_MAX
+#define RMEM_MAX 212992
+#endif
+
+static const int kUsualLimit = RMEM_MAX;
 
 int setsockopt(int fd, int level, int optname, const void* optval, socklen_t optlen) {
   if (level == SOL_SOCKET && optname == SO_RCVBUFFORCE) {

@@ -7,6 +7,7 @@ import pytest
 from cases import Case, assortment, per_chunk
 from harness import HERE, WITHOUT_CAPABILITIES, job_report, wait_for_progress
 from sumbox_lab import faults
+from sumbox_lab.host import wait_until
 
 both_drivers = pytest.mark.parametrize("driver", ["af_packet", "socket"])
 
@@ -109,18 +110,41 @@ def test_delay_and_jitter_that_reorders(lab, driver):
     team.call("close")
 
 
-def test_an_unprivileged_worker_with_the_default_socket_buffer(lab, tmp_path):
+def join_unprivileged(lab, tmp_path, rmem_max):
     box = lab.box(lab.site("af_packet"))
     shim = tmp_path / "default_buffers.so"
     box.site.box_host.start(
-        ["cc", "-shared", "-fPIC", HERE / "default_buffers.c", "-o", shim]
+        ["cc", "-shared", "-fPIC", f"-DRMEM_MAX={rmem_max}", HERE / "default_buffers.c", "-o", shim]
     ).finish()
-    team, info = lab.joined(box, prefix=WITHOUT_CAPABILITIES, LD_PRELOAD=str(shim))
-    team.check([Case(2000 * per_chunk(info))])
+    return lab.joined(box, prefix=WITHOUT_CAPABILITIES, LD_PRELOAD=str(shim))
 
-    sockets = re.findall(r"rb(\d+),.*,d(\d+)\)", team[0].host.shell("ss --udp --all --memory"))
-    assert max(int(size) for size, _ in sockets) == 2 * 212_992  # the kernel doubles it
+
+def check_sockets(member, rmem_max):
+    sockets = re.findall(r"rb(\d+),.*,d(\d+)\)", member.host.shell("ss --udp --all --memory"))
+    assert max(int(size) for size, _ in sockets) == 2 * rmem_max  # the kernel doubles it
     assert sum(int(dropped) for _, dropped in sockets) < 20
+
+
+def test_an_unprivileged_worker_with_the_default_socket_buffer(lab, tmp_path):
+    team, info = join_unprivileged(lab, tmp_path, 212_992)
+    team.check([Case(2000 * per_chunk(info))])
+    check_sockets(team[0], 212_992)
+    assert multicast_by_rank(team) == [1, 1, 1]
+
+
+def test_a_link_that_outruns_one_socket_gets_several(lab, tmp_path):
+    """On a veth's 10 Gbit/s this buffer is as short as the default one on 40."""
+    rmem_max = 212_992 // 4
+    team, info = join_unprivileged(lab, tmp_path, rmem_max)
+
+    def has_more_in_flight_than_a_socket_holds():
+        team.check([Case(500 * per_chunk(info))])
+        return team[0].call("info")["in_flight_limit"] * info["chunk_bytes"] > 2 * rmem_max
+
+    wait_until(has_more_in_flight_than_a_socket_holds, "the limit to grow", 60)
+    check_sockets(team[0], rmem_max)
+    assert multicast_by_rank(team) == [0, 0, 0]
+    assert "sysctl -w net.core.rmem_max=" in team[0].process.error_output()
 
 
 @both_drivers

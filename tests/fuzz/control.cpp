@@ -34,8 +34,8 @@ void serve(Session& session, std::vector<io::Request>& requests, sim::CheckedPoo
       header.flags = flag::kConfirmed;
       const auto bytes =
           sim::flatten(box.seal(header, {}, box.authenticate(std::move(probe.payload))));
-      const Incoming reply{probe.to, pool.copy_of(bytes)};
-      session.on_datagrams({&reply, 1}, now, now);
+      const Incoming reply{probe.to, pool.copy_of(bytes), now};
+      session.on_datagrams({&reply, 1}, now);
     }
   }
 }

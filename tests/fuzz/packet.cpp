@@ -63,7 +63,7 @@ void fuzz_stream(FuzzInput& input) {
   const message::Welcome welcome{.lanes = 1, .ports = {port, port}};
   Rails rails(bare_header({}, 0, 0), kBareKey, welcome, paths_to(2, pool), {&requests});
   rails.start(kBareShape.chunk_bytes);
-  rails.set_backlog({8, 8});
+  rails.set_backlog({8});
   ReplayLog log(kBareShape, 0, copies);
   log.replay(0, std::array{1U});
   Stream stream(kBareShape, 0, {.limit = 2}, rails, log, 0);
@@ -80,8 +80,10 @@ void fuzz_stream(FuzzInput& input) {
                                 ? box.encrypt(std::move(plain), header.sequence, header.chunk)
                                 : box.authenticate(std::move(plain));
     const Incoming datagram{{}, pool.copy_of(sim::flatten(box.seal(header, {}, payload)))};
-    if (rails.open(datagram, now, header) != Verdict::accepted) continue;
+    if (rails.open(datagram, header) != Verdict::accepted) continue;
+    rails.observe(header, datagram.bytes.size() - kHeaderBytes, now);
     stream.receive(header, datagram.bytes.bytes().subspan(kHeaderBytes), now, now);
+    stream.write_results();
     ensure(stream.late_ranks().size() <= 2, "only the group's ranks can be late");
   }
 }

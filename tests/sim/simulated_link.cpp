@@ -72,8 +72,8 @@ bool SimulatedLink::take(const Packet& packet, Time now) {
 void SimulatedLink::receive(LinkId link, RankCore& core, Time now) {
   for (const auto& [packet, arrived] : socket_) {
     CheckedPool pool(1, packet.bytes->size());
-    const Incoming datagram{{packet.from}, pool.copy_of(*packet.bytes)};
-    core.on_datagrams(link, {&datagram, 1}, arrived, now);
+    const Incoming datagram{{packet.from}, pool.copy_of(*packet.bytes), arrived};
+    core.on_datagrams(link, {&datagram, 1}, now);
   }
   socket_.clear();
   for (const Line& message : std::exchange(*inbox_, {})) {

@@ -76,6 +76,11 @@ void SimulatedRank::join() {
                    .token = kSimulatedToken,
                    .reconnect_timeout = scenario.reconnect_timeout,
                    .rank_timeout = scenario.rank_timeout};
+  // Threads may take the parts of a pass in any order.
+  const auto last_first = [](size_t parts, const Parallel::Part& part) {
+    while (parts > 0) part(--parts);
+  };
+  terms.parallel = {.threads = 1 + rank_ % 3, .run = last_first, .least_part_bytes = 1};
   for (size_t box = 0; box < scenario.boxes; ++box)
     terms.boxes.push_back(fmt::format("box{}:7400", (rank_ + box) % scenario.boxes));
   const auto make_pool = [this](size_t buffers, uint32_t bytes) -> BufferPool& {

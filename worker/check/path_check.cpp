@@ -140,6 +140,8 @@ class PathCheck {
     if (rail.nic().is_bond || std::ranges::count_if(rails, &Rail::is_up) > 1) {
       return by_design("they are spread over several links");
     }
+    if (rail.nic().outruns_one_socket)
+      return by_design("net.core.rmem_max is too small for the link");
     if (route_of(rail).has_gateway) return by_design("a router lies between");
     warn(fmt::format("multicast does not reach {}, so the box sends this host its own copy of "
                      "each result",
@@ -188,7 +190,7 @@ void check_path(const Settings& settings, const BoxName& box, Findings& findings
 
 void check_host(const Settings& settings, Findings& findings) {
   if (!settings.dpdk_nics.empty() && settings.ifname.empty()) return;
-  constexpr int kEnoughBytes = 4 * kMiB;  // for all that a rank has in flight
+  constexpr int kEnoughBytes = 4 * kMiB;  // for what a rank has in flight at 100 Gbit/s
   Findings::Fix fix;
   int least = kSocketBufferBytes;
   for (const auto& [option, limit] : {std::pair(SO_RCVBUF, "rmem"), std::pair(SO_SNDBUF, "wmem")}) {

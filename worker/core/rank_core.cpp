@@ -71,11 +71,10 @@ bool RankCore::is_complete(const Entry& entry) {
   return (is_flat ? flat_->log().completed() : reducer_->completed()) >= entry.ticket;
 }
 
-void RankCore::on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time arrived,
-                            Time now) {
+void RankCore::on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time now) {
   Failover& group = group_of(link);
   Session* const session = group.session(link.box);
-  if (session != nullptr && session->on_datagrams(datagrams, arrived, now)) group.wake();
+  if (session != nullptr && session->on_datagrams(datagrams, now)) group.wake();
 }
 
 void RankCore::on_event(LinkId link, io::Event event, Time now) {

@@ -45,9 +45,8 @@ class RankCore {
   // Fails the group for every rank. The text follows this rank's name: "rank 2 (gpu03) TEXT".
   void abort(Status status, const std::string& text, Time now);
 
-  // Results are decrypted in place. `arrived` is when they reached the host, which may have taken
-  // long to schedule this rank.
-  void on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time arrived, Time now);
+  // Results are decrypted in place.
+  void on_datagrams(LinkId link, std::span<const Incoming> datagrams, Time now);
   void on_event(LinkId link, io::Event event, Time now);
   // The answers to OpenMailbox and MapMemory, and to either of those or ShareMemory if it fails.
   void on_mailbox(const Introduction& own) { local_->on_mailbox(own); }

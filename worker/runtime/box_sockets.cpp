@@ -21,8 +21,13 @@ enum Source : uint32_t { kControl = 1, kMulticast = 2, kFirstPath = 4 };
 
 }  // namespace
 
-BoxSockets::BoxSockets(LinkId link, const BoxAddress::Answer& address, const Poller& poller)
-    : link_(link), poller_(poller), control_(address), outbox_(kOutboxDatagrams) {
+BoxSockets::BoxSockets(LinkId link, const BoxAddress::Answer& address, const Poller& poller,
+                       Parallel parallel)
+    : link_(link),
+      poller_(poller),
+      parallel_(std::move(parallel)),
+      control_(address),
+      outbox_(kOutboxDatagrams * parallel_.threads) {
   poller_.watch(control_.descriptor(), {link_, kControl});
 }
 
@@ -30,18 +35,23 @@ BoxSockets::BoxSockets(LinkId link, const BoxAddress::Answer& address, const Pol
 BoxSockets::~BoxSockets() {
   poller_.ignore(control_.descriptor());
   for (const OpenPath& path : paths_) poller_.ignore(path.channel->descriptor());
-  if (multicast_) poller_.ignore(multicast_->descriptor());
+  if (!multicast_.empty()) poller_.ignore(multicast_.front().channel()->descriptor());
 }
 
 void BoxSockets::receive(uint32_t sources, RankCore& core, Time now) {
-  bool got_unicast = false;
+  to_read_.clear();
   for (size_t path = 0; path < paths_.size(); ++path) {
-    if ((sources & kFirstPath << path) != 0)
-      got_unicast |= drain(*paths_[path].channel, false, core, now);
+    if ((sources & kFirstPath << path) != 0) to_read_.push_back(&unicast_[path]);
   }
+  const bool got_unicast = !to_read_.empty() && drain(false, core, now);
   // An answer tells how many results have been multicast, and those may be waiting here.
-  if (multicast_ && (got_unicast || (sources & kMulticast) != 0))
-    drain(*multicast_, got_unicast, core, now);
+  if (!multicast_.empty() && (got_unicast || (sources & kMulticast) != 0)) {
+    to_read_.clear();
+    for (ChannelReader& reader : multicast_) {
+      if (to_read_.size() * parallel_.least_part_bytes <= last_bytes_) to_read_.push_back(&reader);
+    }
+    drain(got_unicast, core, now);
+  }
 
   if ((sources & kControl) == 0) return;
   std::vector<Message> messages;
@@ -52,20 +62,22 @@ void BoxSockets::receive(uint32_t sources, RankCore& core, Time now) {
   core.on_event(link_, io::Disconnected{control_.error()}, now);
 }
 
-// A short burst has most likely emptied the channel, and if not the poller will say so.
-bool BoxSockets::drain(Channel& channel, bool to_the_end, RankCore& core, Time now) {
+// After a short burst it is the sending's turn. If more has come, the poller will say so.
+bool BoxSockets::drain(bool to_the_end, RankCore& core, Time now) {
   for (size_t bursts = 0; bursts < kMostBurstsInATurn; ++bursts) {
-    const size_t count = channel.receive(burst_, now);
-    if (count == 0) return bursts > 0;
+    parallel_.for_each(to_read_.size(), last_bytes_, [&](size_t i) { to_read_[i]->receive(now); });
+    bool was_any_full = false;
+    for (ChannelReader* reader : to_read_) {
+      was_any_full |= reader->burst().size() == Queue::kBurst;
+      std::ranges::move(reader->burst(), std::back_inserter(burst_));
+    }
+    if (burst_.empty()) return bursts > 0;
     last_received_ = now;
     is_released_ = false;
-    // Without this, the time that a busy host takes to schedule this thread would look like a queue
-    // in the network.
-    const Time stamp = channel.latest_arrival();
-    const std::span<Incoming> burst = std::span(burst_).first(count);
-    core.on_datagrams(link_, burst, stamp == kNever ? now : std::min(stamp, clock_now()), now);
-    for (Incoming& datagram : burst) datagram.bytes = {};
-    if (count < burst_.size() && !to_the_end) break;
+    last_bytes_ = burst_.size() * burst_.front().bytes.size();
+    core.on_datagrams(link_, burst_, now);
+    burst_.clear();
+    if (!was_any_full && !to_the_end) break;
   }
   return true;
 }
@@ -73,18 +85,40 @@ bool BoxSockets::drain(Channel& channel, bool to_the_end, RankCore& core, Time n
 // What a full channel leaves stays in the outbox, in order, while the other paths go on.
 bool BoxSockets::flush(Time now) {
   const std::span<Outgoing> pending = outbox_.pending();
-  uint32_t full_paths = 0;
-  size_t kept = 0;
-  for (size_t first = 0, end = 0; first < pending.size(); first = end) {
-    const uint8_t path = pending[first].source_index;
-    while (end < pending.size() && pending[end].source_index == path) ++end;
-    if ((full_paths >> path & 1) == 0)
-      first += offer(paths_[path], pending.subspan(first, end - first), now);
-    if (first < end) full_paths |= 1U << path;
-    while (first < end) std::swap(pending[kept++], pending[first++]);
+  if (pending.empty()) return true;
+  size_t bytes = 0;
+  sending_paths_.clear();
+  for (Outgoing& datagram : pending) {
+    bytes += datagram.size();
+    // In this order, each thread sends what it has just sealed.
+    if (std::ranges::count(sending_paths_, datagram.source_index) == 0)
+      sending_paths_.push_back(datagram.source_index);
+    // Only this thread may give a buffer back to its pool.
+    datagram.payload = payloads_.emplace_back(std::move(datagram.payload)).borrow();
   }
+  parallel_.for_each(sending_paths_.size(), bytes,
+                     [&](size_t i) { send_on(sending_paths_[i], now); });
+
+  size_t kept = 0;
+  for (size_t i = 0; i < pending.size(); ++i) {
+    if (i < paths_[pending[i].source_index].unsent_from) continue;
+    pending[i].payload = std::move(payloads_[i]);
+    std::swap(pending[kept++], pending[i]);
+  }
+  payloads_.clear();
   outbox_.keep_front(kept);
   return kept == 0;
+}
+
+void BoxSockets::send_on(size_t path, Time now) {
+  const std::span<Outgoing> pending = outbox_.pending();
+  size_t& next = paths_[path].unsent_from;
+  next = 0;
+  for (size_t end = 0; next == end && end < pending.size();) {
+    while (next < pending.size() && pending[next].source_index != path) ++next;
+    for (end = next; end < pending.size() && pending[end].source_index == path;) ++end;
+    next += offer(paths_[path], pending.subspan(next, end - next), now);
+  }
 }
 
 size_t BoxSockets::offer(OpenPath& path, std::span<Outgoing> datagrams, Time now) {
@@ -103,29 +137,33 @@ size_t BoxSockets::offer(OpenPath& path, std::span<Outgoing> datagrams, Time now
 
 io::Paths BoxSockets::open(const io::OpenPaths& request, const Nics& nics) {
   io::Paths opened;
-  for (ChosenNic& chosen : choose_rails(nics, request.ports)) {
+  std::vector<ChosenNic> rails = choose_rails(nics, request.ports);
+  for (ChosenNic& chosen : rails) {
+    add_paths(chosen, (parallel_.threads + rails.size() - 1) / rails.size(), request);
     rails_.push_back(std::move(chosen.nic));
     opened.nics.push_back(std::move(chosen.routes));
   }
-  size_t channels = 1;  // for multicast
-  for (const RankNic& nic : opened.nics) channels += nic.paths(rails_.size());
-  opened.pool = &pool_.emplace(kOutboxDatagrams + Queue::kBurst + channels * Nic::kSpareBuffers,
-                               kHeaderBytes + request.chunk_bytes);
+  opened.pool =
+      &pool_.emplace(kOutboxDatagrams * parallel_.threads, kHeaderBytes + request.chunk_bytes);
   for (size_t rail = 0; rail < rails_.size(); ++rail) {
-    for (size_t left = opened.nics[rail].paths(rails_.size()); left > 0; --left) {
+    const size_t paths = opened.nics[rail].paths(rails_.size());
+    // Otherwise its results may all come to one channel, as they do by multicast.
+    const double backlogs = opened.nics[rail].outruns_one_socket ? kUsableBacklog * paths : 1;
+    for (size_t left = paths; left > 0; --left) {
       const uint32_t source = kFirstPath << paths_.size();
-      paths_.push_back({static_cast<uint8_t>(rail), rails_[rail]->open(*pool_)});
+      unicast_.emplace_back(pool_->buffer_bytes(), std::bind_front(&Nic::open, rails_[rail]));
+      paths_.push_back({static_cast<uint8_t>(rail), unicast_.back().channel(), backlogs});
       poller_.watch(paths_.back().channel->descriptor(), {link_, source});
     }
   }
   return opened;
 }
 
-// A rail's results may all come to one channel, as they do by multicast.
 io::Backlog BoxSockets::backlog(uint32_t chunk_bytes) const {
-  size_t packets = Shape::kMaxWindow;
+  double packets = Shape::kMaxWindow;
   for (const OpenPath& path : paths_)
-    packets = std::min(packets, path.channel->backlog_packets(kHeaderBytes + chunk_bytes));
+    packets = std::min(packets,
+                       path.backlogs * path.channel->backlog_packets(kHeaderBytes + chunk_bytes));
   return {static_cast<uint32_t>(packets)};
 }
 
@@ -142,22 +180,32 @@ void BoxSockets::set(const io::SetBatching& request) {
 }
 
 void BoxSockets::set(const io::Subscribe& request) {
-  if (multicast_) poller_.ignore(multicast_->descriptor());
-  multicast_.reset();
+  if (!multicast_.empty()) poller_.ignore(multicast_.front().channel()->descriptor());
+  multicast_.clear();
   if (!request.group) return;
   try {
-    multicast_ = rails_[request.rail]->listen(*pool_, *request.group);
+    multicast_.emplace_back(pool_->buffer_bytes(), [&](BufferPool& pool) {
+      return rails_[request.rail]->listen(pool, *request.group);
+    });
   } catch (const SetupError& error) {
     return warn_once(fmt::format("results will come by unicast: {}", error.what()));
   }
-  poller_.watch(multicast_->descriptor(), {link_, kMulticast});
+  const Channel* const channel = multicast_.front().channel();
+  poller_.watch(channel->descriptor(), {link_, kMulticast});
+  while (multicast_.size() < parallel_.threads) {
+    multicast_.emplace_back(pool_->buffer_bytes(),
+                            std::bind_front(&Channel::another_reader, channel));
+    if (multicast_.back().channel() == nullptr) return multicast_.pop_back();
+  }
 }
 
 void BoxSockets::release_memory() {
   if (is_released_) return;
-  for (const OpenPath& path : paths_) path.channel->release_memory();
-  if (multicast_) multicast_->release_memory();
   is_released_ = pool_->release_memory();
+  for (ChannelReader& reader : unicast_) is_released_ &= reader.release_memory();
+  for (ChannelReader& reader : multicast_) is_released_ &= reader.release_memory();
+  burst_.shrink_to_fit();
+  payloads_.shrink_to_fit();
 }
 
 }  // namespace sumbox

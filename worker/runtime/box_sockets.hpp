@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
+#include <deque>
 #include <optional>
+#include <vector>
 
-#include "net/lazy_pool.hpp"
 #include "worker/core/rank_core.hpp"
+#include "worker/runtime/channel_reader.hpp"
 #include "worker/runtime/control_link.hpp"
 #include "worker/runtime/nics.hpp"
 #include "worker/runtime/poller.hpp"
@@ -15,7 +16,8 @@ namespace sumbox {
 class BoxSockets {
  public:
   // Begins to connect. Throws if this host cannot even try.
-  BoxSockets(LinkId link, const BoxAddress::Answer& address, const Poller& poller);
+  BoxSockets(LinkId link, const BoxAddress::Answer& address, const Poller& poller,
+             Parallel parallel);
   BoxSockets(const BoxSockets&) = delete;
   BoxSockets& operator=(const BoxSockets&) = delete;
   ~BoxSockets();
@@ -39,22 +41,34 @@ class BoxSockets {
  private:
   struct OpenPath {
     uint8_t rail;
-    std::unique_ptr<Channel> channel;
+    Channel* channel;
+    double backlogs = 1;  // how many like its own the rail can count on
     Time full_since = kNever;
+    size_t unsent_from = 0;  // in the outbox, during a flush
   };
 
-  bool drain(Channel& channel, bool to_the_end, RankCore& core, Time now);
+  bool drain(bool to_the_end, RankCore& core, Time now);
+  void send_on(size_t path, Time now);
   static size_t offer(OpenPath& path, std::span<Outgoing> datagrams, Time now);
 
   LinkId link_;
   const Poller& poller_;
+  Parallel parallel_;
   ControlLink control_;
   std::vector<std::shared_ptr<Nic>> rails_;
-  std::optional<LazyPool> pool_;
+  std::optional<LazyPool> pool_;         // for probes and notes
+  std::deque<ChannelReader> unicast_;    // for each path
+  std::deque<ChannelReader> multicast_;  // of one channel: as many as threads can share it
   std::vector<OpenPath> paths_;
-  std::unique_ptr<Channel> multicast_;
+
   Outbox outbox_;
-  std::array<Incoming, Queue::kBurst> burst_;
+  // These two are of the outbox, during a flush.
+  std::vector<Buffer> payloads_;
+  std::vector<uint8_t> sending_paths_;
+
+  std::vector<ChannelReader*> to_read_;
+  std::vector<Incoming> burst_;
+  size_t last_bytes_ = 0;  // what came at once, and so may again
   Time last_received_{};
   bool is_released_ = true;
 };

@@ -41,6 +41,7 @@ RankCore::Options Group::options_for(const Settings& settings) {
   if (!io_) return options;
   options.terms.join.nonce = fresh_nonce()[0];
   for (const BoxName& box : settings.boxes) options.terms.boxes.push_back(box.text());
+  options.terms.parallel = io_->parallel();
   options.make_pool = std::bind_front(&GroupIo::make_pool, io_.get());
   if (settings.local_first) options.local_first.emplace();
   return options;

@@ -16,7 +16,9 @@ Overloaded(Cases...) -> Overloaded<Cases...>;
 }  // namespace
 
 GroupIo::GroupIo(const Settings& settings)
-    : nics_(find_nics(settings)), addresses_(settings.boxes.begin(), settings.boxes.end()) {
+    : nics_(find_nics(settings)),
+      threads_(settings.threads > 0 ? settings.threads : threads_for(nics_)),
+      addresses_(settings.boxes.begin(), settings.boxes.end()) {
   if (settings.may_share_memory) host_ = settings.join.host;
 }
 
@@ -99,7 +101,8 @@ void GroupIo::connect(LinkId link, RankCore& core, Time now) {
     if (std::exchange(has_connected_, has_connected_ | bit) & bit)
       addresses_[link.box].refresh(now);
     BoxSockets& sockets =
-        links_.try_emplace(link, link, addresses_[link.box].latest(), poller_).first->second;
+        links_.try_emplace(link, link, addresses_[link.box].latest(), poller_, parallel())
+            .first->second;
     const std::string& error = sockets.control().error();
     if (!error.empty()) core.on_event(link, io::Disconnected{error}, now);  // it can fail at once
   } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 
 #include "worker/runtime/box_sockets.hpp"
 #include "worker/runtime/shared_memory.hpp"
+#include "worker/runtime/thread_pool.hpp"
 
 namespace sumbox {
 
@@ -15,6 +16,7 @@ class GroupIo {
   explicit GroupIo(const Settings& settings);
 
   Poller& poller() { return poller_; }
+  Parallel parallel() { return threads_.parallel(); }
   void close_mailbox() { shared_memory_.close_mailbox(); }
   BufferPool& make_pool(size_t buffers, uint32_t buffer_bytes);
 
@@ -29,6 +31,7 @@ class GroupIo {
   void connect(LinkId link, RankCore& core, Time now);
 
   Nics nics_;
+  ThreadPool threads_;
   Poller poller_;
   std::vector<BoxAddress> addresses_;
   uint32_t has_connected_ = 0;       // a bit for each box

@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <sstream>
 
 #include "base/setup_error.hpp"
 #include "base/text.hpp"
 #include "net/host/interface.hpp"
+#include "net/host/numa.hpp"
 #include "net/host/shortage.hpp"
+#include "net/host/socket.hpp"
 #include "net/socket/kernel_nic.hpp"
 #include "protocol/wire.hpp"
 #include "worker/runtime/dpdk_nics.hpp"
@@ -17,6 +20,12 @@
 
 namespace sumbox {
 namespace {
+
+constexpr double kBitsOfOneThread = 20e9;  // each second, as in docs/performance.md
+
+double bits_of(Rate rate) {
+  return rate.is_unlimited() ? 0 : static_cast<double>(rate.bits_per_second);
+}
 
 // Throws the reason why kernel_nics() does not list it.
 [[noreturn]] void explain_absence(const std::string& name) {
@@ -77,6 +86,17 @@ Nics find_nics(const Settings& settings) try {
   throw WorkerError(Status::system, error.what());
 }
 
+size_t threads_for(const Nics& nics) {
+  constexpr size_t kMostThreads = 8;
+  constexpr size_t kCpusForEach = 4;  // the program needs some too
+  double fastest = 0;
+  for (const std::shared_ptr<Nic>& nic : nics.all)
+    fastest = std::max(fastest, bits_of(nic->identity().rate));
+  const auto wanted = static_cast<size_t>(std::ceil(fastest / kBitsOfOneThread));
+  return std::clamp<size_t>(std::min(wanted, allowed_cpus().size() / kCpusForEach), 1,
+                            kMostThreads);
+}
+
 std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::PortOffer> ports) {
   std::vector<ChosenNic> chosen;
   bool is_any_on_link = false;
@@ -118,6 +138,26 @@ std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::P
     rails.resize(kMaxRails);
   }
   return rails;
+}
+
+void add_paths(ChosenNic& rail, size_t threads, const io::OpenPaths& request) {
+  constexpr Duration kUsualRoundTrip = 150us;
+  RankNic& nic = rail.routes;
+  nic.least_paths = std::max(nic.least_paths, threads);
+  const auto backlog = rail.nic->backlog_of_each_channel(kHeaderBytes + request.chunk_bytes);
+  if (!backlog) return;
+  double bits = std::min(bits_of(nic.rate), kBitsOfOneThread * threads);
+  if (const uint64_t port = std::ranges::max(request.ports, {}, &message::PortOffer::rate).rate)
+    bits = std::min<double>(bits, port);
+  const double sockets = bits / 8 * seconds(kUsualRoundTrip) / (*backlog * request.chunk_bytes);
+  if (sockets < 2) return;  // too little to give up multicast for
+  nic.outruns_one_socket = true;
+  nic.least_paths =
+      std::max(nic.least_paths, static_cast<size_t>(std::ceil(sockets / kUsableBacklog)));
+  warn_once(fmt::format(
+      "one socket's buffer is too small for {}, so results come to several, by unicast: to spare "
+      "the box that, run `sysctl -w net.core.rmem_max={}`",
+      nic.name, kSocketBufferBytes));
 }
 
 }  // namespace sumbox

@@ -13,6 +13,7 @@
 #include "numeric/fold.hpp"
 #include "protocol/limits.hpp"
 #include "protocol/rounding.hpp"
+#include "protocol/wire.hpp"
 #include "worker/runtime/launch/identity.hpp"
 #include "worker/runtime/variables.hpp"
 
@@ -80,6 +81,16 @@ Duration read_rank_timeout(const Variables& variables) {
 Duration read_reconnect_timeout(const Variables& variables) {
   return read_timeout(variables, "SUMBOX_RECONNECT_TIMEOUT", "no failover",
                       std::max(kDefaultTimeout, read_rank_timeout(variables)));
+}
+
+size_t read_threads(const Variables& variables) {
+  const std::string text = variables.get(nullptr, "SUMBOX_THREADS", "auto");
+  if (lower_case(text) == "auto") return 0;
+  const uint64_t threads = parse_number(text).value_or(0);
+  if (threads < 1 || threads > kMaxPaths)
+    reject("SUMBOX_THREADS is \"{}\": set it to a number from 1 to {}, or to auto", text,
+           kMaxPaths);
+  return threads;
 }
 
 std::pair<uint64_t, uint64_t> rank_and_size(const sumbox_options& options) {
@@ -171,6 +182,7 @@ Settings read_settings(const sumbox_options& options) {
       parse_switch(nics).value_or(true)) {
     settings.dpdk_nics = std::move(nics);
   }
+  settings.threads = read_threads(variables);
   settings.debug = parse_switch(variables.get(nullptr, "SUMBOX_DEBUG", "0")).value_or(true);
   settings.local_first = is_on(std::to_string(options.local_first), "the option local_first");
   settings.may_share_memory =

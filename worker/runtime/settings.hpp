@@ -29,6 +29,7 @@ struct Settings {
   std::string ifname;
   std::string dpdk_nics;      // empty for none
   Type wire = Type::float32;  // what sums of fp32 travel as
+  size_t threads = 0;         // for a group; 0 leaves it to the NICs and the CPUs
   bool debug = false;
   bool local_first = false;
   bool may_share_memory = true;  // a rank that may not still has to tell the others

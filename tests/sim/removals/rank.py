@@ -53,8 +53,8 @@ REMOVALS = [
         [
             (
                 "worker/core/session/session.cpp",
-                "open(datagram, arrived, header)",
-                "open(datagram, now, header)",
+                "observe(header, payload.size(), arrived)",
+                "observe(header, payload.size(), now)",
             )
         ],
     ),

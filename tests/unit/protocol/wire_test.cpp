@@ -32,7 +32,7 @@ Header every_field_set(PacketType type) {
   header.chunk.divisor = 0x4546;
   header.counter = 0x5152;
   header.limit = 0x354;
-  header.window_log2 = 5;
+  header.lead_bits = 5;
   header.epoch = 0x0708;
   header.lead = 0x0506;
   header.timestamp = 0x55565758;

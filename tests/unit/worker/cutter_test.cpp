@@ -46,6 +46,28 @@ TEST_CASE("no piece spans two ranks' blocks") {
   CHECK(pieces == decltype(pieces){{0, 64, 0}, {16, 16, 0}, {20, 64, 64}, {36, 16, 16}});
 }
 
+TEST_CASE("the log keeps a copy until every rank has its result, or it is a window behind") {
+  constexpr uint32_t kWindow = 64;
+  std::vector<std::byte> tensor(1000 * Shape::kChunkStep, std::byte{1});
+  for (const uint64_t lead : {0, 5, 1000}) {
+    LazyPool pool(ReplayLog::copies_for(kWindow), Shape::kChunkStep);
+    ReplayLog log({2, Shape::kChunkStep, kWindow, 1, 1}, 0, pool);
+    log.replay(0, std::array{1U});
+    log.post(of_floats(Kind::all_reduce, tensor.size() / 4, tensor, tensor));
+    const std::vector<std::byte> result(Shape::kChunkStep, std::byte{2});
+    for (uint64_t sequence = 0; sequence < 500; ++sequence) {
+      REQUIRE(log.prepare(0, sequence, 1) == 1);
+      const auto kept = std::min<uint64_t>({sequence, lead, kWindow});
+      REQUIRE(pool.in_use() == kept + 1);
+      REQUIRE(log.can_replay(sequence - kept));
+      REQUIRE(log.deliver(0, sequence, result));
+      log.write_results();
+      log.retire(0, sequence + 1);
+      log.acknowledge(0, sequence + 1 - std::min(lead, sequence + 1));
+    }
+  }
+}
+
 TEST_CASE("the blocks of an all-gather take turns of 32 KiB, however long the runs are") {
   constexpr size_t kCount = 10000;
   std::vector<std::byte> output(2 * kCount * 4);

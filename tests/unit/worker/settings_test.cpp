@@ -99,6 +99,14 @@ TEST_CASE_FIXTURE(Site, "the rank timeout is in seconds") {
   CHECK_THROWS_WITH(with("SUMBOX_RANK_TIMEOUT=86401"), doctest::Contains("SUMBOX_RANK_TIMEOUT is"));
 }
 
+TEST_CASE_FIXTURE(Site, "a group has 1 to 16 threads") {
+  CHECK(with("").threads == 0);
+  CHECK(with("SUMBOX_THREADS=Auto").threads == 0);
+  CHECK(with("SUMBOX_THREADS=16").threads == 16);
+  for (const std::string bad : {"0", "17", "-1", "2.5", "many"})
+    CHECK_THROWS_WITH(with("SUMBOX_THREADS=" + bad), doctest::Contains("from 1 to 16, or to auto"));
+}
+
 TEST_CASE_FIXTURE(Site, "a line is read as people write it") {
   for (const auto& [line, token] : std::vector<std::pair<std::string, std::string>>{
            {"export SUMBOX_TOKEN=a", "a"},

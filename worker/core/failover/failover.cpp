@@ -244,7 +244,8 @@ void Failover::start_streaming(Time now) {
   if (!log_) {
     shape.window = first.assignment()->window;
     log_.emplace(shape, terms_.join.rank,
-                 make_pool_(ReplayLog::copies_for(shape.window), shape.chunk_bytes));
+                 make_pool_(ReplayLog::copies_for(shape.window), shape.chunk_bytes),
+                 terms_.parallel);
     members_id_ = first.members_id();
     hosts_ = first.handshake().start().hosts;
   }

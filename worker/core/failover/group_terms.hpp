@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "protocol/messages.hpp"
 
 namespace sumbox {
@@ -17,6 +18,7 @@ struct GroupTerms {
   Duration rank_timeout{};
   // What the token is now, for when a box refuses the one above. It may throw.
   std::function<std::string()> read_token;
+  Parallel parallel;
 };
 
 }  // namespace sumbox

@@ -40,12 +40,16 @@ struct RankNic {
   Rate rate = Rate::unlimited();
   bool is_bond = false;
   std::vector<Route> routes;
+  size_t least_paths = 2;
+  bool outruns_one_socket = false;  // whose buffer could not hold what it has in flight
 
   // Bonds and routers put each flow on one of their links, so there a rail needs many.
   size_t paths(size_t rails) const {
     const bool is_spread = is_bond || std::ranges::any_of(routes, &Route::has_gateway);
-    return std::min<size_t>(is_spread ? 8 : 2, kMaxPaths / rails);
+    return std::min(std::max<size_t>(least_paths, is_spread ? 8 : 1), kMaxPaths / rails);
   }
+  // Multicast would all come by one member of a bond, and to one socket.
+  bool suits_multicast() const { return !is_bond && !outruns_one_socket; }
 };
 
 using Nonce = std::array<uint64_t, 2>;

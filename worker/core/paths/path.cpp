@@ -64,6 +64,13 @@ Outgoing Path::seal(const Header& header, const Payload& payload) const {
   return seal_for(to_, header, payload);
 }
 
+Outgoing Path::unsealed(const Header& header, Buffer payload) const {
+  const Endpoint box{to_.address, static_cast<uint16_t>(to_.port + header.lane)};
+  Outgoing datagram = Sealer::unsealed(header, Peer{box}, std::move(payload));
+  datagram.source_index = header.path;
+  return datagram;
+}
+
 void Path::send_probe(const Probe& probe, Outbox& outbox) const {
   Header header = identity_;
   header.sequence = lanes_[probe.lane].token;

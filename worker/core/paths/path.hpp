@@ -34,6 +34,7 @@ class Path {
 
   Header header(PacketType type, uint8_t lane, Time now) const;
   Outgoing seal(const Header& header, const Payload& payload = {}) const;
+  Outgoing unsealed(const Header& header, Buffer payload) const;
   // These send nothing if the outbox is full or the pool is empty.
   void send_probe(const Probe& probe, Outbox& outbox) const;
   void probe_port(const message::PortOffer& port, const Probe& probe, Outbox& outbox) const;

@@ -42,7 +42,7 @@ Rails::Rails(const Header& identity, const SessionKey& key, const message::Welco
   }
 }
 
-Verdict Rails::open(const Incoming& datagram, Time arrived, Header& header) {
+Verdict Rails::open(const Incoming& datagram, Header& header) const {
   if (const Verdict verdict = read_header(datagram.bytes.bytes(), header);
       verdict != Verdict::accepted)
     return verdict;
@@ -58,9 +58,7 @@ Verdict Rails::open(const Incoming& datagram, Time arrived, Header& header) {
   if (header.path >= paths_.size() || !is_space) return Verdict::bad_path;
 
   const auto payload = datagram.bytes.bytes().subspan(kHeaderBytes);
-  if (!sealer_.open(header, payload)) return Verdict::bad_checksum;
-  observe(header, payload.size(), arrived);
-  return Verdict::accepted;
+  return sealer_.open(header, payload) ? Verdict::accepted : Verdict::bad_checksum;
 }
 
 void Rails::observe(const Header& header, size_t payload_bytes, Time arrived) {
@@ -88,7 +86,7 @@ void Rails::update_listening(uint32_t chunk_bytes, Time now) {
   if (up == 0) return;
   const Rail& rail = *std::ranges::find_if(rails_, &Rail::is_up);
   std::optional<Subscription> wanted;
-  if (up == 1 && !rail.nic().is_bond && rail.offer().multicast.is_multicast())
+  if (up == 1 && rail.nic().suits_multicast() && rail.offer().multicast.is_multicast())
     wanted = {rail.index(), rail.port()};
   if (wanted == listening_) return;
 

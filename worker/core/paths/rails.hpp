@@ -31,12 +31,14 @@ class Rails {
   MulticastWatch& multicast() { return multicast_; }
 
   // Reads the header, checks that the box has sealed the packet for this rank, and decrypts it.
-  Verdict open(const Incoming& datagram, Time arrived, Header& header);
+  Verdict open(const Incoming& datagram, Header& header) const;
+  // Learns what a packet that has opened shows about the paths.
+  void observe(const Header& header, size_t payload_bytes, Time arrived);
   // A packet that the box should answer.
   Header header(PacketType type, uint8_t path, uint8_t lane, Time now);
 
   // Subscribes to multicast if one plain NIC is all that is up, and otherwise ends that: a switch
-  // that floods would put every result on every NIC, and a bond would put them all on one member.
+  // that floods would put every result on every NIC.
   void update_listening(uint32_t chunk_bytes, Time now);
   Rail* listener() { return listening_ ? &rails_[listening_->rail] : nullptr; }
 
@@ -58,8 +60,6 @@ class Rails {
     uint8_t port;
     bool operator==(const Subscription&) const = default;
   };
-
-  void observe(const Header& header, size_t payload_bytes, Time arrived);
 
   Header identity_;
   Sealer sealer_;

@@ -23,14 +23,16 @@ Session::Session(Handshake::Offer offer, Duration greeting_timeout, LinkIo io, T
       liveness_(now),
       last_timer_(now) {}
 
-bool Session::on_datagrams(std::span<const Incoming> datagrams, Time arrived, Time now) {
+bool Session::on_datagrams(std::span<const Incoming> datagrams, Time now) {
+  if (!rails_) return false;
+  open(datagrams);
   bool has_note = false;
-  for (const Incoming& datagram : datagrams) {
-    if (!rails_ || has_ended()) break;
-    Header header;
-    Verdict verdict = rails_->open(datagram, arrived, header);
+  for (size_t i = 0; i < datagrams.size() && !has_ended(); ++i) {
+    auto& [header, verdict] = opened_[i];
     if (verdict == Verdict::accepted) {
-      const auto payload = datagram.bytes.bytes().subspan(kHeaderBytes);
+      const auto payload = datagrams[i].bytes.bytes().subspan(kHeaderBytes);
+      const Time arrived = datagrams[i].arrived;
+      rails_->observe(header, payload.size(), arrived);
       if (!has_started()) {
         if (Prober* prober = handshake_.prober()) prober->receive(header, payload.size(), now);
       } else if (header.type == PacketType::note) {
@@ -42,7 +44,17 @@ bool Session::on_datagrams(std::span<const Incoming> datagrams, Time arrived, Ti
     }
     if (verdict != Verdict::accepted && verdict != Verdict::duplicate) ++rejected_packets_;
   }
+  if (stream_) stream_->write_results();
   return has_note;
+}
+
+// Checks and decrypts them.
+void Session::open(std::span<const Incoming> datagrams) {
+  opened_.resize(std::max(opened_.size(), datagrams.size()));
+  const size_t bytes = stream_ ? datagrams.size() * shape().chunk_bytes : 0;
+  parallel_.for_each(datagrams.size(), bytes, [&](size_t i) {
+    opened_[i].verdict = rails_->open(datagrams[i], opened_[i].header);
+  });
 }
 
 bool Session::transmit(Time now, Outbox& outbox) {
@@ -300,6 +312,7 @@ void Session::announce(const message::Assignment& assignment) {
 
 void Session::start_stream(ReplayLog& log) {
   stream_.emplace(shape(), join().rank, handshake_.start(), *rails_, log, assignment_->shard);
+  parallel_ = log.parallel();
   phase_ = Phase::streaming;
 }
 

@@ -41,7 +41,7 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   // The packet path. These two are true if something has happened that failover must see.
-  bool on_datagrams(std::span<const Incoming> datagrams, Time arrived, Time now);
+  bool on_datagrams(std::span<const Incoming> datagrams, Time now);
   bool transmit(Time now, Outbox& outbox);
   Time transmit_deadline() const;
 
@@ -89,6 +89,12 @@ class Session {
   const Stream& stream() const { return *stream_; }
 
  private:
+  struct Opened {
+    Header header;
+    Verdict verdict = Verdict::accepted;
+  };
+
+  void open(std::span<const Incoming> datagrams);
   Verdict on_note(const Header& header, std::span<const std::byte> line, Time now);
   void send_notes(Time now, Outbox& outbox);
   message::Heartbeat heartbeat() const;
@@ -127,6 +133,8 @@ class Session {
   std::optional<message::Assignment> assignment_;
   std::optional<uint64_t> replay_from_;
   std::optional<Stream> stream_;
+  Parallel parallel_;
+  std::vector<Opened> opened_;  // for each datagram of a burst
   Closing closing_;
 
   ControlLiveness liveness_;

@@ -8,8 +8,8 @@
 
 namespace sumbox {
 
-ReplayLog::ReplayLog(const Shape& shape, uint32_t rank, BufferPool& pool)
-    : shape_(shape), pool_(pool), cutter_(rank, shape.ranks) {}
+ReplayLog::ReplayLog(const Shape& shape, uint32_t rank, BufferPool& pool, Parallel parallel)
+    : shape_(shape), pool_(pool), parallel_(std::move(parallel)), cutter_(rank, shape.ranks) {}
 
 Ticket ReplayLog::post(Collective collective) {
   Chunk& what = collective.what;
@@ -47,6 +47,9 @@ bool ReplayLog::cut_run(uint32_t most_chunks) {
   Chunk chunk = run.first;
   const size_t input_size = run.input.empty() ? 0 : bytes_in_memory(chunk, size_of(chunk.input));
   const size_t output_size = run.output.empty() ? 0 : bytes_in_memory(chunk, size_of(chunk.output));
+  // The test for zeros would otherwise wait for memory, chunk by chunk.
+  for (size_t at = 0; at < run.input.size(); at += per_chunk * input_size)
+    __builtin_prefetch(&run.input[at]);
   uint64_t done = 0;
   do {
     const uint64_t elements = std::min(per_chunk, run.elements - done);
@@ -56,6 +59,7 @@ bool ReplayLog::cut_run(uint32_t most_chunks) {
     done += elements;
   } while (done < run.elements);
   at(end() - 1).is_last = run.is_last;
+  make_copies(pack);
   return true;
 }
 
@@ -65,7 +69,7 @@ void ReplayLog::append(const Chunk& chunk, std::span<const std::byte> input,
   if (!is_all_zero(input)) {
     payload = pool_.allocate();
     payload.truncate(bytes_in_payload(chunk, input.size()));
-    pack(chunk, input, payload.data());
+    copies_.push_back({chunk, input, payload.data()});
   }
   // Where only one rank gives, each accounts for its share of that rank's payload.
   const size_t paced = copies(chunk.kind) ? output.size() / shape_.ranks : payload.size();
@@ -94,7 +98,7 @@ bool ReplayLog::deliver(size_t shard, uint64_t sequence, std::span<const std::by
     if (result.empty()) {
       std::memset(output.data(), 0, output.size());
     } else if (result.size() == bytes_in_payload(entry.chunk, output.size())) {
-      unpack(entry.chunk, result, output.data());
+      copies_.push_back({entry.chunk, result, output.data()});
     } else {
       return false;
     }
@@ -103,6 +107,14 @@ bool ReplayLog::deliver(size_t shard, uint64_t sequence, std::span<const std::by
   for (; lowest_missing_ < end() && at(lowest_missing_).is_delivered; ++lowest_missing_)
     completed_ += at(lowest_missing_).is_last ? 1 : 0;
   return true;
+}
+
+void ReplayLog::write_results() { make_copies(unpack); }
+
+void ReplayLog::make_copies(void (*convert)(const Chunk&, std::span<const std::byte>, std::byte*)) {
+  parallel_.for_each(copies_.size(), copies_.size() * shape_.chunk_bytes,
+                     [&](size_t i) { convert(copies_[i].chunk, copies_[i].from, copies_[i].to); });
+  copies_.clear();
 }
 
 void ReplayLog::drop_unneeded() {
@@ -141,6 +153,7 @@ void ReplayLog::forget(Ticket completed_everywhere) {
     return;
   drop_below(end());
   entries_ = {};
+  copies_.shrink_to_fit();
   for (Shard& shard : shards_) shard.numbers = {};
 }
 

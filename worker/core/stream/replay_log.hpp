@@ -5,6 +5,7 @@
 
 #include "base/buffer.hpp"
 #include "base/fifo.hpp"
+#include "base/parallel.hpp"
 #include "worker/core/stream/cutter.hpp"
 
 namespace sumbox {
@@ -32,7 +33,7 @@ class ReplayLog {
   static constexpr size_t copies_for(uint32_t window) { return 2 * size_t{window}; }
 
   // `pool` has copies_for(shape.window) buffers, and must outlive it.
-  ReplayLog(const Shape& shape, uint32_t rank, BufferPool& pool);
+  ReplayLog(const Shape& shape, uint32_t rank, BufferPool& pool, Parallel parallel = {});
 
   // It must not share memory with one that is still under way.
   Ticket post(Collective collective);
@@ -42,6 +43,7 @@ class ReplayLog {
   Ticket reported() const { return std::min(completed_, held_back_ - 1); }
   void hold_back(Ticket ticket) { held_back_ = ticket; }
   const Shape& shape() const { return shape_; }
+  const Parallel& parallel() const { return parallel_; }
 
   // A shard's chunks are numbered from 0, by the `sequence` of its box's stream.
   // Cuts as needed, and returns how many of the shard's chunks from that one on are there.
@@ -49,6 +51,9 @@ class ReplayLog {
   const Entry& entry(size_t shard, uint64_t sequence) { return at(number_of(shard, sequence)); }
   // A result that was delivered before a replay is discarded. False if its length is wrong.
   bool deliver(size_t shard, uint64_t sequence, std::span<const std::byte> result);
+  // Copies what was delivered to the caller's memory. Until then the results must stay as they are,
+  // and nothing else may be called.
+  void write_results();
   // The box has answered all of the shard's chunks below that one.
   void retire(size_t shard, uint64_t sequence) { shards_[shard].answered = sequence; }
   // Every rank has the results of all of the shard's chunks below that one.
@@ -83,6 +88,13 @@ class ReplayLog {
     }
   };
 
+  // Between a chunk's bytes in the caller's memory and its payload, either way.
+  struct Copy {
+    Chunk chunk;
+    std::span<const std::byte> from;
+    std::byte* to;
+  };
+
   uint64_t end() const { return first_ + entries_.size(); }
   Entry& at(uint64_t number) { return entries_[number - first_]; }
   uint64_t number_of(size_t shard, uint64_t sequence) const {
@@ -90,12 +102,15 @@ class ReplayLog {
   }
   bool cut_run(uint32_t most_chunks);
   void append(const Chunk& chunk, std::span<const std::byte> input, std::span<std::byte> output);
+  void make_copies(void (*convert)(const Chunk&, std::span<const std::byte>, std::byte*));
   void assign(uint64_t number);
   void drop_unneeded();
   void drop_below(uint64_t number);
 
   Shape shape_;
   BufferPool& pool_;
+  Parallel parallel_;
+  std::vector<Copy> copies_;  // still to make
   Cutter cutter_;
   Ticket posted_ = 0;
   Ticket completed_ = 0;

@@ -31,11 +31,20 @@ void Stream::transmit(Time now, Outbox& outbox) {
       timer_.asked(now);
     }
   }
-  for (bool is_first = true; !outbox.full() && send_run(is_first, now, outbox);) is_first = false;
+  send_runs(now, outbox);
   if (busy_at_ != window_.next() && window_.in_flight() + (has_unsent() ? 1 : 0) > 1) {
     busy_at_ = window_.next();
     is_busy_ = true;
   }
+}
+
+// Each pass over the bytes takes all the runs at once, so that threads can share it.
+void Stream::send_runs(Time now, Outbox& outbox) {
+  const uint32_t room = limit() - std::min(limit(), window_.in_flight());
+  log_.prepare(shard_, window_.next(), std::min<size_t>(room, outbox.room()));
+  const size_t before = outbox.size();
+  for (bool is_first = true; !outbox.full() && send_run(is_first, now, outbox);) is_first = false;
+  seal(outbox.pending().subspan(before));
 }
 
 // A chunk that is replayed counts as missing even if it has been delivered: other ranks lack it,
@@ -70,7 +79,7 @@ bool Stream::send_run(bool starts_burst, Time now, Outbox& outbox) {
 }
 
 uint32_t Stream::room_for_run(bool starts_burst, const Outbox& outbox) {
-  constexpr uint32_t kLongestBatchBytes = 256 * kKiB;
+  constexpr uint32_t kLongestBatchBytes = 256 * kKiB;  // what one thread sends in a turn
   const uint32_t most = limit();
   const uint64_t next = window_.next();
   const uint64_t window_ends = window_.lowest_missing() + window_size_;
@@ -96,8 +105,12 @@ void Stream::send_chunk(Header header, const SendWindow::Run& run, uint64_t sequ
   header.chunk = entry.chunk;
   header.counter_space = run.path;
   header.counter = run.counter_of(sequence);
-  const Payload payload = rails_.sealer().authenticate(entry.payload.share());
-  outbox.push(rails_.path(header.path).seal(header, payload));
+  outbox.push(rails_.path(header.path).unsealed(header, entry.payload.share()));
+}
+
+void Stream::seal(std::span<Outgoing> chunks) const {
+  log_.parallel().for_each(chunks.size(), chunks.size() * shape_.chunk_bytes,
+                           [&](size_t i) { rails_.sealer().seal(chunks[i]); });
 }
 
 void Stream::send_repairs(Time now, Outbox& outbox) {
@@ -111,6 +124,7 @@ void Stream::send_repairs(Time now, Outbox& outbox) {
     Header header = rails_.header(PacketType::contribution, repair.path, run.lane, now);
     header.flags |= flag::kRepair;
     send_chunk(header, run, *sequence, outbox);
+    seal(outbox.pending().last(1));
     ++counts_.resent;
   }
 }
@@ -202,14 +216,14 @@ Verdict Stream::on_result(const Header& header, std::span<const std::byte> paylo
   if (header.chunk != log_.entry(shard_, header.sequence).chunk) return Verdict::bad_chunk;
   if (!log_.deliver(shard_, header.sequence, payload)) return Verdict::bad_length;
 
-  log_.acknowledge(shard_, header.sequence - std::min<uint64_t>(header.lead, header.sequence));
+  log_.acknowledge(shard_, header.acknowledged());
   adopt_pace(header);
   learn_about_paths(header, *run, arrived, now);
   window_.remove(*run, header.sequence);
   if (header.sequence == lowest_missing) {
     log_.retire(shard_, window_.lowest_missing());
     timer_.restart(now);
-    late_ = {};
+    late_.reset();
   }
   return Verdict::accepted;
 }
@@ -243,17 +257,15 @@ void Stream::on_answer(const Header& header, std::span<const std::byte> payload,
     timer_.hurry(now);  // the chunk or its result has been lost
   } else {
     timer_.postpone_giving_up(now);
-    late_ = {};
-    if (!payload.empty()) {
-      std::memcpy(late_.words.data(), payload.data(), std::min(payload.size(), sizeof late_.words));
-    }
+    std::ranges::copy(payload.first(std::min(payload.size(), sizeof(RankSet::words))),
+                      std::as_writable_bytes(std::span(late_.emplace().words)).begin());
   }
 }
 
 void Stream::adopt_pace(const Header& header) {
   const Duration spacing(header.timing.spacing_ns);
   limits_[header.lane] = header.limit;
-  set_window(header.window());
+  set_window(header.window);
   round_trip_ = header.timing.round_trip.get();
   pacer_.set_spacing(spacing);
   timer_.expect(round_trip_ + spacing);

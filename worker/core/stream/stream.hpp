@@ -1,6 +1,7 @@
 // A rank's side of the data protocol: the chunks that one box folds, as one stream.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "protocol/gap_tracker.hpp"
@@ -28,6 +29,8 @@ class Stream {
   void transmit(Time now, Outbox& outbox);
   // The rails must have opened the packet. `arrived` is when it reached the host.
   Verdict receive(const Header& header, std::span<const std::byte> payload, Time arrived, Time now);
+  // After each burst, whose payloads must last until then.
+  void write_results() { log_.write_results(); }
   Time deadline() const;
 
   // The box also says this over the control connection, since an idle group gets no packets.
@@ -45,15 +48,17 @@ class Stream {
   // The box has not been heard to make progress, nor to wait for anyone else.
   bool is_cut_off(Time now) const { return window_.in_flight() > 0 && timer_.has_given_up(now); }
   // Whom the box last said that the lowest missing chunk waits for.
-  std::vector<uint32_t> late_ranks() const { return late_.list(shape_.ranks); }
+  std::vector<uint32_t> late_ranks() const { return late_.value_or(RankSet()).list(shape_.ranks); }
 
   const Counts& counts() const { return counts_; }
   uint32_t limit() const;
 
  private:
+  void send_runs(Time now, Outbox& outbox);
   bool send_run(bool starts_burst, Time now, Outbox& outbox);
   uint32_t room_for_run(bool starts_burst, const Outbox& outbox);
   void send_chunk(Header header, const SendWindow::Run& run, uint64_t sequence, Outbox& outbox);
+  void seal(std::span<Outgoing> chunks) const;
   void send_repairs(Time now, Outbox& outbox);
   void ask_for_gaps(Time now, Outbox& outbox);
   void ask_for_stranded(Time now, Outbox& outbox);
@@ -82,7 +87,7 @@ class Stream {
   bool may_have_gaps_ = false;
   uint64_t stranded_from_ = UINT64_MAX;  // chunks from here on may be on a path that has died
   Duration round_trip_{};
-  RankSet late_;
+  std::optional<RankSet> late_;
   Counts counts_;
 };
 
