@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <system_error>
+#include <utility>
 
 #include "worker/runtime/log.hpp"
 #include "worker/runtime/signals_blocked.hpp"
