@@ -3,7 +3,7 @@
 namespace sumbox {
 namespace {
 
-constexpr size_t kSlotsPerGroupAndTurn = 64;  // so that no group keeps the others out
+constexpr size_t kSlotsPerGroupAndTurn = 128;  // so that no group keeps the others out
 
 }  // namespace
 

@@ -12,7 +12,7 @@ namespace sumbox {
 inline constexpr size_t kShallowOutbox = 256;
 static_assert(kShallowOutbox > kOutboxRoomForAnswers,
               "or one rank's questions could stop all results");
-inline constexpr size_t kMaxResultsAtOnce = 64;
+inline constexpr size_t kMaxResultsAtOnce = 128;
 inline constexpr size_t kOutboxCapacity = kShallowOutbox + kMaxRanks;
 
 // Sends as many of the group's ready results as its pacer and the ports' outboxes allow: one copy

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "net/host/socket.hpp"
+#include "net/port.hpp"
 
 namespace sumbox {
 namespace {
@@ -74,7 +75,9 @@ bool UdpReceiver::read(int socket) {
     to_post_ = kMessages;
     for (size_t i = messages_at_once() * layout_.row; i < kSpareBuffers; ++i) take_spare(i);
   }
-  const size_t wanted = std::clamp<size_t>(kReadBytes / message_bytes_, 1, messages_at_once());
+  // A run that is split between two bursts would travel on in two pieces.
+  const size_t most_bytes = std::min(kReadBytes, Queue::kBurst * layout_.datagram_bytes);
+  const size_t wanted = std::clamp<size_t>(most_bytes / message_bytes_, 1, messages_at_once());
   for (size_t i = 0; i < std::min(to_post_, messages_at_once()); ++i) post(i);
 
   const int arrived = recvmmsg(socket, headers_.data(), wanted, 0, nullptr);
