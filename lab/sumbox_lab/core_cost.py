@@ -8,8 +8,17 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from sumbox_lab.command_line import between
-from sumbox_lab.generator import BoxLoadRun, Load, LoadRun, Speed, load_testpmd, take_turns
-from sumbox_lab.host import LabError, Scope, wait_until
+from sumbox_lab.generator import (
+    BoxLoadRun,
+    Load,
+    LoadRun,
+    Speed,
+    chunk_bytes_for,
+    load_testpmd,
+    seconds_of_passes,
+    take_turns,
+)
+from sumbox_lab.host import Host, LabError, Scope, wait_until
 from sumbox_lab.resources import MIB
 from sumbox_lab.tables import heading, row
 
@@ -88,10 +97,20 @@ def _against_size(turns: Turns) -> None:
 def _against_packets(turns: Turns) -> None:
     loads = {
         "8 KiB, multicast": Load(),
+        "8 KiB, multicast, 8 MiB waiting": Load(sweep=WORKING_SET_PACKETS // 8),
         "8 KiB, unicast": Load(multicast=False),
-        "MTU 1500, multicast": Load(chunk_bytes=1408),
+        "MTU 1500, multicast": Load(chunk_bytes=chunk_bytes_for(1500)),
     }
     _compare_boxes(loads, turns)
+
+
+def _bare_passes(_: Turns) -> None:
+    print("\n" + heading("the passes alone, chunk bytes", "Gbit/s", "ns a packet"))
+    with Scope() as scope:
+        for size in (Load().chunk_bytes, chunk_bytes_for(1500)):
+            host = Host(scope, "this host")
+            seconds = median(seconds_of_passes(host, "box", size) for _ in range(5))
+            print(row(size, f"{8e-9 / seconds:.1f}", f"{1e9 * seconds * size:.0f}"), flush=True)
 
 
 def _profile(file: Path) -> None:
@@ -112,7 +131,12 @@ def _profile(file: Path) -> None:
 
 
 def main(_: Scope) -> None:
-    tables = {"testpmd": _against_testpmd, "size": _against_size, "packets": _against_packets}
+    tables = {
+        "testpmd": _against_testpmd,
+        "size": _against_size,
+        "packets": _against_packets,
+        "passes": _bare_passes,
+    }
     parser = argparse.ArgumentParser(prog="scripts/core-cost", description=__doc__)
     add = parser.add_argument
     add("--tables", nargs="*", choices=tables, default=list(tables), help="default: all")

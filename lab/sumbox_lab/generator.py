@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from sumbox_lab.box import Box
 from sumbox_lab.build import program
@@ -46,6 +47,15 @@ class Memory:
     reserved: int
     held: int
     grown: int  # the process's peak resident size, over that of the idle box
+
+
+def chunk_bytes_for(mtu: int) -> int:
+    return (mtu - IP_AND_UDP_BYTES - HEADER_BYTES) // 64 * 64
+
+
+def seconds_of_passes(host: Host, side: Literal["box", "rank"], chunk_bytes: int) -> float:
+    """For each byte, of a program that only copies, checks, folds and encrypts as that side does."""
+    return float(host.start([program("benchmark_sketch"), f"{side}-passes", chunk_bytes]).finish())
 
 
 def _cpus() -> list[int]:

@@ -18,6 +18,7 @@ from statistics import median
 from sumbox_lab.box import Box, start_ranks
 from sumbox_lab.build import program
 from sumbox_lab.command_line import between
+from sumbox_lab.generator import chunk_bytes_for, seconds_of_passes
 from sumbox_lab.host import Process, Scope, wait_until
 from sumbox_lab.layout import Driver, Layout
 from sumbox_lab.network import Network
@@ -118,8 +119,9 @@ def _in_turns(box: Box, threads: int) -> Cost:
 
 
 def _bare_passes(box: Box) -> Cost:
-    command = [program("benchmark_sketch"), "passes", box.site.ports[0]["mtu"]]
-    seconds = float(box.site.box_host.start(command).finish())
+    seconds = seconds_of_passes(
+        box.site.box_host, "rank", chunk_bytes_for(box.site.ports[0]["mtu"])
+    )
     return seconds, seconds
 
 

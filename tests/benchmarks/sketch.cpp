@@ -5,9 +5,10 @@
 //   benchmark_sketch box BOX RANKS MTU RUNS_IN_FLIGHT
 //   benchmark_sketch rank BOX RANKS MTU RUNS_IN_FLIGHT ADDRESS RANK BYTES,WARMUPS,ITERATIONS...
 //
-// For scripts/rank-cost, it also prints the seconds that a rank's passes alone take for each byte:
+// For scripts/rank-cost and scripts/core-cost, it also prints the seconds that the passes alone
+// take for each byte, with no kernel:
 //
-//   benchmark_sketch passes MTU
+//   benchmark_sketch rank-passes|box-passes CHUNK_BYTES
 #include <fmt/core.h>
 #include <netinet/udp.h>
 
@@ -225,41 +226,86 @@ std::vector<float> time_case(Rank& own, uint32_t rank, uint32_t ranks, const std
   return times;
 }
 
-// With no kernel, and a copy into a driver's ring and out of another in its place.
-double seconds_of_passes(uint32_t mtu) {
-  constexpr size_t kRingFrames = 1024;
-  constexpr size_t kCopiesBytes = 1 * kMiB;
+// Datagrams in memory, as in a driver's ring, which a copy takes them into or out of.
+class Frames {
+ public:
+  Frames(size_t count, size_t chunk_bytes)
+      : step_(kHeaderBytes + chunk_bytes), bytes_(count * step_ + kBufferAlignment) {}
+
+  std::byte* datagram(size_t number) {
+    const size_t to_align = -reinterpret_cast<uintptr_t>(bytes_.data()) % kBufferAlignment;
+    return &bytes_[to_align + number * step_ % (bytes_.size() - kBufferAlignment)];
+  }
+  std::span<std::byte> payload(size_t number) {
+    return {datagram(number) + kHeaderBytes, step_ - kHeaderBytes};
+  }
+  void copy_from(Frames& other, size_t number) {
+    std::memcpy(datagram(number), other.datagram(number), step_);
+  }
+
+ private:
+  size_t step_;
+  std::vector<std::byte> bytes_;
+};
+
+constexpr size_t kPassesBytes = 256 * kMiB;
+constexpr size_t kRingFrames = 1024;
+
+Frames sealed_ring(const Seals& seals, PacketType type, size_t chunk_bytes) {
+  Frames ring(kRingFrames, chunk_bytes);
+  Header header;
+  header.type = type;
+  for (size_t i = 0; i < kRingFrames; ++i) seals.seal(header, ring.payload(i));
+  return ring;
+}
+
+double seconds_of_rank_passes(size_t chunk_bytes) {
   const Seals seals;
-  const size_t chunk = chunk_bytes_for(mtu);
-  const size_t step = kHeaderBytes + chunk;
-  std::vector<std::byte> tensor(256 * kMiB / chunk * chunk, std::byte{1});
-  std::vector<std::byte> copies(kCopiesBytes / step * step);
-  std::vector<std::byte> ring_out(kRingFrames * step);
-  std::vector<std::byte> ring_in(kRingFrames * step);
-  std::vector<std::byte> result(step);
-  const auto frame = [&](std::vector<std::byte>& frames, size_t number) {
-    return std::span(frames).subspan(number * step % frames.size(), step);
-  };
+  std::vector<std::byte> tensor(kPassesBytes, std::byte{1});
+  Frames copies(kMiB / chunk_bytes, chunk_bytes);
+  Frames ring_out(kRingFrames, chunk_bytes);
+  Frames ring_in = sealed_ring(seals, PacketType::result, chunk_bytes);
+  Frames result(1, chunk_bytes);
+  const Time start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i < kPassesBytes / chunk_bytes; ++i) {
+    std::memcpy(copies.payload(i).data(), &tensor[i * chunk_bytes], chunk_bytes);
+    seals.seal(Header(), copies.payload(i));
+    ring_out.copy_from(copies, i);
+    result.copy_from(ring_in, i);
+    seals.open(result.payload(i));
+    std::memcpy(&tensor[i * chunk_bytes], result.payload(i).data(), chunk_bytes);
+  }
+  return seconds(std::chrono::steady_clock::now() - start) / kPassesBytes;
+}
+
+double seconds_of_box_passes(size_t chunk_bytes) {
+  constexpr uint32_t kRanks = 8;
+  const Seals seals;
+  Frames ring_in = sealed_ring(seals, PacketType::contribution, chunk_bytes);
+  Frames received(kRanks, chunk_bytes);
+  Frames result(1, chunk_bytes);
+  Frames ring_out(kRingFrames, chunk_bytes);
+  std::array<const std::byte*, kRanks> inputs{};
+  for (size_t rank = 0; rank < kRanks; ++rank) inputs[rank] = received.payload(rank).data();
   Header header;
   header.type = PacketType::result;
-  for (size_t i = 0; i < kRingFrames; ++i) seals.seal(header, frame(ring_in, i).last(chunk));
-
   const Time start = std::chrono::steady_clock::now();
-  for (size_t i = 0; i < tensor.size() / chunk; ++i) {
-    const std::span<std::byte> copy = frame(copies, i);
-    std::memcpy(&copy[kHeaderBytes], &tensor[i * chunk], chunk);
-    seals.seal(Header(), copy.last(chunk));
-    std::memcpy(frame(ring_out, i).data(), copy.data(), step);
-    std::memcpy(result.data(), frame(ring_in, i).data(), step);
-    seals.open(std::span(result).last(chunk));
-    std::memcpy(&tensor[i * chunk], &result[kHeaderBytes], chunk);
+  for (size_t i = 0; i < kPassesBytes / chunk_bytes; ++i) {
+    received.copy_from(ring_in, i);
+    seals.open(received.payload(i));
+    if ((i + 1) % kRanks > 0) continue;
+    fold({{}, inputs.data(), kRanks, result.payload(0).data(), chunk_bytes / sizeof(float)});
+    seals.seal(header, result.payload(0));
+    ring_out.copy_from(result, i / kRanks);
   }
-  return seconds(std::chrono::steady_clock::now() - start) / tensor.size();
+  return seconds(std::chrono::steady_clock::now() - start) / kPassesBytes;
 }
 
 void run(const std::vector<std::string>& words) {
-  if (words.at(1) == "passes")
-    return fmt::print("{}\n", seconds_of_passes(std::stoul(words.at(2))));
+  if (words.at(1).ends_with("passes")) {
+    const auto time = words[1] == "box-passes" ? seconds_of_box_passes : seconds_of_rank_passes;
+    return fmt::print("{}\n", time(std::stoul(words.at(2))));
+  }
   const Endpoint box{parse_ipv4(words.at(2)).value(), kUdpPort};
   const uint32_t ranks = std::stoul(words.at(3));
   const uint32_t mtu = std::stoul(words.at(4));
