@@ -12,6 +12,10 @@ namespace sumbox::dpdk {
 namespace {
 
 constexpr Duration kShortestSleep = 20us;
+// While a rank streams, it reads the device itself whenever it sends, and has enough in flight to
+// bridge this.
+constexpr Duration kShortestSleepInStream = 150us;
+constexpr size_t kStreamDatagrams = 4;  // in one send
 constexpr Duration kLongestSleep = 10ms;
 constexpr Duration kTimerInterval = 100ms;  // for ARP and IGMP, where frames wake the poller
 constexpr Duration kMemifHandshake = 5s;
@@ -77,6 +81,7 @@ WorkerNic::WorkerNic(PortSettings settings, std::span<const PortSettings> all)
       pool_(open_worker_pool(settings_, all, Demux::kMostWaiting + EthdevQueue::kBuffersInHand)),
       port_(settings_, plan_, dynamic_cast<MbufPool&>(*pool_)),
       identity_{.name = settings_.name, .address = settings_.address.address, .rate = port_.rate()},
+      shortest_sleep_(kShortestSleep),
       wake_up_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!wake_up_) throw SetupError("cannot open a descriptor: raise `ulimit -n`");
   for (size_t i = 0; i < port_.queue_count(); ++i) {
@@ -163,7 +168,10 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
   }
   port_.queue(0).run_timers(now);
   const size_t taken = port_.queue(0).send_as(sender, burst);
-  if (sleep_ends_ > now + 2 * kShortestSleep) {  // an answer is coming
+  const bool is_stream = taken >= kStreamDatagrams;
+  if (is_stream) read_device(now, nullptr);
+  shortest_sleep_ = is_stream ? kShortestSleepInStream : kShortestSleep;
+  if (sleep_ends_ > now + 2 * shortest_sleep_) {  // an answer is coming
     sleep_ends_ = {};
     eventfd_write(wake_up_.get(), 1);
   }
@@ -203,7 +211,7 @@ void WorkerNic::run_poller(const std::stop_token& stop) {
       const Time now = time_now();
       read_device(now, nullptr);
       if (must_poll) {
-        sleep = std::clamp((now - last_traffic_) / 8, kShortestSleep, kLongestSleep);
+        sleep = std::clamp((now - last_traffic_) / 8, shortest_sleep_, kLongestSleep);
         sleep_ends_ = now + sleep;
       }
     }

@@ -59,6 +59,7 @@ class WorkerNic final : public Nic {
   std::array<Incoming, Queue::kBurst> burst_;
   size_t ports_opened_ = 0;
   Time last_traffic_{};
+  Duration shortest_sleep_;
   Time sleep_ends_{};  // the poller's, where the device has no descriptor to wake it
   Descriptor wake_up_;
   std::jthread poller_;  // last, so that it ends first
