@@ -29,7 +29,7 @@ bool Shape::admits(const Chunk& chunk) const {
 bool Shape::is_valid() const {
   return ranks >= 1 && ranks <= kMaxRanks && chunk_bytes >= kChunkStep && chunk_bytes <= kMaxMtu &&
          chunk_bytes % kChunkStep == 0 && std::has_single_bit(window) && window >= kMinWindow &&
-         window <= kMaxWindow && lanes >= 1 && lanes <= kMaxLanes && std::has_single_bit(run) &&
+         window <= kMaxWindow && lanes >= 1 && lanes <= kMaxLanes && run >= 1 &&
          run <= std::min(window, kMaxRun);
 }
 

@@ -1,7 +1,6 @@
 // How collectives are cut into chunks, and who gives and gets each one.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -51,14 +50,14 @@ struct Shape {
   uint32_t chunk_bytes = 0;  // a multiple of kChunkStep
   uint32_t window = 0;       // the widest that it can have: a power of two
   uint32_t lanes = 0;
-  uint32_t run = 0;  // how many consecutive chunks share a lane: a power of two
+  uint32_t run = 0;  // how many consecutive chunks share a lane
 
   static constexpr uint32_t kChunkStep = 64;
   static constexpr uint32_t kMinWindow = 4;
   static constexpr uint32_t kMaxWindow = 8192;  // the most that kRoundedBit leaves room for
   static constexpr uint32_t kMaxRun = 128;
 
-  uint8_t lane_of(uint64_t sequence) const { return (sequence >> std::countr_zero(run)) % lanes; }
+  uint8_t lane_of(uint64_t sequence) const { return sequence / run % lanes; }
   // The window must stay well ahead of what is in flight, or each loss stalls the stream.
   static constexpr uint32_t max_in_flight(uint32_t window) { return window / 4; }
   uint32_t max_in_flight() const { return max_in_flight(window); }

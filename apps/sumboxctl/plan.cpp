@@ -8,6 +8,7 @@
 #include "base/setup_error.hpp"
 #include "control/config/quantity.hpp"
 #include "protocol/limits.hpp"
+#include "protocol/rank_threads.hpp"
 #include "report/json/json.hpp"
 #include "report/sizing/sizing.hpp"
 
@@ -59,7 +60,7 @@ Cluster read_cluster(const Arguments& arguments) {
   cluster.mtu = count("mtu", kMinMtu, kMaxMtu).value_or(cluster.mtu);
   cluster.transport =
       plan_option(arguments, "transport", parse_transport).value_or(cluster.transport);
-  cluster.threads = count("threads", 1, kMostRankThreads).value_or(cluster.threads);
+  cluster.threads = count("threads", 1, kMaxRankThreads);
   cluster.core = rate("core");
   cluster.thread = rate("thread-rate");
   cluster.pcie = rate("pcie");
@@ -103,7 +104,7 @@ Command plan_command() {
            {"--mtu", "BYTES", "The MTU of every link: 9000"},
            {"--core", "RATE", "The input that one core handles: as measured"},
            {"--transport", "NAME", "How the workers send, kernel or dpdk: kernel"},
-           {"--threads", "N", "A rank's threads for each group: the most it can have"},
+           {"--threads", "N", "A rank's threads for each group: as many as it would choose"},
            {"--thread-rate", "RATE", "What one such thread carries: as measured"},
            {"--pcie", "RATE", "A server's slot for a NIC or GPU, each way: nominal"},
            {"--ring", "RATE", "Your ring's measured speed: what the links allow"},

@@ -3,17 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "protocol/wire.hpp"
 
 namespace sumbox {
-namespace {
-
-constexpr uint32_t kRunBytes = 64 * kKiB;  // what the kernel takes from a rank in one send
-
-}  // namespace
 
 void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes,
                         const Admission& admission) {
@@ -33,9 +27,10 @@ void GroupRecord::start(std::span<const PortSettings> ports, uint32_t lanes,
   }
   shape.window = admission.widest_window(grant, shape.chunk_bytes);
   told.window = Shape::kMinWindow;
-  // Short enough that what is in flight spans every lane.
-  const uint32_t run = std::min(kRunBytes / shape.chunk_bytes, shape.max_in_flight() / lanes);
-  shape.run = std::bit_floor(std::clamp(run, 1U, Shape::kMaxRun));
+  // What the kernel takes from a rank in one send. With many lanes it is less, so that all of them
+  // have work, and raise their limits, long before the most is in flight.
+  shape.run = std::clamp(shape.max_in_flight() / (4 * lanes), 1U,
+                         datagrams_in_a_send(kHeaderBytes + shape.chunk_bytes));
   state = State::running;
 }
 

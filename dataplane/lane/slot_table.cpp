@@ -8,13 +8,12 @@ SlotTable::SlotTable(const Shape& shape, uint8_t lane, SharedWindow& window)
     : shape_(shape), lane_(lane), window_(window) {}
 
 uint64_t SlotTable::index_of(uint64_t sequence) const {
-  const int shift = std::countr_zero(shape_.run);
-  return (sequence >> shift) / shape_.lanes << shift | (sequence & (shape_.run - 1));
+  if (shape_.lanes == 1) return sequence;  // and no division
+  return sequence / (uint64_t{shape_.run} * shape_.lanes) * shape_.run + sequence % shape_.run;
 }
 
 uint64_t SlotTable::sequence_at(uint64_t index) const {
-  const int shift = std::countr_zero(shape_.run);
-  return ((index >> shift) * shape_.lanes + lane_) << shift | (index & (shape_.run - 1));
+  return (index / shape_.run * shape_.lanes + lane_) * shape_.run + index % shape_.run;
 }
 
 Slot* SlotTable::find(uint64_t sequence) const {

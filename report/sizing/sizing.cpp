@@ -11,7 +11,7 @@
 #include "control/config/config.hpp"
 #include "control/groups/admission.hpp"
 #include "protocol/limits.hpp"
-#include "protocol/wire.hpp"
+#include "protocol/rank_threads.hpp"
 
 namespace sumbox {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr double kLeastGain = 1.05;  // less is within what the measurements vary by
 constexpr uint32_t kMostLocalSlices = 16;
 constexpr uint64_t kAmpleMemory = uint64_t{1} << 50;
-constexpr Duration kQueueAllowance = 1ms;  // the box keeps this much in flight beyond a round trip
+constexpr Duration kQueueAllowance = 1ms;  // twice what the box keeps in flight beyond a round trip
 // Nominal, each way, for 16 lanes: the signalling rate less its 128b/130b code.
 constexpr Rate kPcie4{252'000'000'000};
 constexpr Rate kPcie5{504'000'000'000};
@@ -43,6 +43,17 @@ Rate thread_rate(const Cluster& cluster) {
   const bool is_dpdk = cluster.transport == WorkerTransport::dpdk;
   return cluster.thread.value_or(
       rate_at(cluster.mtu, is_dpdk ? kMeasuredDpdkThread : kMeasuredKernelThread));
+}
+
+uint32_t threads_of(const Cluster& cluster) {
+  return cluster.threads.value_or(threads_to_fill(cluster.link));
+}
+
+// By Amdahl's law, with the part that threads cannot share taken from the gain of two.
+Rate rank_rate(const Cluster& cluster) {
+  constexpr double kUnshared = 2 / kMeasuredGainOfTwoThreads - 1;
+  const double gain = 1 / (kUnshared + (1 - kUnshared) / threads_of(cluster));
+  return {static_cast<uint64_t>(std::llround(gain * thread_rate(cluster).bits_per_second))};
 }
 
 // A NIC that is too fast for PCIe 4.0 is made for 5.0.
@@ -192,11 +203,13 @@ std::vector<std::string> assumptions_of(const Cluster& cluster) {
   return {
       fmt::format("a core of the box handles {} of input{}", to_string(core_rate(cluster)),
                   source(cluster.core)),
-      fmt::format("a rank has {} for each group, and a thread carries {} over {}{}",
-                  cluster.threads == 1 ? "one thread" : fmt::format("{} threads", cluster.threads),
-                  to_string(thread_rate(cluster)),
+      fmt::format("a rank's thread carries {} over {}{}{}", to_string(thread_rate(cluster)),
                   cluster.transport == WorkerTransport::dpdk ? "DPDK" : "kernel UDP",
-                  source(cluster.thread)),
+                  source(cluster.thread),
+                  threads_of(cluster) == 1
+                      ? ""
+                      : fmt::format(", and its {} threads carry {}", threads_of(cluster),
+                                    to_string(rank_rate(cluster)))),
       fmt::format("each NIC and GPU of a server has a PCIe slot that carries {} each way{}",
                   to_string(pcie_rate(cluster)),
                   cluster.pcie ? "" : ", the nominal rate of 16 lanes; PCIe has not been measured"),
@@ -243,7 +256,7 @@ Sizing size_box(const Cluster& cluster) {
   // Each slice of each copy has a rank to carry it, and a group with a window. A GPU's whole tensor
   // crosses its slot, and what a server sends crosses those of its NICs.
   const double carriers = sizing.copies * job.carriers();
-  const double threads = carriers * cluster.threads * thread_rate(cluster).bits_per_second;
+  const double threads = carriers * rank_rate(cluster).bits_per_second;
   const double slot = pcie_rate(cluster).bits_per_second;
   const double nic_slots = cluster.nics * slot * payload_share;
   const double pcie = std::min(sizing.copies * slot, nic_slots);

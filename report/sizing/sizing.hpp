@@ -16,8 +16,7 @@ inline constexpr MeasuredRate kMeasuredKernelThread{{11'200'000'000}, {5'900'000
 inline constexpr MeasuredRate kMeasuredDpdkThread{{11'200'000'000}, {5'900'000'000}};
 inline constexpr MeasuredRate kMeasuredBoxCore{{26'400'000'000}, {10'100'000'000}};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
-// That can carry one of a rank's groups.
-inline constexpr uint32_t kMostRankThreads = 1;
+inline constexpr double kMeasuredGainOfTwoThreads = 1.3;
 
 enum class WorkerTransport : uint8_t { kernel, dpdk };
 
@@ -32,7 +31,7 @@ struct Cluster {
   uint32_t mtu = 9000;
   Duration round_trip = kMeasuredRoundTrip;
   WorkerTransport transport = WorkerTransport::kernel;
-  uint32_t threads = kMostRankThreads;
+  std::optional<uint32_t> threads;  // of a rank; by default as libsumbox chooses
   std::optional<Rate> core;    // the input that one core of the box handles; by default as measured
   std::optional<Rate> thread;  // what one thread of a rank carries; by default as measured
   std::optional<Rate> pcie;    // of each NIC's and GPU's slot in a server; by default nominal

@@ -52,6 +52,14 @@ def test_the_workers_threads_or_pcie_can_be_the_limit(flags, gigabits):
     assert found["workers_bits_per_second"] == found["speed_bits_per_second"]
 
 
+def test_more_threads_carry_more_but_not_in_proportion():
+    flags = "--servers 4 --link 100gbit --thread-rate 10gbit"
+    one, two, four = (plan(f"{flags} --threads {n}")["speed_bits_per_second"] for n in (1, 2, 4))
+    assert one < two < four
+    assert four - two < two - one < one
+    assert plan(flags, figures={"--core": "40gbit"})["speed_bits_per_second"] == four
+
+
 def test_it_says_how_much_faster_a_ring_would_be():
     slow = "--servers 4 --link 100gbit --thread-rate 12gbit"
     ideal = 100 * 8896 / 9026 * 4 / 6

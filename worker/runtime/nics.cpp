@@ -14,18 +14,12 @@
 #include "net/host/shortage.hpp"
 #include "net/host/socket.hpp"
 #include "net/socket/kernel_nic.hpp"
-#include "protocol/wire.hpp"
+#include "protocol/rank_threads.hpp"
 #include "worker/runtime/dpdk_nics.hpp"
 #include "worker/runtime/error.hpp"
 
 namespace sumbox {
 namespace {
-
-constexpr double kBitsOfOneThread = 20e9;  // each second, as in docs/performance.md
-
-double bits_of(Rate rate) {
-  return rate.is_unlimited() ? 0 : static_cast<double>(rate.bits_per_second);
-}
 
 // Throws the reason why kernel_nics() does not list it.
 [[noreturn]] void explain_absence(const std::string& name) {
@@ -87,14 +81,11 @@ Nics find_nics(const Settings& settings) try {
 }
 
 size_t threads_for(const Nics& nics) {
-  constexpr size_t kMostThreads = 8;
   constexpr size_t kCpusForEach = 4;  // the program needs some too
-  double fastest = 0;
+  size_t wanted = 1;
   for (const std::shared_ptr<Nic>& nic : nics.all)
-    fastest = std::max(fastest, bits_of(nic->identity().rate));
-  const auto wanted = static_cast<size_t>(std::ceil(fastest / kBitsOfOneThread));
-  return std::clamp<size_t>(std::min(wanted, allowed_cpus().size() / kCpusForEach), 1,
-                            kMostThreads);
+    wanted = std::max<size_t>(wanted, threads_to_fill(nic->identity().rate));
+  return std::clamp<size_t>(allowed_cpus().size() / kCpusForEach, 1, wanted);
 }
 
 std::vector<ChosenNic> choose_rails(const Nics& nics, std::span<const message::PortOffer> ports) {
@@ -145,12 +136,12 @@ void add_paths(ChosenNic& rail, size_t threads, const io::OpenPaths& request) {
   RankNic& nic = rail.routes;
   nic.least_paths = std::max(nic.least_paths, threads);
   const auto backlog = rail.nic->backlog_of_each_channel(kHeaderBytes + request.chunk_bytes);
-  if (!backlog) return;
-  double bits = std::min(bits_of(nic.rate), kBitsOfOneThread * threads);
+  if (!backlog || nic.rate.is_unlimited()) return;
+  double bits = std::min(nic.rate.bits_per_second, kRateOfOneThread.bits_per_second * threads);
   if (const uint64_t port = std::ranges::max(request.ports, {}, &message::PortOffer::rate).rate)
     bits = std::min<double>(bits, port);
   const double sockets = bits / 8 * seconds(kUsualRoundTrip) / (*backlog * request.chunk_bytes);
-  if (sockets < 2) return;  // too little to give up multicast for
+  if (sockets < 1.5) return;  // too little to give up multicast for
   nic.outruns_one_socket = true;
   nic.least_paths =
       std::max(nic.least_paths, static_cast<size_t>(std::ceil(sockets / kUsableBacklog)));

@@ -12,8 +12,8 @@
 #include "base/text.hpp"
 #include "numeric/fold.hpp"
 #include "protocol/limits.hpp"
+#include "protocol/rank_threads.hpp"
 #include "protocol/rounding.hpp"
-#include "protocol/wire.hpp"
 #include "worker/runtime/launch/identity.hpp"
 #include "worker/runtime/variables.hpp"
 
@@ -87,9 +87,9 @@ size_t read_threads(const Variables& variables) {
   const std::string text = variables.get(nullptr, "SUMBOX_THREADS", "auto");
   if (lower_case(text) == "auto") return 0;
   const uint64_t threads = parse_number(text).value_or(0);
-  if (threads < 1 || threads > kMaxPaths)
+  if (threads < 1 || threads > kMaxRankThreads)
     reject("SUMBOX_THREADS is \"{}\": set it to a number from 1 to {}, or to auto", text,
-           kMaxPaths);
+           kMaxRankThreads);
   return threads;
 }
 
