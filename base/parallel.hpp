@@ -16,7 +16,7 @@ struct Parallel {
   std::function<void(size_t parts, const Part&)> run;
   size_t least_part_bytes = 64 * kKiB;  // less is not worth another thread's time
 
-  // Calls work(i) for each i below `count`. No two calls may write the same memory, or throw.
+  // Calls work(i) for each i below `count`. No two calls may write the same memory.
   void for_each(size_t count, size_t bytes_in_all, const auto& work) const {
     const size_t parts =
         std::max<size_t>(std::min({threads, count, bytes_in_all / least_part_bytes}), 1);

@@ -18,6 +18,8 @@ class Channel : public Queue {
   // Whether several datagrams may be handed to the driver as one (GSO). A Nic's channels
   // start with it off.
   virtual void set_batching(bool on) = 0;
+  // Whether more is to be sent when the answers come, so that those need not be hurried.
+  virtual void set_streaming(bool /*on*/) {}
   // How many datagrams of this size can wait for receive() before any is lost.
   virtual size_t backlog_packets(size_t datagram_bytes) const = 0;
   // When the datagram that was received last reached this host, or kNever if that is not known.

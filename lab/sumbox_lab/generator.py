@@ -54,7 +54,7 @@ def chunk_bytes_for(mtu: int) -> int:
 
 
 def seconds_of_passes(host: Host, side: Literal["box", "rank"], chunk_bytes: int) -> float:
-    """For each byte, of a program that only copies, checks, folds and encrypts as that side does."""
+    """For each byte, of a program that only makes that side's passes over them."""
     return float(host.start([program("benchmark_sketch"), f"{side}-passes", chunk_bytes]).finish())
 
 

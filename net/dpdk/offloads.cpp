@@ -35,7 +35,8 @@ int Offloads::configure(uint16_t device, const rte_eth_dev_info& offered,
   return result;
 }
 
-// Only saves passing datagrams between cores, so a NIC that refuses the rules is left to its hash.
+// It saves passing datagrams between cores, and lets more be in flight. Neither is needed, so a NIC
+// that refuses the rules is left to its hash.
 void Offloads::steer_lanes(uint16_t device, uint16_t udp_port, size_t lanes, size_t queues) {
   for (size_t lane = 0; lane < lanes; ++lane) {
     rte_flow_attr attributes{};

@@ -12,10 +12,8 @@ namespace sumbox::dpdk {
 namespace {
 
 constexpr Duration kShortestSleep = 20us;
-// While a rank streams, it reads the device itself whenever it sends, and has enough in flight to
-// bridge this.
-constexpr Duration kShortestSleepInStream = 150us;
-constexpr size_t kStreamDatagrams = 4;  // in one send
+// A rank that streams reads the device whenever it sends, and has enough in flight to bridge this.
+constexpr Duration kSleepInStream = 150us;
 constexpr Duration kLongestSleep = 10ms;
 constexpr Duration kTimerInterval = 100ms;  // for ARP and IGMP, where frames wake the poller
 constexpr Duration kMemifHandshake = 5s;
@@ -54,12 +52,13 @@ class WorkerNic::OpenChannel final : public Channel {
   }
   size_t send(std::span<Outgoing> burst) override {
     const std::lock_guard lock(nic_.mutex_);
-    return nic_.send(sender_, burst);
+    return nic_.send(sender_, burst, is_streaming_);
   }
   int descriptor() const override { return inbox_->descriptor(); }
 
   void set_dscp(uint8_t dscp) override { sender_.dscp = dscp; }
   void set_batching(bool /*on*/) override {}  // a burst is one call to the driver already
+  void set_streaming(bool on) override { is_streaming_ = on; }
   size_t backlog_packets(size_t /*datagram_bytes*/) const override {
     return std::min(nic_.port_.backlog_packets(), Demux::kMostWaiting);
   }
@@ -71,6 +70,7 @@ class WorkerNic::OpenChannel final : public Channel {
   Endpoint local_;
   ethernet::Identity sender_;
   std::optional<Demux::Inbox> inbox_;
+  bool is_streaming_ = false;
 };
 
 void WorkerNic::check(const PortSettings& settings) { plan_worker_device(settings, kUdpPorts); }
@@ -159,7 +159,8 @@ void WorkerNic::read_device(Time now, const Demux::Inbox* reader) {
 }
 
 // A datagram for a host that has not answered ARP yet is dropped. The protocol sends it again.
-size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> burst) {
+size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> burst,
+                       bool is_streaming) {
   const Time now = last_traffic_ = time_now();
   for (Outgoing& datagram : burst) {
     const Ipv4 to = datagram.to.endpoint.address;
@@ -168,9 +169,8 @@ size_t WorkerNic::send(const ethernet::Identity& sender, std::span<Outgoing> bur
   }
   port_.queue(0).run_timers(now);
   const size_t taken = port_.queue(0).send_as(sender, burst);
-  const bool is_stream = taken >= kStreamDatagrams;
-  if (is_stream) read_device(now, nullptr);
-  shortest_sleep_ = is_stream ? kShortestSleepInStream : kShortestSleep;
+  shortest_sleep_ = is_streaming ? kSleepInStream : kShortestSleep;
+  if (is_streaming) read_device(now, nullptr);
   if (sleep_ends_ > now + 2 * shortest_sleep_) {  // an answer is coming
     sleep_ends_ = {};
     eventfd_write(wake_up_.get(), 1);

@@ -42,7 +42,7 @@ class WorkerNic final : public Nic {
   // These need the lock.
   void reconnect_memif();
   void read_device(Time now, const Demux::Inbox* reader);
-  size_t send(const ethernet::Identity& sender, std::span<Outgoing> burst);
+  size_t send(const ethernet::Identity& sender, std::span<Outgoing> burst, bool is_streaming);
   void set_membership(Ipv4 group, bool is_member);
 
   void run_poller(const std::stop_token& stop);

@@ -111,7 +111,7 @@ def test_delay_and_jitter_that_reorders(lab, driver):
 
 
 def join_unprivileged(lab, tmp_path, rmem_max):
-    box = lab.box(lab.site("af_packet"))
+    box = lab.box(lab.site("af_packet"), port={"rate": "100gbit"})
     shim = tmp_path / "default_buffers.so"
     box.site.box_host.start(
         ["cc", "-shared", "-fPIC", f"-DRMEM_MAX={rmem_max}", HERE / "default_buffers.c", "-o", shim]

@@ -190,13 +190,19 @@ void BoxSockets::set(const io::Subscribe& request) {
   } catch (const SetupError& error) {
     return warn_once(fmt::format("results will come by unicast: {}", error.what()));
   }
-  const Channel* const channel = multicast_.front().channel();
-  poller_.watch(channel->descriptor(), {link_, kMulticast});
+  poller_.watch(multicast_.front().channel()->descriptor(), {link_, kMulticast});
+  add_multicast_readers();
+}
+
+// They only add speed, so it does without any that it cannot have.
+void BoxSockets::add_multicast_readers() try {
+  const auto another = std::bind_front(&Channel::another_reader, multicast_.front().channel());
   while (multicast_.size() < parallel_.threads) {
-    multicast_.emplace_back(pool_->buffer_bytes(),
-                            std::bind_front(&Channel::another_reader, channel));
-    if (multicast_.back().channel() == nullptr) return multicast_.pop_back();
+    if (multicast_.emplace_back(pool_->buffer_bytes(), another).channel() == nullptr)
+      return multicast_.pop_back();
   }
+} catch (const SetupError& error) {
+  warn_once(fmt::format("fewer threads receive the results: {}", error.what()));
 }
 
 void BoxSockets::release_memory() {

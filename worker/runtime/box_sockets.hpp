@@ -27,6 +27,9 @@ class BoxSockets {
   Outbox& outbox() { return outbox_; }
   // Sends the outbox. False if a channel would not take all.
   bool flush(Time now);
+  void set_streaming(bool on) {
+    for (const OpenPath& path : paths_) path.channel->set_streaming(on);
+  }
   ControlLink& control() { return control_; }
 
   io::Paths open(const io::OpenPaths& request, const Nics& nics);
@@ -47,6 +50,7 @@ class BoxSockets {
     size_t unsent_from = 0;  // in the outbox, during a flush
   };
 
+  void add_multicast_readers();
   bool drain(bool to_the_end, RankCore& core, Time now);
   void send_on(size_t path, Time now);
   static size_t offer(OpenPath& path, std::span<Outgoing> datagrams, Time now);

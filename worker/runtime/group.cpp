@@ -126,6 +126,7 @@ bool Group::send(Time now) {
     for (bool has_more = true; has_more;) {
       core_.transmit(link, now, sockets.outbox());
       io_->serve(core_, now);
+      sockets.set_streaming(core_.has_unsent());
       const bool was_full = sockets.outbox().full();
       const bool is_flushed = sockets.flush(now);
       has_sent_all &= is_flushed;

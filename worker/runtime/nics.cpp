@@ -138,8 +138,10 @@ void add_paths(ChosenNic& rail, size_t threads, const io::OpenPaths& request) {
   const auto backlog = rail.nic->backlog_of_each_channel(kHeaderBytes + request.chunk_bytes);
   if (!backlog || nic.rate.is_unlimited()) return;
   double bits = std::min(nic.rate.bits_per_second, kRateOfOneThread.bits_per_second * threads);
-  if (const uint64_t port = std::ranges::max(request.ports, {}, &message::PortOffer::rate).rate)
-    bits = std::min<double>(bits, port);
+  double ports = 0;
+  for (const message::PortOffer& port : request.ports)
+    ports += port.rate > 0 ? port.rate : HUGE_VAL;
+  bits = std::min(bits, ports / request.ranks);
   const double sockets = bits / 8 * seconds(kUsualRoundTrip) / (*backlog * request.chunk_bytes);
   if (sockets < 1.5) return;  // too little to give up multicast for
   nic.outruns_one_socket = true;

@@ -37,6 +37,7 @@ void ThreadPool::run(size_t parts, const Parallel::Part& part) {
   }
   take_parts(0);
   while (unfinished_ > 0) std::this_thread::yield();
+  if (error_) std::rethrow_exception(std::exchange(error_, {}));
 }
 
 void ThreadPool::start_helpers() try {
@@ -73,7 +74,12 @@ void ThreadPool::take_parts(size_t own_part) {
   while (const uint32_t untaken = untaken_) {
     const size_t part = (untaken >> own_part & 1) != 0 ? own_part : std::countr_zero(untaken);
     if ((untaken_.fetch_and(~(1U << part)) >> part & 1) == 0) continue;
-    (*part_)(part);
+    try {
+      (*part_)(part);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      error_ = std::current_exception();
+    }
     --unfinished_;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -13,8 +14,8 @@ namespace sumbox {
 // The threads that help with a group's passes over its bytes. They start when a pass is first large
 // enough to share, and sleep whenever the group's own thread keeps up.
 //
-// That thread takes every part that no helper has, so it never waits for one that is asleep, has no
-// CPU or could not be started.
+// That thread takes every part that no helper has begun, so it never waits for one to wake or
+// start.
 class ThreadPool {
  public:
   // `threads` counts the caller's, and is at most 32.
@@ -42,6 +43,7 @@ class ThreadPool {
   std::atomic<uint32_t> sleepers_ = 0;
 
   const Parallel::Part* part_ = nullptr;
+  std::exception_ptr error_;           // of a part, for the caller
   std::atomic<uint32_t> untaken_ = 0;  // a bit for each part
   std::atomic<size_t> unfinished_ = 0;
 };

@@ -36,6 +36,19 @@ TEST_CASE("every thread takes a part, also after it has slept") {
   }
 }
 
+TEST_CASE("what a part throws reaches the caller, once all the others are done") {
+  ThreadPool pool(4);
+  for (size_t thrower = 0; thrower < 4; ++thrower) {
+    std::array<bool, 4> is_done{};
+    const auto work = [&](size_t i) {
+      is_done[i] = true;
+      if (i == thrower) throw std::bad_alloc();
+    };
+    CHECK_THROWS_AS(pool.parallel().for_each(4, kMiB, work), std::bad_alloc);
+    CHECK(is_done == std::array{true, true, true, true});
+  }
+}
+
 TEST_CASE("a small pass stays with its caller") {
   const Parallel parallel{.threads = 4, .run = [](size_t, const auto&) { FAIL("it was shared"); }};
   size_t items = 0;

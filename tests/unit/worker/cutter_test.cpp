@@ -61,6 +61,7 @@ TEST_CASE("the log keeps a copy until every rank has its result, or it is a wind
       REQUIRE(pool.in_use() == kept + 1);
       REQUIRE(log.can_replay(sequence - kept));
       REQUIRE(log.deliver(0, sequence, result));
+      REQUIRE(log.lowest_missing() == sequence);  // until it is in the tensor
       log.write_results();
       log.retire(0, sequence + 1);
       log.acknowledge(0, sequence + 1 - std::min(lead, sequence + 1));

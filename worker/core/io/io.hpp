@@ -81,6 +81,7 @@ struct Send {
 struct OpenPaths {
   std::vector<message::PortOffer> ports;
   uint32_t chunk_bytes = 0;  // the largest payload
+  uint32_t ranks = 1;        // that share those ports
 };
 struct CountBacklog {
   uint32_t chunk_bytes = 0;

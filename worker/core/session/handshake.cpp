@@ -43,7 +43,7 @@ bool Handshake::on(const message::Welcome& welcome) {
   }
   key_ = *key;
   welcome_ = welcome;
-  io_.request(io::OpenPaths{welcome.ports, chunk_bytes_for(most.mtu)});
+  io_.request(io::OpenPaths{welcome.ports, chunk_bytes_for(most.mtu), offer_.join.size});
   step_ = Step::opening;
   return true;
 }

@@ -26,6 +26,7 @@ Session::Session(Handshake::Offer offer, Duration greeting_timeout, LinkIo io, T
 bool Session::on_datagrams(std::span<const Incoming> datagrams, Time now) {
   if (!rails_) return false;
   open(datagrams);
+  const bool was_streaming = is_streaming();
   bool has_note = false;
   for (size_t i = 0; i < datagrams.size() && !has_ended(); ++i) {
     auto& [header, verdict] = opened_[i];
@@ -44,7 +45,7 @@ bool Session::on_datagrams(std::span<const Incoming> datagrams, Time now) {
     }
     if (verdict != Verdict::accepted && verdict != Verdict::duplicate) ++rejected_packets_;
   }
-  if (stream_) stream_->write_results();
+  if (was_streaming) stream_->write_results();
   return has_note;
 }
 

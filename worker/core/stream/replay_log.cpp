@@ -104,12 +104,14 @@ bool ReplayLog::deliver(size_t shard, uint64_t sequence, std::span<const std::by
     }
   }
   entry.is_delivered = true;
-  for (; lowest_missing_ < end() && at(lowest_missing_).is_delivered; ++lowest_missing_)
-    completed_ += at(lowest_missing_).is_last ? 1 : 0;
   return true;
 }
 
-void ReplayLog::write_results() { make_copies(unpack); }
+void ReplayLog::write_results() {
+  make_copies(unpack);
+  for (; lowest_missing_ < end() && at(lowest_missing_).is_delivered; ++lowest_missing_)
+    completed_ += at(lowest_missing_).is_last ? 1 : 0;
+}
 
 void ReplayLog::make_copies(void (*convert)(const Chunk&, std::span<const std::byte>, std::byte*)) {
   parallel_.for_each(copies_.size(), copies_.size() * shape_.chunk_bytes,

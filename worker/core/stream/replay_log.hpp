@@ -51,8 +51,8 @@ class ReplayLog {
   const Entry& entry(size_t shard, uint64_t sequence) { return at(number_of(shard, sequence)); }
   // A result that was delivered before a replay is discarded. False if its length is wrong.
   bool deliver(size_t shard, uint64_t sequence, std::span<const std::byte> result);
-  // Copies what was delivered to the caller's memory. Until then the results must stay as they are,
-  // and nothing else may be called.
+  // Copies what was delivered to the caller's memory, which alone completes a collective. Until
+  // then the results must stay as they are, and nothing may be cut.
   void write_results();
   // The box has answered all of the shard's chunks below that one.
   void retire(size_t shard, uint64_t sequence) { shards_[shard].answered = sequence; }

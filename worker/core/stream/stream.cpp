@@ -276,7 +276,8 @@ void Stream::set_window(uint32_t size) {
 }
 
 void Stream::on_window(const message::Window& news) {
-  set_window(news.window);
+  // Packets say when it is wider, and know what the port's queues hold, which may be less.
+  if (window_.in_flight() == 0 || news.window < window_size_) set_window(news.window);
   // Not while the group is busy, which would only have to grow these again.
   if (window_size_ > Shape::kMinWindow) return;
   window_.shrink_to_fit();
