@@ -5,12 +5,8 @@ import math
 import sys
 from dataclasses import asdict
 
-import pytest
-
-from sumbox_lab.systems import Result, mean, median
-
-pytest.importorskip("matplotlib", reason="run scripts/install-deps compare")
 from sumbox_lab import compare, plots
+from sumbox_lab.systems import Result, mean, median
 
 
 def timed(system: str, median_us: float, mean_us: float, variant: str = "default") -> Result:

@@ -1,4 +1,7 @@
-"""The peers from conda-forge run as scripts/compare says that they do."""
+"""The peers from conda-forge run as scripts/compare says that they do.
+
+Those are optional, so these tests run only when this file is named.
+"""
 
 import json
 import os
