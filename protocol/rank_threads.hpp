@@ -9,7 +9,7 @@
 namespace sumbox {
 
 inline constexpr uint32_t kMaxRankThreads = kMaxPaths;  // each sends on a path of its own
-// About what one carries, as in docs/performance.md.
+// About what one carries: docs/performance.md has the figures.
 inline constexpr Rate kRateOfOneThread{15'000'000'000};
 
 // With no setting, and CPUs to spare. A link of unknown rate gets one.

@@ -25,13 +25,16 @@ constexpr Rate kPcie4{252'000'000'000};
 constexpr Rate kPcie5{504'000'000'000};
 
 // A chunk costs a fixed time and a time for each byte, which the two measurements give.
-Rate rate_at(uint32_t mtu, const MeasuredRate& measured) {
+double towards_1500(uint32_t mtu) {
   const auto chunks_per_byte = [](uint32_t of_mtu) { return 1.0 / chunk_bytes_for(of_mtu); };
-  const double towards_1500 = (chunks_per_byte(mtu) - chunks_per_byte(9000)) /
-                              (chunks_per_byte(1500) - chunks_per_byte(9000));
+  return (chunks_per_byte(mtu) - chunks_per_byte(9000)) /
+         (chunks_per_byte(1500) - chunks_per_byte(9000));
+}
+
+Rate rate_at(uint32_t mtu, const MeasuredRate& measured) {
   const double seconds_per_bit =
       std::lerp(1.0 / measured.at_mtu_9000.bits_per_second,
-                1.0 / measured.at_mtu_1500.bits_per_second, towards_1500);
+                1.0 / measured.at_mtu_1500.bits_per_second, towards_1500(mtu));
   return {static_cast<uint64_t>(std::llround(1 / seconds_per_bit))};
 }
 
@@ -51,8 +54,10 @@ uint32_t threads_of(const Cluster& cluster) {
 
 // By Amdahl's law, with the part that threads cannot share taken from the gain of two.
 Rate rank_rate(const Cluster& cluster) {
-  constexpr double kUnshared = 2 / kMeasuredGainOfTwoThreads - 1;
-  const double gain = 1 / (kUnshared + (1 - kUnshared) / threads_of(cluster));
+  const double gain_of_two =
+      std::lerp(kTwoThreadsGainAtMtu9000, kTwoThreadsGainAtMtu1500, towards_1500(cluster.mtu));
+  const double unshared = 2 / std::max(gain_of_two, 1.0) - 1;
+  const double gain = 1 / (unshared + (1 - unshared) / threads_of(cluster));
   return {static_cast<uint64_t>(std::llround(gain * thread_rate(cluster).bits_per_second))};
 }
 

@@ -12,11 +12,12 @@ struct MeasuredRate {
 };
 
 // The defaults are the measurements in docs/performance.md.
-inline constexpr MeasuredRate kMeasuredKernelThread{{11'200'000'000}, {5'900'000'000}};
-inline constexpr MeasuredRate kMeasuredDpdkThread{{11'200'000'000}, {5'900'000'000}};
-inline constexpr MeasuredRate kMeasuredBoxCore{{26'400'000'000}, {10'100'000'000}};
+inline constexpr MeasuredRate kMeasuredKernelThread{{19'200'000'000}, {11'800'000'000}};
+inline constexpr MeasuredRate kMeasuredDpdkThread{{14'400'000'000}, {7'700'000'000}};
+inline constexpr MeasuredRate kMeasuredBoxCore{{55'100'000'000}, {21'100'000'000}};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
-inline constexpr double kMeasuredGainOfTwoThreads = 1.3;
+inline constexpr double kTwoThreadsGainAtMtu9000 = 1.54;
+inline constexpr double kTwoThreadsGainAtMtu1500 = 1.13;
 
 enum class WorkerTransport : uint8_t { kernel, dpdk };
 

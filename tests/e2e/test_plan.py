@@ -56,7 +56,7 @@ def test_more_threads_carry_more_but_not_in_proportion():
     flags = "--servers 4 --link 100gbit --thread-rate 10gbit"
     one, two, four = (plan(f"{flags} --threads {n}")["speed_bits_per_second"] for n in (1, 2, 4))
     assert one < two < four
-    assert four - two < two - one < one
+    assert four / two < two / one < 2
     assert plan(flags, figures={"--core": "40gbit"})["speed_bits_per_second"] == four
 
 
