@@ -151,7 +151,10 @@ class Host:
         return Process(self.scope, self.entry + words, whole, label, piped)
 
     def shell(self, *lines: str) -> str:
-        """Runs shell commands, stopping at the first that fails, and returns their output."""
+        """Runs shell commands, stopping at the first that fails, and returns their output.
+
+        Give each command a line: the shell carries on after a failure before an `&&`.
+        """
         done = subprocess.run(
             [*self.entry, "sh", "-ec", "\n".join(lines)],
             env={**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"},

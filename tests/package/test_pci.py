@@ -45,7 +45,8 @@ def image_of_a_box(root):
         f"echo pci {NIC.address} vfio-pci >>/etc/dpdk/interfaces",
         "echo 'NR_2M_PAGES=\"100 100\"' >>/etc/dpdk/dpdk.conf",
         "systemctl enable shell sumboxd",
-        "depmod $(ls /lib/modules) && ln -s /sbin/init /init",
+        "depmod $(ls /lib/modules)",
+        "ln -s /sbin/init /init",
         "rm -r /dist /usr/share/doc /usr/share/locale /var/cache/apt /var/lib/apt",
     )
     archive = root.scope.new_file(".cpio")

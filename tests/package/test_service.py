@@ -44,8 +44,10 @@ class Machine(Root):
         self.shell(
             "ip netns add gpu",
             "ip link add eth0 type veth peer eth0 netns gpu",
-            "ip address add 198.18.0.100/24 dev eth0 && ip link set eth0 up",
-            "ip -n gpu address add 198.18.0.1/24 dev eth0 && ip -n gpu link set eth0 up",
+            "ip address add 198.18.0.100/24 dev eth0",
+            "ip link set eth0 up",
+            "ip -n gpu address add 198.18.0.1/24 dev eth0",
+            "ip -n gpu link set eth0 up",
             "ip netns exec gpu ethtool -K eth0 tx off tso off gso off tx-udp-segmentation off",
             "echo secret | install -m 640 -g sumbox /dev/stdin /etc/sumbox/vision.token",
             "echo SUMBOX_ADDR=198.18.0.100:7400 >>/etc/sumbox/worker.conf",
@@ -65,10 +67,12 @@ class Machine(Root):
         if drop_ins is None:
             drop_ins = [driver] if driver.startswith("af_") else []
         self.shell(
-            f"rm -rf {DROP_INS} && mkdir {DROP_INS}",
+            f"rm -rf {DROP_INS}",
+            f"mkdir {DROP_INS}",
             *(f"ln -s /usr/share/sumbox/systemd/{name}.conf {DROP_INS}" for name in drop_ins),
             "ip -n gpu neighbour flush all",
-            "systemctl daemon-reload && systemctl restart sumboxd",
+            "systemctl daemon-reload",
+            "systemctl restart sumboxd",
         )
 
     def start_job(self, command, ranks=3, groups="--clear-groups", **env):
@@ -109,7 +113,9 @@ class Machine(Root):
     def upgrade(self):
         """To the same files, under a later version."""
         self.shell(
-            "rm -rf /later && mkdir /later && cd /later",
+            "rm -rf /later",
+            "mkdir /later",
+            "cd /later",
             "version=$(dpkg-query -W -f '${Version}' sumbox-box)",
             "for name in sumbox-box sumbox-common sumbox-worker; do",
             "  dpkg-deb -R /dist/${name}_*.deb $name",

@@ -44,9 +44,12 @@ def unpack_kernel(here: Host) -> Path:
     package = re.findall(r"Depends: (\S+)", here.shell("apt-cache depends linux-image-amd64"))[0]
     print(f"Unpacking {package} into {folder}", flush=True)
     here.shell(
-        f"rm -rf '{folder}.part' && mkdir '{folder}.part' && cd '{folder}.part'",
+        f"rm -rf '{folder}.part'",
+        f"mkdir -p '{folder}.part'",
+        f"cd '{folder}.part'",
         f"apt-get download -qq {package}",
-        "dpkg-deb --extract ./*.deb . && rm ./*.deb",
+        "dpkg-deb --extract ./*.deb .",
+        "rm ./*.deb",
         'busybox depmod -b . "$(ls lib/modules)"',
         f"mv '{folder}.part' '{folder}'",
     )
