@@ -17,7 +17,7 @@ REMOVALS = [
     (
         SCENARIOS,
         "at most a quarter",
-        [("protocol/chunk.hpp", "return window / 4;", "return window;")],
+        [("protocol/chunk.hpp", "return window / 4;", "return window < 2048 ? window : 2048;")],
     ),
     (
         SCENARIOS,
