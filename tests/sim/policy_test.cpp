@@ -129,6 +129,14 @@ TEST_CASE("rule: a small collective does not queue behind bulk") {
   CHECK(beside < idle + 1ms);
 }
 
+TEST_CASE("rule: long collectives drain the queue that they share") {
+  const Job small{.ranks = 4, .program = std::vector(150, all_reduce(1024, 2ms)), .start = 70ms};
+  const Job bulk{.ranks = 3, .program = std::vector(3, bulk_all_reduce(2 * kMiB)), .tenant = 1};
+  const Trial trial(on_a_full_port({{}, {}}, {small, bulk, bulk, bulk}));
+  // Limits in flight cannot do it, since delay takes none of them below this.
+  CHECK(trial.slowest_collective(0, 2ms) < kPort.time_for(256 * kKiB));
+}
+
 TEST_CASE("rule: a broadcast's copies count on the way out") {
   Scenario scenario =
       on_a_full_port({{}, {}}, {stream(0, 5, 100ms, Kind::broadcast), stream(1, 2, 100ms)});

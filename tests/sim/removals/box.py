@@ -79,7 +79,7 @@ REMOVALS = [
     ),
     (
         SCENARIOS,
-        "a small collective",
+        "long collectives drain",
         [("dataplane/lane/aggregator.cpp", "congestion_.widened(spacing_ns)", "spacing_ns")],
     ),
     (
