@@ -95,6 +95,7 @@ typedef struct sumbox_settings {
   const char* job;    /* made up if none is set, but empty if there is no launch either */
   const char* launch; /* empty for a process that was started by hand */
   int64_t reconnect_timeout_ms;
+  uint64_t force; /* SUMBOX_FORCE: 1 if an adapter is to use the box even where that is slower */
 } sumbox_settings;
 
 /* Input and output must not overlap, except in place: they are the same, or the shorter is this

@@ -116,8 +116,12 @@ sumbox_status sumbox_get_settings(const sumbox_options* options, sumbox_settings
     thread_local JobSettings job;
     job = read_job_settings(options != nullptr ? current_form(options, "the options")
                                                : sumbox_options{});
-    const sumbox_settings current{size, job.address.c_str(), job.name.c_str(), job.launch.c_str(),
-                                  job.reconnect_timeout / 1ms};
+    const sumbox_settings current{size,
+                                  job.address.c_str(),
+                                  job.name.c_str(),
+                                  job.launch.c_str(),
+                                  job.reconnect_timeout / 1ms,
+                                  job.force ? 1U : 0U};
     std::memset(settings, 0, size);
     std::memcpy(settings, &current, std::min(size, sizeof current));
   });

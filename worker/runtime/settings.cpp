@@ -159,7 +159,8 @@ JobSettings read_job_settings(const sumbox_options& options) {
   const Variables variables;
   JobSettings job{.address = variables.get(options.address, "SUMBOX_ADDR"),
                   .name = job_name(variables, options),
-                  .reconnect_timeout = read_reconnect_timeout(variables)};
+                  .reconnect_timeout = read_reconnect_timeout(variables),
+                  .force = is_on(variables.get(nullptr, "SUMBOX_FORCE", "0"), "SUMBOX_FORCE")};
   if (const auto launch = launch_of(options, job.name, read_boxes(job.address).front())) {
     job.launch = launch->id;
     if (job.name.empty()) job.name = launch->label;
@@ -187,6 +188,8 @@ Settings read_settings(const sumbox_options& options) {
   settings.local_first = is_on(std::to_string(options.local_first), "the option local_first");
   settings.may_share_memory =
       is_on(variables.get(nullptr, "SUMBOX_LOCAL_REDUCE", "1"), "SUMBOX_LOCAL_REDUCE");
+  // Only adapters use it, and they learn of a wrong setting from the join.
+  is_on(variables.get(nullptr, "SUMBOX_FORCE", "0"), "SUMBOX_FORCE");
 
   const auto [rank, size] = rank_and_size(options);
   if (size > kMaxRanks || rank >= size) {

@@ -42,6 +42,7 @@ struct JobSettings {
   std::string name;
   std::string launch;
   Duration reconnect_timeout{};
+  bool force = false;
 };
 
 // Both throw WorkerError.

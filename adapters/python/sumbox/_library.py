@@ -76,7 +76,11 @@ class Options(_Sized):
 
 
 class Settings(_Sized):
-    _fields_ = _fields(c_char_p, "address job launch") + _fields(c_int64, "reconnect_timeout_ms")
+    _fields_ = (
+        _fields(c_char_p, "address job launch")
+        + _fields(c_int64, "reconnect_timeout_ms")
+        + _fields(c_uint64, "force")
+    )
 
 
 class Collective(_Sized):
