@@ -1,0 +1,1 @@
+"""Trains with popular frameworks, through Gloo and through the box, and compares the losses."""

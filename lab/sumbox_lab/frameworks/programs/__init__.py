@@ -1,0 +1,1 @@
+"""Ordinary training programs for torchrun. Each takes a folder for its results, and --compile."""
