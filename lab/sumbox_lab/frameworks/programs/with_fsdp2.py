@@ -22,11 +22,15 @@ replicas = task.ranks() // 2
 mesh = init_device_mesh("cpu", (replicas, 2), mesh_dim_names=("data", "tensor"))
 model = task.Model()
 bytes_to_sum = replicas * task.gradient_bytes(model)
+# Blocks pass DTensors. Given the embedding's local output, a compiled block of torch 2.16 returns
+# no gradient to it, even with Gloo.
 plan = {
-    "embedding": RowwiseParallel(input_layouts=Replicate(), output_layouts=Shard(1)),
+    "embedding": RowwiseParallel(
+        input_layouts=Replicate(), output_layouts=Shard(1), use_local_output=False
+    ),
     "blocks.*.norm": SequenceParallel(),
     "blocks.*.up": ColwiseParallel(input_layouts=Shard(1)),
-    "blocks.*.down": RowwiseParallel(output_layouts=Shard(1)),
+    "blocks.*.down": RowwiseParallel(output_layouts=Shard(1), use_local_output=False),
     "head": ColwiseParallel(input_layouts=Shard(1), output_layouts=Replicate()),
 }
 parallelize_module(model, mesh["tensor"], plan)
