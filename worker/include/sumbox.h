@@ -85,6 +85,9 @@ typedef struct sumbox_options {
   /* SUMBOX_LAUNCH: what all ranks of a job share and no other job has, such as a random number that
    * rank 0 hands out. By default it comes from the launcher. */
   const char* launch;
+  /* SUMBOX_RANK_TIMEOUT: how long to wait for a rank that has fallen silent. Negative: not at all.
+   */
+  int64_t rank_timeout_ms;
 } sumbox_options;
 
 /* What a join would use. Set struct_size before the call. The texts are valid until this thread's
@@ -129,6 +132,7 @@ typedef struct sumbox_info {
   uint32_t wire_type; /* the sumbox_type that sums and averages of fp32 travel as: SUMBOX_WIRE */
   uint32_t boxes;     /* how many fold its chunks now: 0 while it waits for one */
   uint64_t regroups;  /* how often it has gone on after a box was lost, left or taken in */
+  uint64_t link_mbit_per_s; /* of all its NICs that lead to the box, or 0 if one reports none */
 } sumbox_info;
 
 #define SUMBOX_FOREVER INT64_C(-1)

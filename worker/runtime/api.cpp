@@ -11,14 +11,17 @@
 #include "protocol/wire.hpp"
 #include "sumbox.h"
 #include "worker/runtime/error.hpp"
+#include "worker/runtime/gpu_proxy.hpp"
 #include "worker/runtime/group.hpp"
 #include "worker/runtime/log.hpp"
+#include "worker/runtime/receipt.hpp"
 
 struct sumbox_group : sumbox::Group {
   explicit sumbox_group(const sumbox::Settings& settings)
       : Group(settings), rank_timeout(settings.rank_timeout) {}
 
   const sumbox::Duration rank_timeout;
+  std::optional<sumbox::GpuProxy> proxy;  // if it carries a slice of tensors on a GPU
 };
 
 namespace sumbox {
@@ -65,7 +68,7 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-Group& usable(sumbox_group* group) {
+sumbox_group& usable(sumbox_group* group) {
   if (required(group, "the group").is_inherited()) {
     throw WorkerError(Status::invalid,
                       "this group belongs to the parent process: a forked child must join its own");
@@ -134,7 +137,33 @@ sumbox_status sumbox_join(const sumbox_options* options, sumbox_group** group) {
         options != nullptr ? current_form(options, "the options") : sumbox_options{}));
     joining->join();
     *group = joining.release();
+    send_receipt();
     flush_log();
+  });
+}
+
+sumbox_status sumbox_join_slice(const sumbox_options* options, const sumbox_slice* slice,
+                                sumbox_group** group) {
+  return guarded([&] {
+    required(group, "the place for the group") = nullptr;
+    const auto [parent, flags, ranks, width, index, ends_process] = required(slice, "the slice");
+    Settings settings = read_settings(current_form(options, "the options"));
+    settings.join.slice_of = {ranks, width, index};
+    auto joining = std::make_unique<sumbox_group>(settings);
+    joining->join();
+    joining->proxy.emplace(*joining, usable(parent), required(flags, "flags"), ends_process != 0);
+    *group = joining.release();
+    flush_log();
+  });
+}
+
+sumbox_status sumbox_post_piece(sumbox_group* group, const sumbox_collective* piece,
+                                int64_t timeout_ms, sumbox_ticket* ticket) {
+  return guarded([&] {
+    std::optional<GpuProxy>& proxy = usable(group).proxy;
+    if (!proxy) throw WorkerError(Status::invalid, "this group carries no slice");
+    sumbox_ticket& place = required(ticket, "the place for the ticket");
+    place = proxy->post(current_form(piece, "the piece"), timeout_ms * 1ms);
   });
 }
 
@@ -147,7 +176,10 @@ sumbox_status sumbox_post(sumbox_group* group, const sumbox_collective* collecti
 }
 
 sumbox_status sumbox_wait(sumbox_group* group, sumbox_ticket ticket, int64_t timeout_ms) {
-  return guarded([&] { usable(group).wait(ticket, after(timeout_ms)); });
+  return guarded([&] {
+    if (auto& proxy = usable(group).proxy) return proxy->wait(ticket, after(timeout_ms));
+    group->wait(ticket, after(timeout_ms));
+  });
 }
 
 int sumbox_completion_fd(sumbox_group* group) {
@@ -167,7 +199,10 @@ sumbox_status sumbox_get_info(sumbox_group* group, sumbox_info* info) {
 }
 
 sumbox_status sumbox_abort(sumbox_group* group, const char* reason) {
-  return guarded([&] { usable(group).abort(reason != nullptr ? reason : ""); });
+  return guarded([&] {
+    if (auto& proxy = usable(group).proxy) proxy->expect_failure();
+    group->abort(reason != nullptr ? reason : "");
+  });
 }
 
 sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
@@ -175,6 +210,7 @@ sumbox_status sumbox_close(sumbox_group* group, int64_t timeout_ms) {
     if (group == nullptr) return;
     usable(group);
     const std::unique_ptr<sumbox_group> closing(group);
+    closing->proxy.reset();
     const int64_t by_default = (closing->rank_timeout + kDefaultCloseTimeout) / 1ms;
     closing->close(after(timeout_ms == 0 ? by_default : timeout_ms));
     flush_log();

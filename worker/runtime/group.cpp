@@ -15,6 +15,15 @@ namespace {
 constexpr size_t kMaxPending = 65536;
 constexpr Duration kFullSocketRetry = 100us;
 
+uint64_t link_mbit_per_s(Session& session) {
+  uint64_t total = 0;
+  for (const Rail& rail : session.rails()) {
+    if (rail.nic().rate.is_unlimited()) return 0;
+    total += rail.nic().rate.bits_per_second / 1'000'000;
+  }
+  return total;
+}
+
 }  // namespace
 
 Group::Group(const Settings& settings)
@@ -75,6 +84,21 @@ void Group::wait(Ticket ticket, Time until) {
   if (drive(lock, until, [&] { return core_.completed() >= ticket; })) return;
   throw WorkerError(Status::timeout, fmt::format("timed out: collective {} is {}",
                                                  core_.completed() + 1, core_.describe_wait()));
+}
+
+bool Group::try_wait(Ticket ticket, Time until) {
+  Lock lock(mutex_);
+  return drive(lock, until, [&] { return core_.completed() >= ticket; });
+}
+
+void Group::check() {
+  const Lock lock(mutex_);
+  throw_if_failed();
+}
+
+std::string Group::describe_wait() {
+  const Lock lock(mutex_);
+  return core_.describe_wait();
 }
 
 bool Group::drive(Lock& lock, Time until, const std::function<bool()>& is_done) {
@@ -202,7 +226,8 @@ sumbox_info Group::info() {
           .packets_rejected = counts.rejected,
           .wire_type = static_cast<uint32_t>(wire_),
           .boxes = static_cast<uint32_t>(sessions.size()),
-          .regroups = regroups};
+          .regroups = regroups,
+          .link_mbit_per_s = sessions.empty() ? 0 : link_mbit_per_s(*sessions.front())};
 }
 
 void Group::inspect(const std::function<void(Session&)>& look) {

@@ -19,6 +19,9 @@ class Group {
   void join();
   Ticket post(const sumbox_collective& collective);
   void wait(Ticket ticket, Time until);
+  bool try_wait(Ticket ticket, Time until);  // false, in place of the timeout's exception
+  void check();                              // throws if the group has failed
+  std::string describe_wait();
   void abort(const std::string& reason);
   void close(Time until);
   int completion_descriptor();

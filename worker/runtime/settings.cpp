@@ -72,15 +72,17 @@ Duration read_timeout(const Variables& variables, const char* name, const char* 
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(count));
 }
 
-Duration read_rank_timeout(const Variables& variables) {
+Duration read_rank_timeout(const Variables& variables, const sumbox_options& options) {
+  if (options.rank_timeout_ms != 0)
+    return std::clamp<int64_t>(options.rank_timeout_ms, 0, kMaxJoinTimeout / 1ms) * 1ms;
   return read_timeout(variables, "SUMBOX_RANK_TIMEOUT", "no waiting", kDefaultTimeout);
 }
 
 // A rank whose cable is out sees only the loss of its box, and should wait as long as the others
 // do.
-Duration read_reconnect_timeout(const Variables& variables) {
+Duration read_reconnect_timeout(const Variables& variables, const sumbox_options& options) {
   return read_timeout(variables, "SUMBOX_RECONNECT_TIMEOUT", "no failover",
-                      std::max(kDefaultTimeout, read_rank_timeout(variables)));
+                      std::max(kDefaultTimeout, read_rank_timeout(variables, options)));
 }
 
 size_t read_threads(const Variables& variables) {
@@ -159,7 +161,7 @@ JobSettings read_job_settings(const sumbox_options& options) {
   const Variables variables;
   JobSettings job{.address = variables.get(options.address, "SUMBOX_ADDR"),
                   .name = job_name(variables, options),
-                  .reconnect_timeout = read_reconnect_timeout(variables),
+                  .reconnect_timeout = read_reconnect_timeout(variables, options),
                   .force = is_on(variables.get(nullptr, "SUMBOX_FORCE", "0"), "SUMBOX_FORCE")};
   if (const auto launch = launch_of(options, job.name, read_boxes(job.address).front())) {
     job.launch = launch->id;
@@ -172,8 +174,8 @@ Settings read_settings(const sumbox_options& options) {
   const Variables variables;
   Settings settings;
   settings.boxes = read_boxes(variables.get(options.address, "SUMBOX_ADDR"));
-  settings.reconnect_timeout = read_reconnect_timeout(variables);
-  settings.rank_timeout = read_rank_timeout(variables);
+  settings.reconnect_timeout = read_reconnect_timeout(variables, options);
+  settings.rank_timeout = read_rank_timeout(variables, options);
   Token token = variables.token(options.token);
   settings.token = std::move(token.text);
   settings.read_token = std::move(token.read_again);

@@ -1,0 +1,48 @@
+/* What the Python package uses to sum tensors that lie on a GPU. It is no part of the public
+ * interface: the package carries its own copy of the library.
+ *
+ * The GPU copies pieces down to pinned memory and up again, on streams that no host thread waits
+ * for. It and a thread of the library tell each other how far they are through sumbox_flags. */
+#ifndef SUMBOX_STAGING_H
+#define SUMBOX_STAGING_H
+
+#include "sumbox.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* In pinned memory, and zero at first. The counts are tickets, and wrap. */
+typedef struct sumbox_flags {
+  uint32_t arrived;      /* from the GPU: the last piece whose input is in host memory */
+  uint32_t released;     /* to the GPU: the last piece whose output may be read */
+  uint32_t delivered;    /* from the GPU: the last piece whose result is in its tensor */
+  uint32_t failed;       /* to the GPU: 1 once what is released holds no results */
+  uint32_t block_failed; /* from the GPU: 1 if any rank of the block had set that */
+} sumbox_flags;
+
+/* Which part of each tensor this rank carries, and for which group. */
+typedef struct sumbox_slice {
+  sumbox_group* parent; /* it must be closed later than the slice's group */
+  sumbox_flags* flags;
+  uint32_t ranks; /* of the parent */
+  uint32_t block_width;
+  uint32_t index;
+  uint32_t ends_process; /* 1: a failure does, since no caller is left to be told */
+} sumbox_slice;
+
+/* Joins the ranks that carry the same slice in the other blocks. On this group, sumbox_wait waits
+ * until a piece is delivered, and sumbox_abort keeps the failure from ending the process. */
+SUMBOX_API sumbox_status sumbox_join_slice(const sumbox_options* options, const sumbox_slice* slice,
+                                           sumbox_group** group);
+
+/* Announces an all-reduce, which starts when it has arrived. If nothing moves for `timeout_ms`,
+ * this group and its parent fail. Whatever happens, the piece is released. */
+SUMBOX_API sumbox_status sumbox_post_piece(sumbox_group* group, const sumbox_collective* piece,
+                                           int64_t timeout_ms, sumbox_ticket* ticket);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
