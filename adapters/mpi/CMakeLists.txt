@@ -7,8 +7,10 @@ if(NOT SUMBOX_MPI OR NOT MPI_C_FOUND)
   return()
 endif()
 
-add_library(sumbox_mpi SHARED errors.cpp intercept.cpp join.cpp registry.cpp)
-target_link_libraries(sumbox_mpi PRIVATE sumbox sumbox_base MPI::MPI_C)
+add_library(sumbox_mpi SHARED box_group.cpp errors.cpp intercept.cpp job.cpp join.cpp operation.cpp
+            placement.cpp pool.cpp requests.cpp route.cpp tally.cpp types.cpp)
+target_link_libraries(sumbox_mpi PRIVATE sumbox sumbox_base sumbox_host MPI::MPI_C Threads::Threads
+                      ${CMAKE_DL_LIBS})
 target_compile_definitions(sumbox_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_options(sumbox_mpi PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

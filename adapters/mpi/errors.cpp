@@ -1,6 +1,7 @@
 #include "errors.hpp"
 
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <set>
@@ -10,32 +11,51 @@ namespace {
 
 std::mutex texts_mutex;
 
-int code_for(const std::string& text) {
+// Before version 4.2, MPICH gives an unrelated text for a code that was added to one of its
+// classes.
+int error_class() {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
+  static int added = 0;
+  if (added == 0) PMPI_Add_error_class(&added);
+  return added;
+#else
+  return MPI_ERR_OTHER;
+#endif
+}
+
+}  // namespace
+
+int error_code(const std::string& text) {
   static auto* const codes = new std::map<std::string, int>;  // MPI may be used from atexit
   const std::lock_guard lock(texts_mutex);
   const auto [entry, is_new] = codes->try_emplace(text, MPI_ERR_OTHER);
   if (!is_new) return entry->second;
-  // MPI cuts the text short, and a fatal handler may end the job before it is shown.
-  std::fprintf(stderr, "%s\n", text.c_str());
-  if (int code = 0; PMPI_Add_error_code(MPI_ERR_OTHER, &code) == MPI_SUCCESS) {
-    PMPI_Add_error_string(code, text.substr(0, MPI_MAX_ERROR_STRING - 2).c_str());
+  say(text);  // MPI cuts the text short, and a fatal handler may end the job before it is shown
+  if (int code = 0; PMPI_Add_error_code(error_class(), &code) == MPI_SUCCESS) {
+    PMPI_Add_error_string(code, ("sumbox: " + text).substr(0, MPI_MAX_ERROR_STRING - 2).c_str());
     entry->second = code;
   }
   return entry->second;
 }
 
-}  // namespace
-
 int raise_error(MPI_Comm comm, const std::string& text) {
-  const int code = code_for("sumbox: " + text);
+  const int code = error_code(text);
   PMPI_Comm_call_errhandler(comm, code);
   return code;
 }
 
+void abort_job(const std::string& cause) {
+  say(cause);
+  PMPI_Abort(MPI_COMM_WORLD, 1);
+  std::abort();
+}
+
+void say(const std::string& text) { std::fprintf(stderr, "sumbox: %s\n", text.c_str()); }
+
 void warn(const std::string& text) {
   static auto* const given = new std::set<std::string>;
   const std::lock_guard lock(texts_mutex);
-  if (given->insert(text).second) std::fprintf(stderr, "sumbox: warning: %s\n", text.c_str());
+  if (given->insert(text).second) say("warning: " + text);
 }
 
 }  // namespace sumbox::mpi

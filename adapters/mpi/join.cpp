@@ -1,115 +1,59 @@
 #include "join.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
-#include <mutex>
-#include <optional>
-#include <random>
-#include <stdexcept>
+#include <csignal>
+#include <thread>
 
-#include "base/text.hpp"
 #include "errors.hpp"
+#include "native.hpp"
 
 namespace sumbox::mpi {
 namespace {
+
+// Each takes up to 30 descriptors and 20 MiB.
+constexpr size_t kMostKeptGroups = 16;
 
 // A rank that cannot reach the box can say so only once the others have stopped waiting for it
 // there. So they wait briefly, and longer only if nobody has anything worse to report.
 constexpr int64_t kFirstTimeoutMs = 2'000;
 constexpr int64_t kLastTimeoutMs = 32'000;
 
+constexpr const char* kFallbackHint = " (SUMBOX_FALLBACK=1 would use MPI instead)";
+
 using Clock = std::chrono::steady_clock;
 
-enum Outcome : int { kJoined, kMissedOthers, kAwaitsBox, kFailed, kBadFallbackSetting };
+std::atomic<bool> has_fallen_back = false;  // then no later communicator waits for a box
+
+enum Verdict : int { kJoined, kMissedOthers, kAwaitsBox, kFailed };
 
 // Laid out as MPI_2INT.
-struct RankOutcome {
-  int outcome = kJoined;
+struct RankVerdict {
+  int verdict = kJoined;
   int rank = 0;
 };
 
-// Nothing if it is neither on nor off.
-std::optional<bool> allows_fallback() {
-  const char* const value = std::getenv("SUMBOX_FALLBACK");
-  return value == nullptr || trimmed(value).empty() ? false : parse_switch(value);
-}
-
-// If that fails, the join will too, and every rank will hear why.
-sumbox_settings settings_for(const char* launch) {
-  const sumbox_options options{.struct_size = sizeof options, .launch = launch};
-  sumbox_settings settings{.struct_size = sizeof settings, .job = "", .launch = ""};
-  sumbox_get_settings(&options, &settings);
-  return settings;
-}
-
-std::string text_from(int root, std::string text, MPI_Comm comm) {
-  int length = static_cast<int>(text.size());
-  check(PMPI_Bcast(&length, 1, MPI_INT, root, comm));
-  text.resize(length);
-  check(PMPI_Bcast(text.data(), length, MPI_CHAR, root, comm));
-  return text;
-}
-
-// It keeps this group apart from every other, whatever is known of the launch.
-std::string fresh_key(MPI_Comm comm) {
-  std::random_device random;
-  std::array<unsigned, 4> words{random(), random(), random(), random()};
-  check(PMPI_Allreduce(MPI_IN_PLACE, words.data(), words.size(), MPI_UNSIGNED, MPI_BXOR, comm));
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", words[0], words[1], words[2], words[3]);
-}
-
-struct Job {
-  std::string launch;
-  std::string name;
-};
-
-// Rank 0's. A job's first group may lack any rank, and MPI_Init may be Fortran's, so there is no
-// call in which all could be given a random launch. One serves only if the launcher is unknown.
-Job agree_on_job(MPI_Comm comm) {
-  static auto* const first = new Job;  // MPI may be used from atexit
-  static std::mutex mutex;
-  const std::string random = fresh_key(comm);
-  std::unique_lock lock(mutex);
-  Job own = *first;
-  lock.unlock();
-  if (own.launch.empty()) {
-    sumbox_settings settings = settings_for(nullptr);
-    if (*settings.launch == '\0') settings = settings_for(random.c_str());
-    own = {settings.launch, settings.job};
-  }
-  Job agreed{text_from(0, own.launch, comm), text_from(0, own.name, comm)};
-  lock.lock();
-  if (first->launch.empty()) *first = agreed;
-  return agreed;
-}
-
-bool is_true_anywhere(bool condition, MPI_Comm comm) {
-  int any = condition ? 1 : 0;
-  check(PMPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, comm));
-  return any != 0;
-}
-
-std::string name_of_host() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 struct Attempt {
   GroupHandle group;
-  Outcome outcome = kJoined;
+  Verdict verdict = kJoined;
   std::string cause;
 };
 
-Attempt try_to_join(const sumbox_options& options, Clock::time_point box_deadline) {
-  if (!allows_fallback().has_value())
-    return {nullptr, kBadFallbackSetting, "set SUMBOX_FALLBACK to 0 or 1"};
-  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(options.timeout_ms);
+Attempt try_to_join(const Job& job, const Placement& placement, const std::string& name,
+                    int64_t timeout_ms, Clock::time_point box_deadline) {
+  const std::string key = job.key + "-" + name;
+  const sumbox_options options{.struct_size = sizeof options,
+                               .job = job.name.c_str(),
+                               .key = key.c_str(),
+                               .rank = static_cast<uint32_t>(placement.rank),
+                               .size = static_cast<uint32_t>(placement.members.size()),
+                               .timeout_ms = timeout_ms,
+                               .local_first = placement.shares_servers ? 1U : 0U,
+                               .launch = job.launch.c_str()};
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(timeout_ms);
   sumbox_group* group = nullptr;
   const sumbox_status status = sumbox_join(&options, &group);
   if (status == SUMBOX_OK) return {GroupHandle(group)};
@@ -119,54 +63,81 @@ Attempt try_to_join(const sumbox_options& options, Clock::time_point box_deadlin
     return {nullptr, kAwaitsBox};
   }
   const bool blames_others = status == SUMBOX_TIMEOUT || status == SUMBOX_RANK_LOST;
-  return {nullptr, blames_others ? kMissedOthers : kFailed, sumbox_last_error()};
+  return {nullptr, blames_others ? kMissedOthers : kFailed,
+          fmt::format("rank {} ({}) cannot join the box: {}", placement.rank, name_of_host(),
+                      sumbox_last_error())};
 }
 
-}  // namespace
-
-GroupHandle join_together(MPI_Comm comm) {
-  int rank = 0;
-  int size = 0;
-  check(PMPI_Comm_rank(comm, &rank));
-  check(PMPI_Comm_size(comm, &size));
-  const Job job = agree_on_job(comm);
-  static std::atomic<bool> has_fallen_back = false;  // then no later communicator waits for a box
+// Null if all fall back to MPI.
+Lease join_anew(const Job& job, MPI_Comm comm, const Placement& placement, int64_t id) {
   const Clock::time_point box_deadline =
-      Clock::now() +
-      std::chrono::milliseconds(
-          has_fallen_back ? 0 : settings_for(job.launch.c_str()).reconnect_timeout_ms);
-
-  for (int64_t timeout_ms = kFirstTimeoutMs;;) {
-    const std::string key = fresh_key(comm);
-    Attempt own = try_to_join({.struct_size = sizeof(sumbox_options),
-                               .job = job.name.c_str(),
-                               .key = key.c_str(),
-                               .rank = static_cast<uint32_t>(rank),
-                               .size = static_cast<uint32_t>(size),
-                               .timeout_ms = timeout_ms,
-                               .local_first = 1,
-                               .launch = job.launch.c_str()},
-                              box_deadline);
-    RankOutcome worst{own.outcome, rank};
-    check(PMPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_2INT, MPI_MAXLOC, comm));
-    if (worst.outcome == kJoined) return std::move(own.group);
-    if (worst.outcome == kAwaitsBox) continue;
-    if (worst.outcome == kMissedOthers && timeout_ms < kLastTimeoutMs) {
+      Clock::now() + std::chrono::milliseconds(job.reconnect_timeout_ms);
+  int64_t timeout_ms = kFirstTimeoutMs;
+  for (int attempt = 0;; ++attempt) {
+    Attempt own =
+        try_to_join(job, placement, fmt::format("{:x}-{}", id, attempt), timeout_ms, box_deadline);
+    RankVerdict worst{own.verdict, placement.rank};
+    check(NATIVE(Allreduce)(MPI_IN_PLACE, &worst, 1, MPI_2INT, MPI_MAXLOC, comm));
+    if (worst.verdict == kJoined) {
+      Lease group = lease_new(id, placement.members);
+      group->attach(std::move(own.group));
+      return group;
+    }
+    if (worst.verdict == kAwaitsBox) continue;
+    if (worst.verdict == kMissedOthers && timeout_ms < kLastTimeoutMs) {
       timeout_ms *= 4;
       continue;
     }
 
-    const std::string cause = text_from(
-        worst.rank,
-        fmt::format("rank {} ({}) cannot join the box: {}", rank, name_of_host(), own.cause), comm);
-    if (worst.outcome == kBadFallbackSetting) throw std::runtime_error(cause);
-    if (!is_true_anywhere(allows_fallback() == true, comm)) {
-      throw std::runtime_error(cause + " (SUMBOX_FALLBACK=1 would use MPI instead)");
-    }
-    if (rank == 0) warn("MPI_Allreduce is left to MPI, since " + cause);
+    const std::string cause = text_from(worst.rank, own.cause, comm);
+    if (!job.fallback) throw JoinError(cause + kFallbackHint);
+    if (placement.rank == 0) warn("collectives are left to MPI, since " + cause);
     has_fallen_back = true;
     return nullptr;
   }
+}
+
+// No other rank or call of the job gives the same.
+int64_t fresh_id(const Job& job) {
+  static std::atomic<int64_t> given = 0;
+  return ++given * std::ssize(job.servers) + job.rank;
+}
+
+}  // namespace
+
+Joined join_together(const Job& job, MPI_Comm comm, const Placement& placement) {
+  const bool has_room = count_leased() < kMostKeptGroups;
+  Lease spare = lease_spare(placement.members);
+  const int64_t offer = spare ? spare->id : 0;
+  std::array<int64_t, 5> most{has_fallen_back ? 1 : 0, has_room ? 0 : 1, offer, -offer,
+                              fresh_id(job)};
+  check(NATIVE(Allreduce)(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, comm));
+  const auto [any_fell_back, any_full, highest_offer, minus_lowest_offer, new_id] = most;
+
+  const bool is_full = any_full != 0;
+  if (is_full && !job.force) return {nullptr, is_full};
+  if (spare && highest_offer == -minus_lowest_offer) return {spare, is_full};
+  if (spare) spare->is_retired = true;  // some rank has closed it, and it would be offered for ever
+  spare = nullptr;
+  if (any_fell_back != 0) return {};
+  return {join_anew(job, comm, placement, new_id), is_full};
+}
+
+Lease join_world_in_background(const Job& job, const Placement& placement) {
+  Lease group = lease_new(1, placement.members);  // below every fresh id
+  // The pool keeps the group until MPI_Finalize, before which the program must wait for its call.
+  std::thread([&job, placement, joining = group.get()] {
+    sigset_t signals;  // they are the program's
+    sigfillset(&signals);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    // The other ranks may come to this call much later.
+    Attempt own = try_to_join(job, placement, "world", SUMBOX_FOREVER, {});
+    if (own.group) return joining->attach(std::move(own.group));
+    // MPI_Abort only tells the launcher, so it works at any thread level. An exit would not do:
+    // MPICH's launcher can leave the other ranks running.
+    abort_job(own.cause + kFallbackHint);
+  }).detach();
+  return group;
 }
 
 }  // namespace sumbox::mpi

@@ -35,6 +35,10 @@ def _remote_shell(site: Site) -> Path:
     return write_script(site.box_host.scope.new_file(".sh"), script)
 
 
+def _hosts(site: Site, ranks_per_host: int) -> str:
+    return ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
+
+
 def _flags(flag: str, settings: Mapping[str, object]) -> list[str]:
     return [word for key, value in settings.items() for word in (flag, key, str(value))]
 
@@ -70,12 +74,12 @@ def mpirun(site: Site, variant: Mapping[str, int], ranks_per_host: int = 1) -> l
         "coll_tuned_use_dynamic_rules": 1,
         **variant,
     }
-    hosts = ",".join(f"{host.name}:{ranks_per_host}" for host in site.workers)
+    hosts = _hosts(site, ranks_per_host)
     command = [*local_mpirun(site.box_host.scope), "--bind-to", "none", "--host", hosts]
     return command + _flags("--mca", settings)
 
 
-def ucc_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
+def ucc_mpirun(site: Site, variant: Mapping[str, object], ranks_per_host: int = 1) -> list[str]:
     """As mpirun(), for Open MPI 5 with UCC. The variant is the ranks' environment."""
     launcher = {
         "plm_ssh_agent": _remote_shell(site),
@@ -91,7 +95,7 @@ def ucc_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
         "UCC_TL_UCP_NPOLLS": 1,  # before it returns to Open MPI, which yields
         **variant,
     }
-    hosts = ",".join(host.name for host in site.workers)
+    hosts = _hosts(site, ranks_per_host)
     command = [str(UCC / "bin/mpirun"), "--allow-run-as-root", "--leave-session-attached"]
     command += ["--bind-to", "none", "--host", hosts]
     command += _flags("--prtemca", launcher) + _flags("--mca", settings)
@@ -100,7 +104,12 @@ def ucc_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
     ]
 
 
-def mpich_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
+def mpich_mpirun(
+    site: Site,
+    variant: Mapping[str, object],
+    ranks_per_host: int = 1,
+    mpiexec: Path = MPICH / "bin/mpiexec",
+) -> list[str]:
     """As mpirun(), for MPICH. The variant is the ranks' environment.
 
     MPICH 5 yields after each poll of a wait, which works only with same_session.c.
@@ -116,8 +125,8 @@ def mpich_mpirun(site: Site, variant: Mapping[str, object]) -> list[str]:
         **_ucx_on_tcp(site),
         **variant,
     }
-    hosts = ",".join(host.name for host in site.workers)
-    command = ["env", f"LD_PRELOAD={preload}", str(MPICH / "bin/mpiexec")]
+    hosts = _hosts(site, ranks_per_host)
+    command = ["env", f"LD_PRELOAD={preload}", str(mpiexec)]
     command += ["-hosts", hosts, "-iface", "eth0"]
     command += ["-launcher", "rsh", "-launcher-exec", str(_remote_shell(site))]
     return command + _flags("-genv", environment)
