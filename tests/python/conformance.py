@@ -43,7 +43,7 @@ def load_suite(backend):
             super()._run(*arguments, **named)
 
         def run_test(self, *arguments):
-            assert isinstance(dist.group.WORLD, sumbox.torch.SumboxGroup) == self.uses_box
+            assert dist.group.WORLD.info()["boxes"] == self.uses_box
             super().run_test(*arguments)
 
     return Suite

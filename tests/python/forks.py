@@ -11,15 +11,23 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
+import sumbox.torch
 from sumbox_lab.box import Box, rank_environment
 from sumbox_lab.host import IsolatedHost
 
 importlib.import_module("torch._dynamo")  # or every rank would, for DDP and the optimizers
 torch.set_num_threads(1)  # OpenMP's threads would not survive a fork
 FORK = multiprocessing.get_context("fork")
+
+HAS_BACKEND = sumbox.torch._backend.IS_SUPPORTED
+needs_backend = pytest.mark.skipif(not HAS_BACKEND, reason="this came with torch 2.16")
+# By the names of whichever release is installed.
+all_gather_single = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
+reduce_scatter_single = getattr(dist, "reduce_scatter_single", None) or dist.reduce_scatter_tensor
 
 
 def start_box(site):
@@ -81,10 +89,10 @@ def shared_file(name):
     return Path(os.environ["TEST_FOLDER"], name)
 
 
-def init(backend="sumbox", seconds=60):
+def init(backend="sumbox", seconds=60, **named):
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     address = f"file://{shared_file('store')}"
-    dist.init_process_group(backend, address, timedelta(seconds=seconds), size, rank)
+    dist.init_process_group(backend, address, timedelta(seconds=seconds), size, rank, **named)
 
 
 def in_group(box, function, size=3, **options):

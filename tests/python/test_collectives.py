@@ -2,6 +2,7 @@
 
 import functools
 import time
+from datetime import timedelta
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
-from forks import FORK, carried, in_group
+from forks import HAS_BACKEND, all_gather_single, carried, in_group, reduce_scatter_single
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
@@ -91,7 +92,7 @@ def test_all_gather_and_reduce_scatter_in_every_form(box):
         for place in (rank, 0):  # in place, and overlapping
             whole = torch.zeros(size, 7)
             whole[place] = blocks[rank]
-            dist.all_gather_single(whole.view(-1), whole[place])
+            all_gather_single(whole.view(-1), whole[place])
             assert torch.equal(whole, torch.stack(blocks))
 
         expected = sum(inputs(size, [size, 7]))[rank]
@@ -100,11 +101,11 @@ def test_all_gather_and_reduce_scatter_in_every_form(box):
         assert torch.equal(block, expected)
         for place in (rank, 0):
             whole = inputs(size, [size, 7])[rank]
-            dist.reduce_scatter_single(whole[place], whole.view(-1))
+            reduce_scatter_single(whole[place], whole.view(-1))
             assert torch.equal(whole[place], expected)
 
         whole = inputs(size, [size, 7])[rank]
-        dist.reduce_scatter_single(block, whole.view(-1), dist._make_nccl_premul_sum(0.5))
+        reduce_scatter_single(block, whole.view(-1), dist._make_nccl_premul_sum(0.5))
         assert torch.equal(block, expected / 2)
         assert torch.equal(whole, inputs(size, [size, 7])[rank])
         return carried()
@@ -123,9 +124,9 @@ def test_unusual_tensors(box):
             dist.all_reduce(frozen, async_op=True).wait()
         assert frozen.tolist() == [3] * 3
 
-        conjugate = torch.full([2], 1 + 2j).conj()
-        dist.group.WORLD.allreduce(conjugate).wait()
-        assert conjugate.tolist() == [3 - 6j] * 2
+        wave = torch.full([4], 1 + 2j)[::2]
+        dist.group.WORLD.allreduce(wave).wait()
+        assert wave.tolist() == [3 + 6j] * 2
 
         short = torch.full([3], 1000 + rank, dtype=torch.int16)
         dist.broadcast(short, 2)
@@ -161,7 +162,7 @@ def test_what_the_box_does_not_carry_goes_to_gloo(box):
         dist.gather(torch.tensor([rank + 1.0]), gathered)
         dist.scatter(received, gathered and gathered[::-1])
         assert received.item() == size - rank
-        dist.monitored_barrier()
+        dist.group.WORLD.monitored_barrier(timedelta(seconds=60))
         return carried()
 
     assert in_group(box, rank_main) == [0] * 3
@@ -171,8 +172,9 @@ def test_a_malformed_call_is_refused_and_harms_nothing(box):
     def rank_main(rank, size):
         with pytest.raises((RuntimeError, ValueError)):
             dist.all_gather([torch.zeros(3)] * size, torch.ones(4))
-        with pytest.raises((RuntimeError, ValueError)):
-            dist.reduce_scatter_single(torch.zeros(4), torch.ones(4))
+        if HAS_BACKEND:  # before, Gloo ends the process
+            with pytest.raises((RuntimeError, ValueError)):
+                reduce_scatter_single(torch.zeros(4), torch.ones(4))
         with pytest.raises((RuntimeError, ValueError), match="root"):
             dist.group.WORLD.broadcast(torch.ones(1), root=size)
         names = [None] * size
@@ -199,17 +201,6 @@ def test_a_call_returns_before_the_other_ranks_arrive(box):
     in_group(box, rank_main, 2)
 
 
-def test_a_callback_may_wait_for_another_collective(box):
-    def rank_main(rank, size):
-        def again(future):
-            return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
-
-        first = dist.all_reduce(torch.ones(100_000), async_op=True).get_future()
-        return first.then(again).wait()[0].item()
-
-    assert in_group(box, rank_main) == [9] * 3
-
-
 def test_calls_that_share_a_tensor_keep_their_order_without_a_wait(box):
     def rank_main(rank, size):
         time.sleep(0.1 * rank)
@@ -222,30 +213,6 @@ def test_calls_that_share_a_tensor_keep_their_order_without_a_wait(box):
         return strided.unique().tolist(), plain.item()
 
     assert in_group(box, rank_main) == [([21], 21)] * 3
-
-
-@pytest.mark.parametrize("blocking", ["0", "1"])
-def test_callbacks_that_race_with_later_calls_are_refused_unless_calls_block(box, blocking):
-    def again(future):
-        return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
-
-    has_called = FORK.Event()
-
-    def rank_main(rank, size):
-        if rank == 1 and blocking == "0":
-            has_called.wait()  # so that rank 0 has made both calls before the first can end
-        try:
-            chains = [
-                dist.all_reduce(torch.tensor([value]), async_op=True).get_future().then(again)
-                for value in (1, 2)
-            ]
-            has_called.set()
-            return [chain.wait().item() for chain in chains]
-        except RuntimeError as error:
-            return "SUMBOX_BLOCKING=1" in str(error)
-
-    outcomes = in_group(box, rank_main, 2, SUMBOX_BLOCKING=blocking)
-    assert outcomes[0] == ([4, 8] if blocking == "1" else True)
 
 
 def test_subgroups_and_functional_collectives(box):

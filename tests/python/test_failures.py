@@ -57,7 +57,7 @@ def test_a_timeout_names_the_late_rank(box):
             with pytest.raises(dist.DistBackendError, match=r"rank 0.*timed out"):
                 dist.all_reduce(torch.ones(1))
             return
-        dist.set_timeout(timedelta(seconds=3))
+        dist.group.WORLD.set_timeout(timedelta(seconds=3))
         work = dist.all_reduce(torch.ones(1), async_op=True)
         with pytest.raises(dist.DistBackendError, match=r"waiting for rank 1.* 1.5 s"):
             work.wait(timedelta(seconds=1.5))
@@ -147,7 +147,7 @@ def test_a_restart_does_not_believe_the_stores_old_entries(box):
             time.sleep(0.2 if rank == attempt else 0)
             dist.init_process_group("sumbox", store=store, rank=rank, world_size=size)
             dist.all_reduce(total := torch.tensor([attempt]))
-            dist.monitored_barrier()
+            dist.group.WORLD.monitored_barrier(timedelta(seconds=60))
             assert total.item() == size * attempt
             dist.destroy_process_group()
 
@@ -190,7 +190,7 @@ def test_ranks_agree_on_what_to_do_when_one_cannot_join(box, allowed_on):
             init("gloo")
         warnings.simplefilter("error")
         dist.all_reduce(total := torch.ones(1), group=(group := dist.new_group()))
-        assert not isinstance(group, sumbox.torch.SumboxGroup)
+        assert group.info()["boxes"] == 0
         dist.barrier()
         return total.item()
 

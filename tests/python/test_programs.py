@@ -4,10 +4,14 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
+import venv
 from importlib import metadata, resources
 from pathlib import Path
 
 import pytest
+import torch
+from torch.distributed import checkpoint
 
 import sumbox
 from sumbox_lab.build import ROOT
@@ -22,7 +26,36 @@ if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
     os._exit(1)
 if os.fork() == 0:
     sys.exit()
-print(type(dist.group.WORLD).__name__, total.item(), os.wait()[1])
+print(dist.group.WORLD.info()["completed"], total.item(), os.wait()[1])
+"""
+FORKING_SCRIPT = """
+import os, torch, torch.distributed as dist
+def main(rank):
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+    dist.all_reduce(torch.ones(1))
+torch.multiprocessing.start_processes(main, nprocs=2, start_method="fork")
+"""
+SAVING_SCRIPT = """
+import atexit, os, sys, time, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
+
+class SlowPlanner(dcp.DefaultSavePlanner):
+    def create_local_plan(self):
+        time.sleep(0.5)  # by when the worker's function has returned
+        return super().create_local_plan()
+
+def sum_at_exit():
+    dist.all_reduce(total := torch.ones(1))
+    os.write(1, f"{total.item()}\\n".encode())
+
+def main(rank):
+    if sys.argv[1] == "spawn":
+        atexit.register(sum_at_exit)
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+    state = {f"of rank {rank}": torch.full([1000], rank + 1.0)}
+    dcp.async_save(state, checkpoint_id="checkpoint", planner=SlowPlanner())
+
+if __name__ == "__main__":
+    torch.multiprocessing.start_processes(main, nprocs=2, start_method=sys.argv[1])
 """
 
 
@@ -57,7 +90,8 @@ def test_sumbox_run_takes_an_unchanged_script_through_a_restart_a_fork_and_an_ex
     command = [SUMBOX_RUN, sys.executable, *torchrun.split(), *flags.split()]
     done = execute(*command, folder=tmp_path, **box.environment("run"))
     assert done.returncode == 0, done.stderr
-    assert sorted(done.stdout.split()) == sorted(["SumboxGroup", "2.0", "0"] * 2)
+    assert sorted(done.stdout.split()) == sorted(["1", "2.0", "0"] * 2)
+    assert "warning: the command" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -72,6 +106,40 @@ def test_sumbox_run_takes_an_unchanged_script_through_a_restart_a_fork_and_an_ex
 def test_sumbox_run_reports_its_commands_end(arguments, status, text):
     done = execute(SUMBOX_RUN, *arguments)
     assert (done.returncode, text in done.stderr) == (status, True)
+
+
+def test_sumbox_run_warns_when_no_process_joins_the_box(box):
+    assert "no process on this host joined the box" in execute(SUMBOX_RUN, "true").stderr
+    joins = [sys.executable, "-c", "import sumbox; sumbox.Group(rank=0, size=1).close()"]
+    done = execute(SUMBOX_RUN, *joins, **box.environment("run"))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_sumbox_run_lends_the_package_to_a_python_that_lacks_it(box, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    [packages] = tmp_path.glob("lib/*/site-packages")
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if not entry.name.startswith("sumbox"):
+            (packages / entry.name).symlink_to(entry)
+    python, env = tmp_path / "bin/python", box.environment("run") | {"PYTHONPATH": ""}
+    assert "No module named 'sumbox'" in execute(python, "-c", "import sumbox", **env).stderr
+
+    (tmp_path / "train.py").write_text(FORKING_SCRIPT)
+    done = execute(SUMBOX_RUN, python, "train.py", folder=tmp_path, **env)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.endswith("rank 0 made 1 call (4 bytes) through the box\n"), done.stderr
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_threads_and_exit_handlers_still_have_the_group(box, tmp_path, method):
+    (tmp_path / "save.py").write_text(SAVING_SCRIPT)
+    env = box.environment("save")
+    done = execute(SUMBOX_RUN, sys.executable, "save.py", method, folder=tmp_path, **env)
+    assert done.returncode == 0, done.stderr
+    loaded = {f"of rank {rank}": torch.zeros(1000) for rank in range(2)}
+    checkpoint.load(loaded, checkpoint_id=tmp_path / "checkpoint", no_dist=True)
+    assert [tensor.unique().tolist() for tensor in loaded.values()] == [[1], [2]]
+    assert done.stdout.split() == (["2.0"] * 2 if method == "spawn" else [])
 
 
 def test_a_quick_part_of_pytorchs_own_suite():

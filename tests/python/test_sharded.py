@@ -8,7 +8,15 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from forks import carried, in_group, init, run, shared_file
+from forks import (
+    all_gather_single,
+    carried,
+    in_group,
+    init,
+    reduce_scatter_single,
+    run,
+    shared_file,
+)
 from sumbox_lab.box import Box, new_tenant
 from sumbox_lab.host import wait_until
 from sumbox_lab.site import loopback
@@ -22,14 +30,14 @@ def values(rank):
 
 def scatter(rank, **options):
     block = torch.empty(COUNT)
-    return block, dist.reduce_scatter_single(block, values(rank), **options)
+    return block, reduce_scatter_single(block, values(rank), **options)
 
 
 def scatter_and_gather(rank):
     """The all-gather reads what the reduce-scatter before it writes."""
     total = torch.empty(3 * COUNT)
     block, _ = scatter(rank, async_op=True)
-    dist.all_gather_single(total, block)
+    all_gather_single(total, block)
     assert torch.equal(total, sum(map(values, range(3))))
 
 
@@ -42,7 +50,7 @@ def test_an_all_gather_is_done_while_a_reduce_scatter_before_it_waits(box):
         if rank > 0:
             block, scattering = scatter(rank, async_op=True)
         # In one stream this would be a mismatch.
-        dist.all_gather_single(ranks, torch.tensor([rank + 1.0]), async_op=True)
+        all_gather_single(ranks, torch.tensor([rank + 1.0]), async_op=True)
         wait_until(lambda: ranks.tolist() == [1, 2, 3], "the all-gather")
         if rank == 0:
             block, scattering = scatter(rank, async_op=True)
@@ -58,7 +66,7 @@ def test_a_failed_reduce_scatter_fails_the_whole_process_group(box):
         scatter(rank)
         count = 5 if rank == 1 else 7
         with pytest.raises(dist.DistBackendError, match="ranks disagree"):
-            dist.reduce_scatter_single(torch.empty(count), torch.ones(size * count))
+            reduce_scatter_single(torch.empty(count), torch.ones(size * count))
         with pytest.raises(dist.DistBackendError, match="ranks disagree"):
             dist.all_reduce(torch.ones(1))
 

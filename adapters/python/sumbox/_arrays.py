@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sumbox._handle import GroupHandle, close_at_exit, milliseconds
+from sumbox._exit import close_at_exit
+from sumbox._handle import GroupHandle, milliseconds
 from sumbox._library import OPS, TYPES, Collective, Kind, Options, Status, SumboxError
 
 Array = NDArray[Any]

@@ -1,55 +1,49 @@
-"""A sumbox_group, made safe for Python's threads, signals, forks and exit."""
+"""A sumbox_group, made safe for Python's threads, signals and forks."""
 
 import math
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from ctypes import c_uint64, c_void_p
-from multiprocessing.util import Finalize
 
-from sumbox._library import Collective, Info, Options, Status, SumboxError, check, library
+from sumbox._library import Collective, Info, Options, Slice, Status, SumboxError, check, library
 
 # Python handles a signal only between calls into the library, so no call waits longer than this.
-_SLICE_SECONDS = 0.1
+_SLICE_MS = 100
+_SLICE_SECONDS = _SLICE_MS / 1000
 
 
 def milliseconds(seconds: float) -> int:
     return math.ceil(min(max(seconds, 0), 1e9) * 1000)
 
 
-def close_at_exit(close: Callable[[], None], abort: Callable[[str], None]) -> Callable[[], object]:
-    """Returns what cancels it. Unlike atexit, it also runs in a multiprocessing worker, and never
-    in a child that only inherited it."""
-
-    def leave() -> None:
-        uncaught = getattr(sys, "last_value", None)
-        if uncaught is not None and not hasattr(sys, "ps1"):
-            abort(f"it ended with {type(uncaught).__name__}")
-        close()
-
-    return Finalize(None, leave, exitpriority=0).cancel
-
-
 class GroupHandle:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, part: Slice | None = None) -> None:
         self._handle = c_void_p()
         self._process = os.getpid()
         self._callers: set[int] = set()  # the threads in a call, which sumbox_close must wait for
         self._entry = threading.RLock()  # a signal's handler may call in
-        check(library().sumbox_join(options, self._handle))
+        if part is None:
+            check(library().sumbox_join(options, self._handle))
+        else:
+            check(library().sumbox_join_slice(options, part, self._handle))
 
     @classmethod
-    def join(cls, options: Options, meanwhile: Callable[[], None] = lambda: None) -> "GroupHandle":
+    def join(
+        cls,
+        options: Options,
+        part: Slice | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> "GroupHandle":
         """Joins on another thread, so that Ctrl-C or an exception in `meanwhile` ends the wait."""
         joined: Future[GroupHandle] = Future()
 
         def run() -> None:
             try:
-                joined.set_result(cls(options))
+                joined.set_result(cls(options, part))
             except Exception as error:
                 joined.set_exception(error)
 
@@ -67,6 +61,10 @@ class GroupHandle:
             raise
         return joined.result()
 
+    @property
+    def address(self) -> int | None:
+        return self._handle.value
+
     def is_inherited(self) -> bool:
         return os.getpid() != self._process
 
@@ -81,6 +79,15 @@ class GroupHandle:
         ticket = c_uint64()
         self._call(library().sumbox_post, collective, ticket)
         return ticket.value
+
+    def post_piece(self, piece: Collective, timeout: float) -> int:
+        ticket = c_uint64()
+        self._call(library().sumbox_post_piece, piece, milliseconds(timeout), ticket)
+        return ticket.value
+
+    def has_finished(self, ticket: int) -> bool:
+        """Waits a moment. If it has not by then, or has failed, finish() takes over."""
+        return self._enter(library().sumbox_wait, ticket, _SLICE_MS) == 0
 
     def poll(self, ticket: int, seconds: float = 0) -> str | None:
         """Returns None once the collective has ended, and until then what it waits for."""
@@ -127,12 +134,17 @@ class GroupHandle:
             library().sumbox_close(handle, 0)
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
+        if status := self._enter(function, *arguments):
+            check(status)
+
+    def _enter(self, function: Callable[..., int], *arguments: object) -> int:
         self.check_process()
+        thread = threading.get_ident()
         try:
             with self._entry:
-                self._callers.add(threading.get_ident())
+                self._callers.add(thread)
             if not self._handle:
                 raise SumboxError(Status.INVALID, "this group is closed")
-            check(function(self._handle, *arguments))
+            return function(self._handle, *arguments)
         finally:
-            self._callers.discard(threading.get_ident())
+            self._callers.discard(thread)

@@ -72,6 +72,7 @@ class Options(_Sized):
         + _fields(c_int64, "timeout_ms")
         + _fields(c_uint32, "local_first")
         + _fields(c_char_p, "launch")
+        + _fields(c_int64, "rank_timeout_ms")
     )
 
 
@@ -96,11 +97,23 @@ class Info(_Sized):
         _fields(c_uint32, "rank size chunk_bytes window multicast in_flight_limit")
         + _fields(c_uint64, "completed chunks_sent chunks_resent packets_rejected")
         + _fields(c_uint32, "wire_type boxes")
-        + _fields(c_uint64, "regroups")
+        + _fields(c_uint64, "regroups link_mbit_per_s")
     )
 
     def as_dict(self) -> dict[str, int]:
         return {field[0]: getattr(self, field[0]) for field in self._fields_}
+
+
+class Flags(ctypes.Structure):
+    """This and Slice are staging.h's."""
+
+    _fields_ = _fields(c_uint32, "arrived released delivered failed block_failed")
+
+
+class Slice(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "parent flags") + _fields(
+        c_uint32, "ranks block_width index ends_process"
+    )
 
 
 def load(path: Path) -> ctypes.CDLL:
@@ -108,6 +121,8 @@ def load(path: Path) -> ctypes.CDLL:
     loaded.sumbox_get_settings.argtypes = [POINTER(Options), POINTER(Settings)]
     loaded.sumbox_join.argtypes = [POINTER(Options), POINTER(c_void_p)]
     loaded.sumbox_post.argtypes = [c_void_p, POINTER(Collective), POINTER(c_uint64)]
+    loaded.sumbox_join_slice.argtypes = [POINTER(Options), POINTER(Slice), POINTER(c_void_p)]
+    loaded.sumbox_post_piece.argtypes = [c_void_p, POINTER(Collective), c_int64, POINTER(c_uint64)]
     loaded.sumbox_wait.argtypes = [c_void_p, c_uint64, c_int64]
     loaded.sumbox_completion_fd.argtypes = [c_void_p]
     loaded.sumbox_get_info.argtypes = [c_void_p, POINTER(Info)]

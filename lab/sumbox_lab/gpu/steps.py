@@ -123,19 +123,25 @@ def run_pytest(context: StepContext, tests: Path) -> str:
 
 
 def backend(context: StepContext) -> str:
-    summary = run_pytest(context, ROOT / "tests/python/test_staging.py")
+    on_the_fake = "test_gpu_path.py::test_one_setting_sends_every_collective_through_the_box"
+    tests = on_the_fake if context.emulated else "test_cuda.py"
+    summary = run_pytest(context, ROOT / "tests/python" / tests)
     if "skipped" in summary and not context.emulated:
         raise LabError(f"PyTorch did not use the GPU: {summary}")
     return summary
 
 
 def staged_all_reduce(context: StepContext) -> Any:
+    """One rank alone needs no network, so it shows what staging itself can carry."""
     box = context.box("cpu", workers=2)
     device, sizes = ("cpu", [4096, 5 << 20]) if context.emulated else ("cuda", [4096, 64 << 20])
-    store = context.scope.folder / "store"
-    command = lab_program("gpu.staged_rank", device, store, *sizes)
     env = box.environment("staged") | {"SUMBOX_LOCAL_REDUCE": "0"}
-    return json.loads(finish_ranks(start_ranks(box.site.workers, command, env)).splitlines()[-1])
+    figures = {}
+    for name, workers in (("alone", box.site.workers[:1]), ("on 2 ranks", box.site.workers)):
+        command = lab_program("gpu.staged_rank", device, context.scope.new_file("store"), *sizes)
+        rates = json.loads(finish_ranks(start_ranks(workers, command, env)).splitlines()[-1])
+        figures |= {f"{size} {name}": ways for size, ways in rates.items()}
+    return figures
 
 
 def _every_type_and_op(box: Box) -> Json:

@@ -1,6 +1,7 @@
 """Importing this registers the torch.distributed backend "sumbox". `import torch` does it too.
 
-To follow a collective, read _group, _plans, _pipeline and _work, and _staging for CUDA.
+To follow a collective, read _backend and _router. A CPU tensor then goes through _operations,
+_steps and _pipeline, and a CUDA tensor through gpu/_path and gpu/_stager.
 """
 
 import os
@@ -8,14 +9,10 @@ import os
 import torch.distributed as dist
 
 if dist.is_available():
-    from sumbox.torch._create import create_group
-    from sumbox.torch._group import SumboxGroup
-    from sumbox.torch._redirect import redirect
+    from sumbox.torch._patches import install, redirect
 
-    __all__ = ["SumboxGroup", "redirect"]
+    __all__ = ["redirect"]
 
-    dist.Backend.register_backend(
-        "sumbox", create_group, extended_api=True, devices=["cpu", "cuda"]
-    )
+    install()
     if os.environ.get("SUMBOX_RUN") == "1":
         redirect()

@@ -1,160 +1,141 @@
-"""The process group: each collective goes to the box, or else to Gloo or NCCL."""
+"""The group as torch before 2.16 sees it: a subclass of ProcessGroup, above the dispatcher.
 
-import ctypes
-import os
-import weakref
+Tracers and debugging modes look on from inside the dispatcher. So while one is active, a call goes
+down through it on a plain group, and a kernel below all the modes hands it back.
+"""
+
+import threading
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache, partial
 from typing import Any
+from weakref import WeakSet
 
 import torch
 import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
 
-from sumbox._handle import GroupHandle, close_at_exit
-from sumbox.torch._native import NativeBackends
-from sumbox.torch._order import PendingCalls
-from sumbox.torch._pipeline import Pipeline, Plan
-from sumbox.torch._plans import Planner
-from sumbox.torch._profiler import open_span
-from sumbox.torch._work import Work
+from sumbox.torch._calls import CALLS, Call
+from sumbox.torch._compiler import opaque
+from sumbox.torch._native import plain_group, register
+from sumbox.torch._router import Router
 
-# A program whose reduce-scatters are all smaller would gain too little for the box's memory.
-_WORTH_A_SECOND_GROUP_BYTES = 1 << 20
+_C10D_OPERATORS = """
+    allreduce_ allreduce_coalesced_ reduce_ broadcast_ barrier allgather_ _allgather_base_
+    allgather_into_tensor_coalesced_ reduce_scatter_ _reduce_scatter_base_
+    reduce_scatter_tensor_coalesced_
+""".split()
 
 
-def _routed(name: str, plan_for: Callable[..., Plan | None]) -> Callable[..., Any]:
-    title = plan_for.__name__.removesuffix("_each").removesuffix("_single")
+class _Dispatched(threading.local):
+    call: Callable[[], Any] | None = None
+    work: Any = None
 
-    def method(self: "SumboxGroup", *arguments: Any, **named: Any) -> Any:
-        options = arguments[-1] if arguments else None
-        if named or not hasattr(options, "timeout"):
-            # A short spec such as allreduce(tensor): torch fills it in and calls this again.
-            return getattr(dist.ProcessGroup, name)(self, *arguments, **named)
-        self._handle.check_process()
-        is_async = getattr(options, "asyncOp", True)
-        self._pending.wait_for_conflicts(arguments, for_barrier=name == "barrier" and not is_async)
-        plan = None if self._is_coalescing else plan_for(self._planner, *arguments)
-        if plan is None:
-            work = getattr(self._native, name)(*arguments)
-        else:
-            timeout = arguments[-1].timeout  # negative unless the caller set one
-            seconds = (timeout if timeout > timedelta(0) else self._timeout).total_seconds()
-            span = open_span(f"{self._name}:{title}", arguments[-2:-1])
-            work = self._pipeline.submit(plan, seconds, not is_async, span)
-            if plan.scattered_bytes >= _WORTH_A_SECOND_GROUP_BYTES:
-                self._use_both_directions(work)
-        if is_async and work is not None and not self._is_coalescing:
-            self._pending.add(work, arguments)
-        return work
+
+_dispatched = _Dispatched()
+
+
+_traced: WeakSet[dist.ProcessGroup] = WeakSet()
+
+
+def _replay(operator: Any, keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    """A traced graph's call goes to Gloo or NCCL unseen by the router, so it must not linger."""
+    result = operator.redispatch(keys.remove(torch.DispatchKey.BackendSelect), *arguments)
+    group = next(each for each in arguments if isinstance(each, torch.ScriptObject))
+    work = result[-1] if isinstance(result, tuple) else result
+    if not keys.has(torch.DispatchKey.Meta) and dist.ProcessGroup.unbox(group) in _traced:
+        dist.Work.unbox(work).wait()
+    return result
+
+
+@opaque
+def _hand_back(operator: Any, keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    call = _dispatched.call
+    if call is None or keys.has(torch.DispatchKey.Meta):
+        return _replay(operator, keys, *arguments)
+    _dispatched.call = None
+    _dispatched.work = call()
+    done: torch.futures.Future[None] = torch.futures.Future()
+    done.set_result(None)
+    stand_in = c10d._create_work_from_future(done).boxed()
+    return stand_in if len(operator._schema.returns) == 1 else (arguments[0], stand_in)
+
+
+@cache
+def _kernels() -> torch.library.Library:
+    """Made on first use, since they slow down every other group's calls a little."""
+    library = torch.library.Library("c10d", "IMPL")
+    for name in _C10D_OPERATORS:
+        kernel = partial(_hand_back, getattr(torch.ops.c10d, name).default)
+        library.impl(name, kernel, "BackendSelect", with_keyset=True)
+    return library
+
+
+def _through_modes(group: "Group", call: Call, arguments: tuple[Any, ...]) -> Any:
+    _kernels()
+    _dispatched.call, _dispatched.work = partial(group.router.call, call, arguments), None
+    try:
+        work = getattr(group.plain_twin, call.name)(*arguments)
+        return work if _dispatched.call else _dispatched.work  # with fake tensors it never ran
+    finally:
+        _dispatched.call = _dispatched.work = None
+
+
+def _routed(call: Call) -> Callable[..., Any]:
+    @opaque
+    def method(self: "Group", *arguments: Any, **named: Any) -> Any:
+        if named or (call.is_collective and not (arguments and hasattr(arguments[-1], "timeout"))):
+            # A short form such as allreduce(tensor): torch fills it in and calls this again.
+            return getattr(dist.ProcessGroup, call.name)(self, *arguments, **named)
+        if call.title and _is_watched():
+            return _through_modes(self, call, arguments)
+        return self.router.call(call, arguments)
 
     return method
 
 
-class SumboxGroup(dist.ProcessGroup):
-    """Send, receive, gather, scatter and all-to-all are not overridden: they go to Gloo or NCCL."""
+def _is_watched() -> bool:
+    return (
+        torch._C._len_torch_dispatch_stack() > 0
+        or torch._ops._len_torch_dispatch_stack_pre_dispatch() > 0
+    )
 
-    def __init__(
-        self,
-        handle: GroupHandle,
-        native: NativeBackends,
-        name: str,
-        timeout: timedelta,
-        join_again: Callable[[], GroupHandle | None],
-    ) -> None:
-        info = handle.info()
+
+@opaque
+class Group(dist.ProcessGroup):
+    def __init__(self, router: Router) -> None:
+        setup = router.setup
         try:
-            super().__init__(native.store, info["rank"], info["size"])
-        except TypeError:  # older releases of torch give a subclass no store
-            super().__init__(info["rank"], info["size"])
-        native.register_with(self)
-        self._handle, self._native, self._name, self._timeout = handle, native.group, name, timeout
-        self._planner = Planner(info["rank"], info["size"])
-        self._pipeline = Pipeline(handle)
-        self._join_again = join_again if info["size"] > 1 else None
-        self._pending = PendingCalls()
-        self._is_coalescing = False
-        self._cancel_exit = close_at_exit(self._pipeline.close, self._pipeline.abort)
-        _groups.add(self)
-
-    allreduce = _routed("allreduce", Planner.all_reduce)
-    allreduce_coalesced = _routed("allreduce_coalesced", Planner.all_reduce_each)
-    reduce = _routed("reduce", Planner.reduce)
-    broadcast = _routed("broadcast", Planner.broadcast)
-    barrier = _routed("barrier", Planner.barrier)
-    allgather = _routed("allgather", Planner.all_gather)
-    reduce_scatter = _routed("reduce_scatter", Planner.reduce_scatter)
-    all_gather_single = _routed("all_gather_single", Planner.all_gather_single)
-    reduce_scatter_single = _routed("reduce_scatter_single", Planner.reduce_scatter_single)
-    all_gather_single_coalesced = _routed("all_gather_single_coalesced", Planner.all_gather_each)
-    reduce_scatter_single_coalesced = _routed(
-        "reduce_scatter_single_coalesced", Planner.reduce_scatter_each
-    )
-    # The last four, as older releases of torch name them.
-    _allgather_base = _routed("_allgather_base", Planner.all_gather_single)
-    _reduce_scatter_base = _routed("_reduce_scatter_base", Planner.reduce_scatter_single)
-    allgather_into_tensor_coalesced = _routed(
-        "allgather_into_tensor_coalesced", Planner.all_gather_each
-    )
-    reduce_scatter_tensor_coalesced = _routed(
-        "reduce_scatter_tensor_coalesced", Planner.reduce_scatter_each
-    )
-
-    def info(self) -> dict[str, int]:
-        """What was negotiated with the box, and the counters: the fields of sumbox_info."""
-        return self._pipeline.info()
+            super().__init__(setup.store, setup.rank, setup.size)
+        except TypeError:  # the oldest releases give a subclass no store
+            super().__init__(setup.rank, setup.size)
+        self.router = router
+        # Here NCCL connects on first use. Calls from C++ that cannot be overridden reach these.
+        router.native.start_nccl(setup.request.device)
+        register(self, router.native.backends)
+        self.plain_twin = plain_group(setup, router.native.backends)
+        _traced.add(self.plain_twin)
+        if setup.request.device:
+            self.bound_device_id = router.native.group.bound_device_id = setup.request.device
 
     def getBackendName(self) -> str:
-        return self._name
+        return self.router.name
 
-    def set_timeout(self, timeout: timedelta) -> None:
-        self._timeout = timeout
-        self._native.set_timeout(timeout)
-
-    def abort(self) -> None:
-        self._pipeline.abort("its process group was aborted")
-        self._leave()
-        self._native.abort()
-
-    def shutdown(self) -> None:
-        if not self._handle.is_inherited():
-            self._leave()
-            self._native.shutdown()
-
-    def _use_both_directions(self, reduce_scatter: Work) -> None:
-        """A reduce-scatter mostly sends and an all-gather mostly receives, but a group on the box
-        is one stream. Once this call has succeeded, all ranks are here to join a second."""
-        join_again, self._join_again = self._join_again, None
-        if join_again is None:
-            return
-        try:
-            reduce_scatter.has_ended(None)
-            if reduce_scatter.is_success() and (handle := join_again()):
-                self._pipeline.scatter_through(handle)
-        except BaseException as error:
-            self._pipeline.abort(str(error) or type(error).__name__)
-            raise
-
-    def _leave(self) -> None:
-        self._cancel_exit()
-        self._pipeline.close()
-
-    # Between these two, torch waits only for the work that the second returns, which is NCCL's.
     def _start_coalescing(self, device: torch.device) -> None:
-        self._native._start_coalescing(device)
-        self._is_coalescing = True
+        self.router.start_coalescing()
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
-        self._is_coalescing = False
-        return self._native._end_coalescing(device)
+        return self.router.end_coalescing()
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self.router.native.set_timeout(timeout)
+
+    def abort(self) -> None:
+        self.router.abort()
+
+    def shutdown(self) -> None:
+        self.router.shutdown()
 
 
-_groups: "weakref.WeakSet[SumboxGroup]" = weakref.WeakSet()
-
-
-def _keep_inherited_groups() -> None:
-    """Destroying Gloo in a forked child would wait for threads that only the parent has."""
-    for group in _groups:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(group))
-
-
-os.register_at_fork(after_in_child=_keep_inherited_groups)
+for _call in CALLS:
+    setattr(Group, _call.name, _routed(_call))

@@ -7,9 +7,11 @@ Python's wake-up descriptor, so the receiver can fail the collective and give th
 import os
 import signal
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
-GRACE_SECONDS = 1.0  # a collective that ends within this is left alone
+_GRACE_SECONDS = 1.0  # a collective that ends within this is left alone
 
 
 class _Watch:
@@ -26,7 +28,13 @@ def watch() -> None:
         signal.set_wakeup_fd(previous)
 
 
-def count() -> int:
+def since_now() -> Callable[[], bool]:
+    """What tells whether Ctrl-C has been pressed since, once the grace is over."""
+    before, grace_ends = _count(), time.monotonic() + _GRACE_SECONDS
+    return lambda: time.monotonic() > grace_ends and _count() > before
+
+
+def _count() -> int:
     """Grows when Ctrl-C is pressed, unless the program has its own handler for it."""
     with suppress(BlockingIOError):
         signals = os.read(_Watch.pipe[0], 1 << 16) if _Watch.pipe else b""

@@ -4,15 +4,20 @@ import os
 import re
 import socket
 from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
+from sumbox.torch._setup import Request, Setup
+from sumbox.torch.gpu import _cuda
+
 _GLOO, _NCCL = dist.ProcessGroup.BackendType.GLOO, dist.ProcessGroup.BackendType.NCCL
 
 
-def address_towards(boxes: str) -> str | None:
+def _address_towards(boxes: str) -> str | None:
     """An address for Gloo, which by itself takes the host name's, even if that is loopback."""
     if os.environ.get("GLOO_SOCKET_IFNAME"):
         return None
@@ -25,10 +30,10 @@ def address_towards(boxes: str) -> str | None:
     return None
 
 
-def _gloo(setup: Any, store: dist.Store, address: str | None) -> Any:
+def new_gloo(setup: Setup, boxes: str = "") -> Any:
     gloo: Any = dist.ProcessGroupGloo
-    place = (dist.PrefixStore("gloo", store), setup.group_rank, setup.group_size)
-    if address is None:
+    place = (dist.PrefixStore("gloo", setup.store), setup.rank, setup.size)
+    if (address := _address_towards(boxes)) is None:
         return gloo(*place, timeout=setup.timeout)
     options = gloo._Options()
     options._devices = [gloo.create_device(hostname=address)]
@@ -36,33 +41,65 @@ def _gloo(setup: Any, store: dist.Store, address: str | None) -> Any:
     return gloo(*place, options)
 
 
-def _nccl(setup: Any, store: dist.Store, asked: object) -> Any:
-    """It connects on first use, so a job that only all-reduces never starts NCCL."""
-    nccl: Any = dist.ProcessGroupNCCL
-    options = asked if isinstance(asked, nccl.Options) else nccl.Options()
-    options._timeout = setup.timeout
-    options.global_ranks_in_group = setup.global_ranks_in_group
-    options.group_name = setup.group_id
-    return nccl(dist.PrefixStore("nccl", store), setup.group_rank, setup.group_size, options)
+def plain_group(setup: Setup, backends: dict[str, tuple[Any, Any]]) -> dist.ProcessGroup:
+    """`backends` has a type and a backend for each kind of device, and the default one last."""
+    group = dist.ProcessGroup(setup.store, setup.rank, setup.size)
+    register(group, backends)
+    return group
+
+
+def register(group: dist.ProcessGroup, backends: dict[str, tuple[Any, Any]]) -> None:
+    for device, (kind, backend) in backends.items():
+        group._register_backend(torch.device(device), kind, backend)
+        group._set_default_backend(kind)
+
+
+def block_of_gpus(setup: Setup, width: int, device: torch.device, name: str) -> dist.ProcessGroup:
+    """A group of NCCL's over this rank's block."""
+    first = setup.rank - setup.rank % width
+    ranks = setup.global_ranks or tuple(range(setup.size))
+    block = replace(
+        setup,
+        store=dist.PrefixStore(f"{name} {first}", setup.store),
+        rank=setup.rank - first,
+        size=width,
+        group_id=f"{setup.group_id} {name} {first}",
+        global_ranks=ranks[first : first + width],
+        request=Request("nccl"),
+    )
+    return plain_group(block, {device.type: (_NCCL, _cuda.Runtime.new_nccl(block, device))})
 
 
 class NativeBackends:
     """`group` is a plain process group over the same ranks."""
 
-    def __init__(
-        self, setup: Any, store: dist.Store, backend: str, options: object, address: str | None
-    ) -> None:
-        self.store = store
-        gloo = (_GLOO, _gloo(setup, store, address))
-        self._backends = {"cpu": gloo, "cuda": gloo}
-        names_gloo_alone = "gloo" in backend and "nccl" not in backend
-        if not names_gloo_alone and dist.is_nccl_available() and torch.cuda.is_available():
-            self._backends["cuda"] = (_NCCL, _nccl(setup, store, options))
-        self.group = dist.ProcessGroup(store, setup.group_rank, setup.group_size)
-        self.register_with(self.group)
+    def __init__(self, setup: Setup, boxes: str, has_nccl: bool) -> None:
+        self._setup, self.has_nccl = setup, has_nccl
+        gloo = (_GLOO, new_gloo(setup, boxes))
+        self.backends = {"cpu": gloo} if has_nccl else {"cpu": gloo, "cuda": gloo}
+        self.group = plain_group(setup, self.backends)
+        self._awaits_nccl = has_nccl
+        # A script that named only the box may have no use for its GPUs, or more ranks than GPUs.
+        if setup.request.nccl_name or setup.request.device:
+            self.start_nccl(setup.request.device)
 
-    def register_with(self, group: dist.ProcessGroup) -> None:
-        """Whatever `group` does not override will reach these backends."""
-        group._set_default_backend(self._backends["cuda"][0])
-        for device, (kind, backend) in self._backends.items():
-            group._register_backend(torch.device(device), kind, backend)
+    def start_nccl(self, device: torch.device | None) -> None:
+        if self._awaits_nccl:
+            nccl = {_cuda.Runtime.device_type: (_NCCL, _cuda.Runtime.new_nccl(self._setup, device))}
+            register(self.group, nccl)
+            self.backends |= nccl
+            self._awaits_nccl = False
+
+    def default(self) -> Any:
+        """NCCL, or else Gloo."""
+        self.start_nccl(None)
+        return self.backends.get("cuda", self.backends["cpu"])[1]
+
+    def timeout(self) -> timedelta:
+        """Gloo keeps it, since older releases of torch set it there without telling the group."""
+        return self.backends["cpu"][1].options._timeout
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self._setup = replace(self._setup, timeout=timeout)
+        for _, backend in self.backends.values():
+            (getattr(backend, "set_timeout", None) or backend._set_default_timeout)(timeout)

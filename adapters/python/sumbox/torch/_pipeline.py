@@ -2,224 +2,212 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
-
-from torch import Tensor
 
 from sumbox._handle import GroupHandle
 from sumbox._library import Collective, Status, SumboxError
 from sumbox.torch import _interrupts
-from sumbox.torch._switches import is_set
-from sumbox.torch._work import Work
+from sumbox.torch._futures import Callbacks
+from sumbox.torch._order import Pending
+from sumbox.torch._steps import Step
+from sumbox.torch._thread import CLOSE_SECONDS, Task, Thread
+from sumbox.torch._work import Outcome
 
-# Entering a step readies its buffers, and leaving it without an error delivers its result.
-Step = AbstractContextManager[Collective]
-Task = Callable[[], None]
-
-_CLOSE_SECONDS = 30.0  # for collectives that are unfinished at the end
-_COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
+# A callback that starts no collective for this long may be waiting for a call that is behind it.
+PLACE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
 class Plan:
     steps: list[Step]
-    outputs: list[Tensor]
-    waits_for_device: bool = False  # entering a step may block
-    scattered_bytes: int = 0  # the input of a reduce-scatter
-
-
-class _Thread:
-    """Runs tasks in order. Unlike an executor's thread, it does not hold up the process's exit."""
-
-    def __init__(self, name: str, is_lazy: bool) -> None:
-        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name=f"sumbox {name}", daemon=True)
-        self._unstarted = threading.Lock()  # whoever takes it starts the thread
-        if not is_lazy:
-            self._start()
-
-    def add(self, task: Task) -> None:
-        self._tasks.put(task)
-        self._start()
-
-    def is_current(self) -> bool:
-        return threading.current_thread() is self._thread
-
-    def stop(self) -> None:
-        self._tasks.put(None)
-        if self._thread.is_alive() and not self.is_current():
-            self._thread.join(_CLOSE_SECONDS)
-
-    def _start(self) -> None:
-        if self._unstarted.acquire(blocking=False):
-            self._thread.start()
-
-    def _run(self) -> None:
-        while task := self._tasks.get():
-            task()
-            del task  # it holds tensors
+    timeout: float
+    after: Sequence[Pending] = ()
+    scatters: bool = False
 
 
 class Pipeline:
-    def __init__(self, handle: GroupHandle) -> None:
-        self._handles = [handle]  # and later the one for reduce-scatters
-        self._always_blocks = is_set("SUMBOX_BLOCKING")
+    def __init__(self, handle: GroupHandle, on_failure: Callable[[Exception], None]) -> None:
+        self.handles = [handle]  # and later the one for reduce-scatters
+        self._on_failure = on_failure
         self._order = threading.RLock()  # a signal's handler may call in
-        self._calls = 0  # other than from callbacks
-        self._calls_before_callback = 0  # as of the call whose callbacks are running
         self._is_closed = False
-        self._unposted: set[Work] = set()  # with the sender
-        self._latest: Work | None = None  # with the sender or the receiver
+        self._unposted: set[object] = set()  # calls and callbacks' places, with the sender
+        self._under_way: set[Outcome] = set()
+        self._last_end = 0.0
+        self._place: threading.Event | None = None  # that the sender holds for a callback
+        self._own_place: threading.Event | None = None  # of the callback that is running
+        self._calls = 0  # other than from callbacks
+        self._calls_before_callback = 0  # as of the call whose futures are being completed
         # A mesh has many groups of one rank, and seldom uses them.
         is_lazy = handle.info()["size"] == 1
-        self._sender = _Thread("sender", is_lazy)  # waits for the GPU, which the caller must not
-        self._receiver = _Thread("receiver", is_lazy)  # waits for the box
-        self._callbacks = _Thread("futures", is_lazy)  # runs the user's callbacks
+        self._sender = Thread("sender", is_lazy)  # posts the calls that had to wait for others
+        self._receiver = Thread("receiver", is_lazy)  # waits for the box
+        self._futures = Thread("futures", is_lazy)
+        self._callbacks = Thread("callbacks", is_lazy=True)  # those that have a place
         _interrupts.watch()
 
+    def post_if_idle(self, collective: Collective) -> int:
+        """The short way for a blocking call: its ticket, or 0 if it must be submitted."""
+        with self._order:
+            if self._unposted or self._under_way or self._is_closed or self.is_in_callback():
+                return 0
+            self._calls += 1
+            return self.handles[0].post(collective)
+
     def submit(
-        self, plan: Plan, timeout: float, is_blocking: bool, close_span: Task | None
-    ) -> Work:
-        """`close_span` is called on the receiver when the collective ends."""
-        handle = self._handles[-1 if plan.scattered_bytes else 0]
-        handle.check_process()
+        self, plan: Plan, is_blocking: bool, close_span: Task | None = None
+    ) -> tuple[Outcome, Callbacks]:
+        """The profiler takes a span for a collective's only if another thread closes it."""
+        outcome = Outcome(handle := self.handles[-1 if plan.scatters else 0])
+        if close_span:
+            outcome.when_ended(close_span)
+        post = partial(self._post, handle, plan, outcome)
         own_tasks: list[Task] = []
+        has_place = self._callbacks.is_current()
+        for earlier in list(self._under_way) if has_place else ():
+            earlier.wait()
+        calls = self._count_call()
         try:
             with self._order:
-                queue_callbacks = partial(self._queue_callbacks, self._count_call())
-                work = Work(handle, plan.outputs, queue_callbacks, close_span)
-                post = partial(self._post, handle, plan, work, timeout)
-                is_deferred = plan.waits_for_device or bool(self._unposted)
-                if self._is_closed:
-                    work.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
-                    work.end()
-                elif is_blocking and not (is_deferred or self._latest or close_span):
-                    # Waiting here saves two hand-overs between threads.
-                    post(own_tasks.append)
-                elif is_deferred:
-                    self._latest = work
-                    self._unposted.add(work)
+                if self._is_closed and not has_place:
+                    outcome.fail(SumboxError(Status.INVALID, "this process group was destroyed"))
+                    outcome.end()
+                elif has_place and self._place is not self._own_place:
+                    raise _overtaken()
+                elif not has_place and (plan.after or self._unposted):
+                    self._unposted.add(outcome)
                     self._sender.add(partial(post, self._receiver.add))
+                elif has_place or (is_blocking and not (self._under_way or close_span)):
+                    post(own_tasks.append)  # waiting here saves two hand-overs between threads
                 else:
-                    self._latest = work
                     post(self._receiver.add)
             for task in own_tasks:
                 task()
         except BaseException as error:  # Ctrl-C: the buffers may be freed next
             self.abort(str(error) or type(error).__name__)
+            outcome.fail(SumboxError(Status.ABORTED, type(error).__name__))
+            self._end(outcome)
             raise
-        if self._always_blocks or self._callbacks.is_current():
-            # A callback may wait for this one's future, which would be completed only after it.
-            work.has_ended(None)
-        return work
+        if self._futures.is_current():
+            outcome.wait()  # its future would be completed only after the caller's callback
+        return outcome, Callbacks(partial(self._complete_futures, calls), self._reserve_place)
 
-    def scatter_through(self, handle: GroupHandle) -> None:
-        """Gives reduce-scatters a stream of their own. Calls still end in order."""
-        self._handles.append(handle)
+    def is_in_callback(self) -> bool:
+        return self._callbacks.is_current() or self._futures.is_current()
+
+    def has_place(self) -> bool:
+        """Whether the caller is a callback, which comes after all that is posted and no more."""
+        return self._callbacks.is_current()
 
     def abort(self, reason: str) -> None:
-        for handle in self._handles:
+        for handle in self.handles:
             handle.abort(reason)
-
-    def info(self) -> dict[str, int]:
-        total = self._handles[0].info()
-        for handle in self._handles[1:]:
-            counts = handle.info()
-            total |= {name: total[name] + counts[name] for name in _COUNTERS}
-        return total
 
     def close(self) -> None:
         """Gives what is under way some time to end."""
-        if self._handles[0].is_inherited():
-            return
         with self._order:
-            if self._is_closed:
-                return
             self._is_closed = True
-            latest = self._latest
+        deadline = time.monotonic() + CLOSE_SECONDS
         try:
-            if latest is not None and not latest.has_ended(_CLOSE_SECONDS):
-                self.abort("it left with collectives unfinished")
+            while (self._unposted or self._under_way) and not self.is_in_callback():
+                if time.monotonic() > deadline:
+                    self.abort("it left with collectives unfinished")
+                    break
+                time.sleep(0.001)
         except BaseException as error:
             self.abort(type(error).__name__)
             raise
         finally:
-            for thread in (self._sender, self._receiver, self._callbacks):
+            for thread in (self._sender, self._receiver, self._futures, self._callbacks):
                 thread.stop()
-            for handle in self._handles:
+            for handle in self.handles:
                 handle.close()
 
-    def _count_call(self) -> int:
-        """Refuses a callback's call that a later one overtook, as it may not have elsewhere."""
-        if not self._callbacks.is_current():
-            self._calls += 1
-        elif self._calls != self._calls_before_callback:
-            raise SumboxError(
-                Status.INVALID,
-                "a future's callback starts a collective while others are being started, so ranks "
-                "could differ in their order: set SUMBOX_BLOCKING=1",
-            )
-        return self._calls
-
-    def _queue_callbacks(self, calls: int, callbacks: Task) -> None:
-        def run() -> None:
-            self._calls_before_callback = calls
-            callbacks()
-
-        self._callbacks.add(run)
-
     def _post(
-        self,
-        handle: GroupHandle,
-        plan: Plan,
-        work: Work,
-        timeout: float,
-        later: Callable[[Task], None],
+        self, handle: GroupHandle, plan: Plan, outcome: Outcome, later: Callable[[Task], None]
     ) -> None:
-        interrupts = _interrupts.count()
+        is_interrupted = _interrupts.since_now()
+        self._under_way.add(outcome)
         try:
+            for earlier in plan.after:
+                earlier.wait()
             for step in plan.steps:
                 with ExitStack() as entered:
-                    work.ticket = handle.post(entered.enter_context(step))
+                    outcome.ticket = handle.post(entered.enter_context(step))
                     posted = entered.pop_all()
-                later(partial(self._finish, handle, work, posted, work.ticket, timeout, interrupts))
+                wait = partial(handle.finish, outcome.ticket, plan.timeout, is_interrupted)
+                later(partial(self._finish, outcome, posted, wait))
         except Exception as error:
-            work.fail(error)
-            self.abort(str(error))  # or the other ranks would wait for this one
-        except BaseException as error:  # Ctrl-C
-            work.fail(SumboxError(Status.ABORTED, type(error).__name__))
-            raise
+            self.fail(outcome, error)  # or the other ranks would wait for this one
         finally:
-            later(partial(self._end, work))
-            self._unposted.discard(work)
+            later(partial(self._end, outcome))
+            self._unposted.discard(outcome)
 
-    def _finish(
-        self,
-        handle: GroupHandle,
-        work: Work,
-        step: ExitStack,
-        ticket: int,
-        timeout: float,
-        interrupts: int,
-    ) -> None:
-        grace_ends = time.monotonic() + _interrupts.GRACE_SECONDS
-
-        def is_interrupted() -> bool:
-            return time.monotonic() > grace_ends and _interrupts.count() > interrupts
-
+    def _finish(self, outcome: Outcome, step: ExitStack, wait: Task) -> None:
         try:
             with step:
-                handle.finish(ticket, timeout, is_interrupted)
+                wait()
         except Exception as error:
-            work.fail(error)
-            self.abort(str(error))  # the groups fail together
+            self.fail(outcome, error)
 
-    def _end(self, work: Work) -> None:
-        work.end()
+    def fail(self, outcome: Outcome, error: Exception) -> None:
+        outcome.fail(error)
+        self.abort(str(error))  # the groups fail together
+        self._on_failure(error)
+
+    def _end(self, outcome: Outcome) -> None:
+        self._last_end = time.monotonic()
+        outcome.end()
+        self._under_way.discard(outcome)
+
+    def _reserve_place(self, callback: Task) -> None:
+        place = threading.Event()  # set when the callback returns
+
+        def run() -> None:
+            self._own_place = place
+            callback()
+            place.set()
+
+        def hold() -> None:
+            self._place, self._last_end = place, time.monotonic()
+            self._callbacks.add(run)
+            while self._place:
+                has_returned = place.wait(PLACE_SECONDS / 10)
+                with self._order:
+                    is_quiet = time.monotonic() - self._last_end > PLACE_SECONDS
+                    if has_returned or (is_quiet and not self._under_way):
+                        self._place = None
+            self._unposted.discard(place)
+
         with self._order:
-            if self._latest is work:
-                self._latest = None
+            if self._is_closed or self.has_place():
+                return self._futures.add(callback)
+            self._unposted.add(place)
+            return self._sender.add(hold)
+
+    def _complete_futures(self, calls: int, complete: Task) -> None:
+        def run() -> None:
+            self._calls_before_callback = calls
+            complete()
+
+        self._futures.add(run)
+
+    def _count_call(self) -> int:
+        """A callback that was attached in C++, or behind collect_all(), has no place. Its call is
+        refused if a later one overtook it, as that may not have happened on the other ranks."""
+        if not self.is_in_callback():
+            self._calls += 1
+        elif self._futures.is_current() and self._calls != self._calls_before_callback:
+            raise _overtaken()
+        return self._calls
+
+
+def _overtaken() -> SumboxError:
+    return SumboxError(
+        Status.INVALID,
+        "a future's callback starts a collective after later ones have been started, so ranks "
+        "could differ in their order: set SUMBOX_BLOCKING=1",
+    )

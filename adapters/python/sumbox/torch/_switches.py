@@ -10,3 +10,7 @@ def is_set(name: str) -> bool:
     if (word := value.strip().lower()) not in _ON + _OFF:
         raise ValueError(f"{name} is {value!r}: set it to 1 or 0")
     return word in _ON
+
+
+def is_given(name: str) -> bool:
+    return bool(os.environ.get(name, "").strip())

@@ -1,74 +1,33 @@
 """How tensors become the plain memory that libsumbox takes."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torch.distributed import ReduceOp
-
-from sumbox._library import OPS, TYPES, Collective, Kind
-
-_TYPES = {getattr(torch, name): number for name, number in TYPES.items() if hasattr(torch, name)}
-_OPS = {getattr(ReduceOp, name.upper()): number for name, number in OPS.items()}
+from torch.nn import Parameter
 
 
-@dataclass(frozen=True)
-class Spec:
-    """A collective, apart from its buffers."""
-
-    kind: Kind
-    type: int
-    scalars: int  # how many of `type` make one of the tensor's elements
-    op: int = 0
-    root: int = 0
-    factor: float | Tensor | None = None  # what each rank multiplies by first
-
-    def on(self, source: Tensor, result: Tensor) -> Collective:
-        return Collective(
-            input=source.data_ptr(),
-            output=result.data_ptr(),
-            count=min(source.numel(), result.numel()) * self.scalars,
-            kind=self.kind,
-            type=self.type,
-            op=self.op,
-            root=self.root,
-        )
-
-    def source(self, tensor: Tensor) -> Tensor:
-        """What this rank sends: the tensor itself where possible, or else a copy."""
-        if self.factor is None:
-            return tensor if is_plain(tensor) else plain_copy(tensor)
-        return plain_copy(tensor).mul_(self.factor)
-
-
-def copying(kind: Kind, tensor: Tensor, root: int = 0) -> Spec:
-    """A type that the box knows keeps its name, so that ranks that disagree on it are told."""
-    if tensor.dtype in _TYPES:
-        return Spec(kind, _TYPES[tensor.dtype], 1, root=root)
-    return Spec(kind, TYPES["uint8"], tensor.element_size(), root=root)
-
-
-def reducing(kind: Kind, tensor: Tensor, reduce_op: Any, root: int = 0) -> Spec | None:
-    """None where the box has no such arithmetic."""
-    op, dtype, scalars, factor = reduce_op.op, tensor.dtype, 1, None
-    if op == ReduceOp.PREMUL_SUM and dtype.is_floating_point:
-        op, factor = ReduceOp.SUM, reduce_op.__getstate__()[1]
-    if dtype.is_complex and op in (ReduceOp.SUM, ReduceOp.AVG):
-        dtype, scalars = dtype.to_real(), 2
-    if dtype not in _TYPES or op not in _OPS or (dtype, op) == (torch.bool, ReduceOp.AVG):
-        return None
-    return Spec(kind, _TYPES[dtype], scalars, _OPS[op], root, factor)
+def tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
 
 
 def is_dense(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_nested)
+    return tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
+
+
+def is_wrapper(tensor: Tensor) -> bool:
+    return type(tensor) is not Tensor and type(tensor) is not Parameter
 
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its elements lie in order at data_ptr()."""
-    is_wrapper = type(tensor) not in (Tensor, torch.nn.Parameter)
-    return tensor.is_contiguous() and not (is_wrapper or tensor.is_conj() or tensor.is_neg())
+    return tensor.is_contiguous() and not (
+        is_wrapper(tensor) or tensor.is_conj() or tensor.is_neg()
+    )
 
 
 def plain_copy(tensor: Tensor) -> Tensor:
@@ -81,4 +40,8 @@ def plain_copy(tensor: Tensor) -> Tensor:
 def write(target: Tensor, source: Tensor) -> None:
     """Like Gloo and NCCL, this is unseen by autograd, and may write to any tensor."""
     with torch.inference_mode():
-        target.data.copy_(source.view(target.shape))
+        target, source = target.data, source.view(target.shape)
+        for axis, step in enumerate(target.stride()):
+            if step == 0 and target.shape[axis] > 1:  # expanded, so its elements are all one
+                target, source = target.narrow(axis, 0, 1), source.narrow(axis, 0, 1)
+        target.copy_(source)

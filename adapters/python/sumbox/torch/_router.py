@@ -1,0 +1,258 @@
+"""One process group, whatever the release of torch: each call goes to the box, Gloo or NCCL."""
+
+import ctypes
+import os
+import warnings
+import weakref
+from contextlib import nullcontext, suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from sumbox._exit import close_at_exit
+from sumbox._handle import GroupHandle
+from sumbox._library import Collective, Kind, SumboxError
+from sumbox.torch._calls import Call
+from sumbox.torch._coalescing import Coalescing
+from sumbox.torch._meeting import Meeting
+from sumbox.torch._native import NativeBackends
+from sumbox.torch._operations import Operation
+from sumbox.torch._order import NativeCall, Pending, PendingCalls, spans_of
+from sumbox.torch._pipeline import Pipeline, Plan
+from sumbox.torch._placement import Placement
+from sumbox.torch._profiler import open_span
+from sumbox.torch._rendezvous import JoinError
+from sumbox.torch._steps import step_for
+from sumbox.torch._switches import is_set
+from sumbox.torch._tensors import is_dense, is_plain, tensors_in
+from sumbox.torch._usage import usage
+from sumbox.torch._work import SUCCEEDED, Outcome, Work, Works, backend_error
+from sumbox.torch.gpu import _cuda
+from sumbox.torch.gpu._path import GpuPath
+
+# A program whose reduce-scatters are all smaller would gain too little for the box's memory.
+_WORTH_A_SECOND_GROUP_BYTES = 1 << 20
+_COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
+
+
+class Router:
+    def __init__(
+        self, meeting: Meeting, handle: GroupHandle, native: NativeBackends, placement: Placement
+    ) -> None:
+        self.setup, self.native = meeting.setup, native
+        asked = self.setup.request.backend
+        self.name = asked if asked in ("gloo", "nccl") else "sumbox"
+        self.calls = 0
+        self.error: Exception | None = None  # the first
+        self._meeting, self._handle = meeting, handle
+        self._counts_at_start = handle.info()
+        self._always_blocks = is_set("SUMBOX_BLOCKING")
+        self._may_join_again = self.setup.size > 1
+        self._pending: PendingCalls[Pending] = PendingCalls()
+        self._coalescing: Coalescing | None = None
+        self._is_closed = False
+        self._gpu = GpuPath(meeting, handle, native, placement, self._meet, self._note_failure)
+        self._pipeline = Pipeline(handle, self._note_failure)
+        self._cancel_exit = close_at_exit(self._leave, self._abort_box)
+        _routers.add(self)
+
+    def call(self, call: Call, arguments: tuple[Any, ...]) -> dist.Work | None:
+        self._handle.check_process()
+        self.calls += call.is_collective
+        if call.translate and not self._coalescing:
+            if operations := call.translate(self.setup.size, *arguments):
+                if self._gpu.takes(operations):
+                    return self._to_gpu_path(call, operations, arguments)
+                if _cuda.Runtime.is_host(operations[0].block):
+                    return self._to_box(call, operations, arguments)
+        elif call.name == "barrier":
+            return self._barrier(call, arguments[0])
+        return self._to_native(call, arguments)
+
+    def _to_box(self, call: Call, operations: list[Operation], arguments: Any) -> dist.Work:
+        options = arguments[-1]
+        is_blocking = not getattr(options, "asyncOp", True) or self._always_blocks
+        size = (
+            operations[0].size() if len(operations) == 1 else sum(map(Operation.size, operations))
+        )
+        usage.routes["the box"].add(size)
+        if is_blocking and len(operations) == 1 and self._run_at_once(operations[0], options):
+            return Work(SUCCEEDED, arguments[0])
+
+        spans = spans_of(arguments)
+        steps = [step_for(operation, self.setup.rank) for operation in operations]
+        scatters = operations[0].spec.kind == Kind.REDUCE_SCATTER
+        after = [] if self._pipeline.has_place() else self._pending.using(spans)
+        work = self._submit(call, Plan(steps, self._seconds(options), after, scatters), arguments)
+        if not work.is_completed():
+            self._pending.add(work.outcome, spans)
+        if scatters and size >= _WORTH_A_SECOND_GROUP_BYTES and self._may_join_again:
+            self._use_both_directions(work.outcome)
+        return work
+
+    def _run_at_once(self, operation: Operation, options: Any) -> bool:
+        """The common small call, in place and with nothing before it, with no bookkeeping."""
+        spec, tensor, whole = operation
+        is_simple = not whole and spec.factor is None and is_plain(tensor)
+        if not is_simple or torch.autograd._profiler_enabled() or not self._pending.is_empty():
+            return False
+        try:
+            ticket = self._pipeline.post_if_idle(spec.on(tensor, tensor))
+            if ticket and not self._handle.has_finished(ticket):
+                self._handle.finish(ticket, self._seconds(options))
+        except SumboxError as error:
+            self._pipeline.fail(Outcome(), error)
+            raise backend_error(error) from error
+        except BaseException as error:  # Ctrl-C: the tensor may be freed next
+            self._pipeline.abort(type(error).__name__)
+            raise
+        return ticket > 0
+
+    def _submit(self, call: Call, plan: Plan, arguments: Any) -> Work:
+        is_blocking = not getattr(arguments[-1], "asyncOp", True) or self._always_blocks
+        close_span = open_span(f"{self.name}:{call.title}", arguments[-2:-1])
+        outcome, callbacks = self._pipeline.submit(plan, is_blocking, close_span)
+        if self._always_blocks:
+            outcome.wait()
+        return Work(outcome, arguments[:1] if len(arguments) > 1 else (), callbacks)
+
+    def _barrier(self, call: Call, options: Any) -> dist.Work:
+        """A rank arrives once its earlier calls have ended, and as with NCCL, its GPU's work."""
+        seconds = self._seconds(options)
+        after: list[Pending] = [] if self._pipeline.has_place() else self._pending.all()
+        after += self._gpu.fences(options.device_ids, seconds)
+        usage.routes["the box"].add(0)
+        plan = Plan([nullcontext(Collective(kind=Kind.BARRIER))], seconds, after)
+        return self._submit(call, plan, (options,))
+
+    def _meet(self) -> None:
+        """Returns when all ranks are here, or raises as any collective would."""
+        plan = Plan(
+            [nullcontext(Collective(kind=Kind.BARRIER))], self.native.timeout().total_seconds()
+        )
+        Work(self._pipeline.submit(plan, is_blocking=True)[0], ()).wait()
+
+    def _to_gpu_path(self, call: Call, operations: list[Operation], arguments: Any) -> dist.Work:
+        options = arguments[-1]
+        usage.routes["the box"].add(sum(map(Operation.size, operations)))
+        close_span = open_span(f"{self.name}:{call.title}", arguments[-2:-1])
+        try:
+            work = self._gpu.submit(operations, arguments[0], self._seconds(options))
+        finally:
+            if close_span:
+                close_span()  # as NCCL's, it covers the enqueuing
+        if not getattr(options, "asyncOp", True) or self._always_blocks:
+            work.wait()
+        return work
+
+    def _to_native(self, call: Call, arguments: Any) -> dist.Work | None:
+        tensors = list(tensors_in(arguments))
+        is_on_gpu = bool(tensors) and not _cuda.Runtime.is_host(tensors[0])
+        sizes = (sum(t.nbytes for t in tensors_in(each) if is_dense(t)) for each in arguments[:2])
+        usage.routes["NCCL" if is_on_gpu and self.native.has_nccl else "Gloo"].add(max(sizes))
+        start = partial(getattr(self.native.group, call.name), *arguments)
+        if is_on_gpu:
+            self.native.start_nccl(tensors[0].device)
+        if self._coalescing:
+            if is_on_gpu:
+                self._gpu.catch_up(tensors[0].device)
+            return self._coalescing.add(start, tensors[0].device if is_on_gpu else None)
+        if not call.is_collective:
+            return start()
+        is_async = getattr(arguments[-1], "asyncOp", True)
+        if is_on_gpu:
+            return self._gpu.call_native(start, tensors[0].device, is_async)
+
+        spans = spans_of(arguments)
+        for earlier in [] if self._pipeline.has_place() else self._pending.using(spans):
+            earlier.wait()
+        work = start()
+        if is_async and not self._pipeline.has_place():
+            with suppress(RuntimeError):  # it has no future, and does its work in wait()
+                self._pending.add(NativeCall(work), spans)
+        return work
+
+    def _seconds(self, options: Any) -> float:
+        timeout = options.timeout  # negative unless the caller set one
+        return (timeout if timeout > timedelta(0) else self.native.timeout()).total_seconds()
+
+    def _use_both_directions(self, reduce_scatter: Outcome) -> None:
+        """A reduce-scatter mostly sends and an all-gather mostly receives, but a group on the box
+        is one stream. Once this call has succeeded, all ranks are here to join a second."""
+        self._may_join_again = False
+        try:
+            reduce_scatter.wait()
+            if not reduce_scatter.error:
+                self._pipeline.handles.append(self._meeting.join_again("reduce-scatters"))
+        except JoinError as failure:
+            text = f"sumbox: reduce-scatters will not overlap with all-gathers: {failure}"
+            warnings.warn(text, stacklevel=1)
+        except BaseException as error:
+            self._pipeline.abort(str(error) or type(error).__name__)
+            raise
+
+    def _note_failure(self, error: Exception) -> None:
+        self.error = self.error or backend_error(error)
+
+    def start_coalescing(self) -> None:
+        """Until its end, torch waits only for the one work that NCCL gives for all the calls."""
+        self._coalescing = Coalescing(self.native)
+
+    def end_coalescing(self) -> dist.Work:
+        coalescing, self._coalescing = self._coalescing, None
+        work = coalescing.end() if coalescing else Works([])
+        if coalescing and coalescing.device:
+            self._gpu.follow(work)
+        return work
+
+    def synchronize(self) -> None:
+        """Returns when the GPU's calls have ended, so that `error` covers them."""
+        self._gpu.wait_for_all()
+
+    def info(self) -> dict[str, int]:
+        """What was negotiated with the box, and the counters: the fields of sumbox_info."""
+        every = [handle.info() for handle in (*self._pipeline.handles, *self._gpu.handles())]
+        start = self._counts_at_start
+        return every[0] | {key: sum(each[key] for each in every) - start[key] for key in _COUNTERS}
+
+    def abort(self) -> None:
+        if not self._handle.is_inherited():
+            self._abort_box("its process group was aborted")
+            self._leave()
+            self.native.group.abort()
+
+    def shutdown(self) -> None:
+        if not self._handle.is_inherited():
+            self._leave()
+            self.native.group.shutdown()
+
+    def _abort_box(self, reason: str) -> None:
+        self._gpu.abort(reason)
+        self._pipeline.abort(reason)
+
+    def _leave(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._cancel_exit()
+        try:
+            self._gpu.close()
+        finally:
+            self._pipeline.close()
+        if not (self.setup.global_ranks or self.setup.outlives_ranks):
+            usage.end()
+
+
+_routers: "weakref.WeakSet[Router]" = weakref.WeakSet()
+
+
+def _keep_inherited_groups() -> None:
+    """Destroying Gloo in a forked child would wait for threads that only the parent has."""
+    for router in _routers:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(router))
+
+
+os.register_at_fork(after_in_child=_keep_inherited_groups)

@@ -1,0 +1,1 @@
+"""The path of CUDA tensors."""

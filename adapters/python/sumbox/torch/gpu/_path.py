@@ -1,0 +1,225 @@
+"""A group's calls on a GPU, through the box or not, in the order that NCCL's one stream gives."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from sumbox._handle import GroupHandle
+from sumbox._library import Kind, SumboxError
+from sumbox.torch import _placement
+from sumbox.torch._meeting import Meeting
+from sumbox.torch._native import NativeBackends
+from sumbox.torch._operations import Operation
+from sumbox.torch._order import Pending, PendingCalls, spans_of
+from sumbox.torch._rendezvous import JoinError
+from sumbox.torch._switches import is_set
+from sumbox.torch._thread import CLOSE_SECONDS, Task, Thread
+from sumbox.torch._work import SUCCEEDED, Outcome, backend_error
+from sumbox.torch.gpu import _cuda
+from sumbox.torch.gpu._flat import Flat
+from sumbox.torch.gpu._stager import Stager
+from sumbox.torch.gpu._work import Fence, Staged, StreamWork
+
+
+class GpuPath:
+    def __init__(
+        self,
+        meeting: Meeting,
+        parent: GroupHandle,
+        native: NativeBackends,
+        placement: _placement.Placement,
+        meet: Task,
+        on_failure: Callable[[Exception], None],
+    ) -> None:
+        self._meeting, self._parent, self._native = meeting, parent, native
+        self._placement, self._meet, self._on_failure = placement, meet, on_failure
+        # Gloo's own wait() blocks, and raises.
+        self._blocks = not native.has_nccl or is_set("SUMBOX_BLOCKING")
+        self._blocks |= os.environ.get("TORCH_NCCL_BLOCKING_WAIT") == "1"
+        self._has_room = True
+        self._runtime: _cuda.Runtime | None = None
+        self._spare_stream: Any = None
+        self._stager: Stager | None = None
+        self._watcher = Thread("gpu", is_lazy=True)
+        self._latest = SUCCEEDED  # of the staged calls
+        self._staged_done: Any = None  # its event
+        self._pending: PendingCalls[Staged] = PendingCalls()
+        self._has_aborted_blocks = False
+        self._latest_native: dist.Work | None = None
+
+    def takes(self, operations: list[Operation]) -> bool:
+        """The answer is the same on every rank. The first yes makes them all set up together."""
+        first, placement = operations[0], self._placement
+        if _cuda.Runtime.is_host(first.block) or not self._has_room:
+            return False
+        gains = first.spec.kind == Kind.ALL_REDUCE and all(
+            placement.gains(each.spec.dtype, each.spec.op) for each in operations
+        )
+        # Each operation has its own round trip.
+        is_large = (
+            sum(map(Operation.size, operations)) >= len(operations) * _placement.LEAST_GPU_BYTES
+        )
+        if not (placement.is_forced or (gains and is_large)):
+            return False
+        # A graph's replay would tell the proxy nothing.
+        return not self._on(first.block.device).is_capturing() and self._has_stager()
+
+    def submit(self, operations: list[Operation], outputs: object, timeout: float) -> dist.Work:
+        runtime, stager, setup = self._runtime, self._stager, self._meeting.setup
+        assert runtime is not None
+        assert stager is not None
+        self._raise_failure()
+        flats = [Flat(operation.held(), setup.rank, setup.size) for operation in operations]
+        held: list[object] = list(flats)
+        outcome = Outcome(stager.handle)
+        try:
+            stager.down.wait_event(runtime.current_stream().record_event())
+            self._wait_for_native(stager.down)
+            self._latest_native = None
+            for flat, spans in zip(flats, map(spans_of, operations), strict=True):
+                # One call's download may overtake the last one's upload, unless they share memory.
+                for earlier in self._pending.using(spans):
+                    stager.down.wait_event(earlier.done)
+                runtime.launch(stager.down, flat.fill)
+                outcome.ticket = stager.all_reduce(flat.values, flat.op, timeout, flat.deliver)
+                self._staged_done = stager.up.record_event()
+                self._pending.add(Staged(outcome, self._staged_done), spans)
+        except BaseException as error:
+            self._parent.abort(str(error) or type(error).__name__)
+            if not isinstance(error, SumboxError):
+                raise
+            self._on_failure(error)
+            raise backend_error(error) from error
+        self._latest = outcome
+        self._watcher.add(partial(self._watch, stager, outcome, held))
+        done = self._staged_done
+        return StreamWork(outcome, outputs, runtime, self._spare_stream, done, held, self._blocks)
+
+    def call_native(
+        self, start: Callable[[], dist.Work | None], device: torch.device, is_async: bool
+    ) -> dist.Work | None:
+        runtime = self._on(device)
+        if runtime.is_capturing():
+            return start()
+        self._raise_failure()
+        if is_async and not self._latest.is_done():
+            # NCCL starts after the current stream, and the caller's own must not wait for the box.
+            self._spare_stream.wait_event(runtime.current_stream().record_event())
+            self._spare_stream.wait_event(self._staged_done)
+            with runtime.using(self._spare_stream):
+                work = start()
+        else:
+            self.catch_up(device)
+            with runtime.using(runtime.current_stream()):
+                work = start()
+        self.follow(work if is_async else None)
+        return work
+
+    def catch_up(self, device: torch.device) -> None:
+        """Puts the caller's stream behind the staged calls."""
+        if not self._latest.is_done() and not (runtime := self._on(device)).is_capturing():
+            runtime.current_stream().wait_event(self._staged_done)
+
+    def follow(self, work: dist.Work | None) -> None:
+        """Only the latest is kept, since a Work holds its tensors, and NCCL's end in order."""
+        if self._runtime and not self._runtime.is_capturing():
+            self._latest_native = work
+
+    def fences(self, device_ids: list[int], seconds: float) -> list[Pending]:
+        """What a barrier waits for."""
+        device = _cuda.Runtime.device_in_use(device_ids[0] if device_ids else None)
+        if self._runtime is None and not (device and self._native.has_nccl):
+            return []
+        runtime = self._runtime or _cuda.Runtime(device)
+        stream = self._spare_stream or runtime.new_stream()
+        stream.wait_event(runtime.current_stream().record_event())
+        self._wait_for_native(stream)
+        return [self._latest, Fence(stream.record_event(), seconds)]
+
+    def wait_for_all(self) -> None:
+        self._latest.wait()
+
+    def handles(self) -> list[GroupHandle]:
+        return [self._stager.handle] if self._stager else []
+
+    def abort(self, reason: str) -> None:
+        for handle in self.handles():
+            handle.abort(reason)
+
+    def close(self) -> None:
+        self._has_room, self._latest_native = False, None
+        if self._stager is None:
+            return
+        try:
+            if not self._latest.has_ended(CLOSE_SECONDS):
+                self.abort("it left with collectives unfinished")
+        finally:
+            self._stager.handle.close()
+            self._watcher.stop()
+        for block in () if self._has_aborted_blocks else self._stager.blocks:
+            block.shutdown()
+
+    def _on(self, device: torch.device) -> _cuda.Runtime:
+        if self._runtime is None or (self._runtime.device != device and self._stager is None):
+            self._runtime = _cuda.Runtime(device)
+            self._spare_stream = self._runtime.new_stream()
+        if self._runtime.device != device:
+            raise ValueError(
+                f"sumbox: this group sums tensors on {self._runtime.device}, and was given one on "
+                f"{device}: make a group for each GPU"
+            )
+        return self._runtime
+
+    def _has_stager(self) -> bool:
+        if self._stager:
+            return True
+        assert self._runtime is not None
+        self._meet()
+        setup, native, device = self._meeting.setup, self._native, self._runtime.device
+        handling = os.environ.get("TORCH_NCCL_ASYNC_ERROR_HANDLING")
+        ends_process = not (self._blocks or setup.outlives_ranks or handling in ("0", "2"))
+        try:
+            self._stager = Stager(
+                self._runtime, self._meeting, self._parent, self._placement, ends_process
+            )
+        except JoinError as failure:
+            if self._placement.is_forced:
+                raise backend_error(failure) from None
+            warnings.warn(f"sumbox: CUDA tensors will not use the box: {failure}", stacklevel=1)
+            self._has_room = False
+            return False
+        if native.has_nccl:  # a captured call will go to NCCL, which cannot connect by then
+            native.start_nccl(device)
+            native.group.allreduce([torch.zeros(1, device=device)]).wait()
+        return True
+
+    def _wait_for_native(self, stream: Any) -> None:
+        if (work := self._latest_native) is not None and self._runtime is not None:
+            # Work.wait() would also let go of NCCL's tensors. Some of Gloo's have no future.
+            with self._runtime.using(stream), suppress(RuntimeError):
+                work.get_future().wait()
+
+    def _raise_failure(self) -> None:
+        if self._latest.error:
+            raise backend_error(self._latest.error)
+
+    def _watch(self, stager: Stager, outcome: Outcome, held: list[object]) -> None:
+        """The library keeps the time, since this thread may not get to run while a GPU hangs."""
+        try:
+            stager.handle.finish(outcome.ticket, math.inf)
+        except SumboxError as error:
+            outcome.fail(error)
+            self._on_failure(error)
+            for block in () if self._has_aborted_blocks else stager.blocks:
+                block.abort()  # or its kernels would wait for a rank that is gone
+            self._has_aborted_blocks = True
+        else:
+            held.clear()
+        outcome.end()
