@@ -16,9 +16,12 @@ from sumbox_lab.host import Host, LabError, Process, Scope, wait_until
 from sumbox_lab.site import free_port, loopback
 
 REPLICAS = 3
-# What torchrun would do for a replica of one rank, without the second Python.
+# What torchrun would do for a replica of one rank, without the second Python. Each backward pass
+# also sleeps, as if for a GPU, so that replicas spend most of a step where real ones do.
 LAUNCHER = """
-import os, runpy, socket, sys, torch
+import os, runpy, socket, sys, time, torch
+backward = torch.Tensor.backward
+torch.Tensor.backward = lambda loss: (time.sleep(0.1), backward(loss))
 socket.gethostname = lambda: "localhost"
 store = torch.distributed.TCPStore("localhost", 0, is_master=True, wait_for_workers=False)
 os.environ.update(MASTER_ADDR="localhost", MASTER_PORT=str(store.port), RANK="0", WORLD_SIZE="1")
