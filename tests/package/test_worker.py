@@ -25,5 +25,8 @@ def test_a_worker_needs_no_dpdk_cuda_or_mpi_and_keeps_its_settings():
         root.install("sumbox-mpi", options="--no-install-recommends")
         assert not root.shell("LD_BIND_NOW=1 LD_PRELOAD=libsumbox_mpi.so /bin/true 2>&1")
 
+        root.install("sumbox-nccl")
+        assert not root.shell("LD_BIND_NOW=1 LD_PRELOAD=libnccl-net-sumbox.so /bin/true 2>&1")
+
         root.shell(f"{APT} purge {' '.join(p for p in root.installed() if 'sumbox' in p)}")
         assert root.shell("find /etc /usr /var/lib -name '*sumbox*'") == ""

@@ -29,7 +29,12 @@ def environment(current: Mapping[str, str]) -> dict[str, str]:
         if site.get("NCCL_COLLNET_ENABLE") == "1":
             added["SUMBOX_SITE_NCCL_COLLNET_ENABLE"] = "1"
 
-    defaults = {"NCCL_COLLNET_ENABLE": "1", "NCCL_TUNER_PLUGIN": PLUGIN.name}
+    defaults = {
+        "NCCL_COLLNET_ENABLE": "1",
+        "NCCL_TUNER_PLUGIN": PLUGIN.name,
+        # Or NCCL 2.28 forgets the plugin once a process has destroyed all its communicators.
+        "NCCL_NET_PLUGIN_REF_COUNT": "1",
+    }
     return added | {name: value for name, value in defaults.items() if name not in site}
 
 

@@ -1,0 +1,151 @@
+#include "adapters/nccl/rendezvous.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "adapters/nccl/box_probe.hpp"
+#include "adapters/nccl/errors.hpp"
+#include "adapters/nccl/usage.hpp"
+#include "worker/runtime/launch/identity.hpp"
+#include "worker/runtime/receipt.hpp"
+#include "worker/runtime/variables.hpp"
+
+namespace sumbox::nccl {
+namespace {
+
+// NCCL has just brought the ranks together, and each has just heard from the box.
+constexpr Duration kJoinTimeout = 30s;
+
+// Text that ends at its first NUL, or fills the array.
+template <size_t kBytes>
+struct FixedText {
+  char bytes[kBytes]{};
+
+  void set(std::string_view text) {
+    size_t size = std::min(text.size(), kBytes);
+    while (size < text.size() && size > 0 && (text[size] & 0xc0) == 0x80) --size;  // mid-character
+    text.copy(bytes, size);
+  }
+  std::string get() const { return {bytes, strnlen(bytes, kBytes)}; }
+};
+
+struct GroupHandle {
+  static constexpr uint32_t kMagic = 0x31434253;  // "SBC1"
+
+  uint32_t magic = kMagic;
+  Usage usage = Usage::never;
+  bool has_fault = false;
+  // The first rank's count. The key is random, so that two jobs never mix whatever their settings.
+  FixedText<26> key;
+  FixedText<16> launch;
+  FixedText<80> job;
+};
+static_assert(sizeof(GroupHandle) <= kHandleBytes);
+
+// Too long for the handle. NCCL connects on the thread that listened.
+thread_local std::string own_fault;
+
+std::string random_text() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+// So that operators see a job's communicators as one job.
+JobSettings own_job() {
+  static const std::string kOfThisProcess = random_text();
+  const JobSettings job = read_job_settings({});
+  return job.launch.empty() ? read_job_settings({.launch = kOfThisProcess.c_str()}) : job;
+}
+
+Settings settings_for(const GroupHandle& first, uint32_t rank, uint32_t ranks) {
+  const std::string job = first.job.get(), key = first.key.get(), launch = first.launch.get();
+  return read_settings({.job = job.c_str(),
+                        .key = key.c_str(),
+                        .rank = rank,
+                        .size = ranks,
+                        .timeout_ms = kJoinTimeout / 1ms,
+                        .launch = launch.c_str()});
+}
+
+// Throws the reason, on one rank, where the user should hear of it.
+bool are_all_ready(std::span<const GroupHandle> all, uint32_t rank) {
+  const auto is_any = [&](auto test) { return std::ranges::any_of(all, test); };
+  if (is_any([](const GroupHandle& each) { return each.magic != GroupHandle::kMagic; }))
+    reject("the servers have different plugins: give all the same release and settings");
+  if (all.size() <= 2 &&
+      !is_any([](const auto& each) { return each.usage == Usage::everything; })) {
+    inform("two servers gain nothing from the box");
+    return false;
+  }
+  if (const auto first = std::ranges::find(all, true, &GroupHandle::has_fault);
+      first != all.end()) {
+    if (first - all.begin() == rank) reject("{}", own_fault);
+    return false;
+  }
+  if (is_any([&](const GroupHandle& each) { return each.usage != all[0].usage; })) {
+    if (rank == 0) reject("SUMBOX_NCCL or SUMBOX_FORCE differs between the servers");
+    return false;
+  }
+  return all[0].usage != Usage::never;
+}
+
+// The box's rate is shared by n servers, and a ring gets n / 2(n - 1) of a link.
+bool beats_a_ring(BoxGroup::Rates rates, uint32_t rank, double servers) {
+  if (rates.link.is_unlimited()) return true;
+  const double needed = rates.link.bits_per_second * servers * servers / (2 * (servers - 1));
+  if (rates.box.bits_per_second > needed) return true;
+  if (rank == 0) {
+    warn_of_no_box(
+        fmt::format("it offers {}, and needs over {} to beat a ring of {} servers with {} each: "
+                    "check the rates in `sumboxctl ports`, or set SUMBOX_NCCL=1 to use it anyway",
+                    to_string(rates.box), to_string(Rate{static_cast<uint64_t>(needed)}), servers,
+                    to_string(rates.link)));
+  }
+  return false;
+}
+
+}  // namespace
+
+void write_handle(void* handle) {
+  GroupHandle own;
+  try {
+    own.usage = read_usage();
+    if (own.usage != Usage::never) {
+      const JobSettings job = own_job();
+      own.key.set(random_text());
+      own.launch.set(fingerprint(job.launch));
+      own.job.set(job.name);
+      require_a_box(settings_for(own, 0, 1));
+    }
+  } catch (const std::runtime_error& error) {
+    own.has_fault = true;
+    own_fault = error.what();
+  }
+  std::memcpy(handle, &own, sizeof own);
+}
+
+std::unique_ptr<BoxGroup> join_box(std::span<void* const> handles, uint32_t rank) try {
+  std::vector<GroupHandle> all(handles.size());
+  for (size_t each = 0; each < all.size(); ++each)
+    std::memcpy(&all[each], handles[each], sizeof(GroupHandle));
+  if (!are_all_ready(all, rank)) return nullptr;
+
+  auto group = std::make_unique<BoxGroup>(settings_for(all[0], rank, all.size()));
+  const BoxGroup::Rates rates = group->agree_on_rates(clock_now() + kJoinTimeout);
+  if (all[0].usage == Usage::where_faster && !beats_a_ring(rates, rank, all.size())) {
+    group->close();
+    return nullptr;
+  }
+  send_receipt();
+  inform(fmt::format("server {} of {} has joined the box, in the job {}", rank, all.size(),
+                     all[0].job.get()));
+  return group;
+} catch (const std::runtime_error& error) {
+  warn_of_no_box(error.what());
+  return nullptr;
+}
+
+}  // namespace sumbox::nccl
