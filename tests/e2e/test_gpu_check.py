@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sumbox_lab.gpu import steps, targets
-from sumbox_lab.gpu.check import ALL_SECONDS, Check, exit_status, result_file, summary
+from sumbox_lab.gpu.check import ALL_SECONDS, Check, exit_status, result_file, summary, whole_plan
 from sumbox_lab.gpu.steps import Step
 
 
@@ -69,7 +69,7 @@ def test_a_step_that_hangs_is_ended_and_the_run_keeps_to_its_time():
 
 
 def test_every_step_has_its_time_and_one_that_hangs_cannot_take_it(tmp_path):
-    plan = [steps.LIST_VARIANTS, *steps.FIRST, *steps.plan(list("abcde"))]
+    plan = [steps.LIST_VARIANTS, *steps.FIRST, *whole_plan(list("abcde"))]
     assert sum(step.seconds for step in plan) <= ALL_SECONDS < 600
 
     check = Check(emulated=False, seconds=100)

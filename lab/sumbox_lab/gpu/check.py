@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from sumbox_lab.build import BUILD
-from sumbox_lab.gpu import steps, targets
+from sumbox_lab.gpu import nccl, steps, targets
 from sumbox_lab.gpu.steps import NO_GPU, NoGpu, NotRun, Step, StepContext
 from sumbox_lab.host import LabError, Scope
 from sumbox_lab.site import Json
 
-ALL_SECONDS = 560  # for all steps, so that a run ends within 10 minutes whatever hangs
+ALL_SECONDS = 590  # for all steps, so that a run ends within 10 minutes whatever hangs
 MOST_OVERRUN = 3  # times a step's own seconds, where the others leave that much
 RESULT_NAME = "gpu-check.json"
 MISSED = 3  # the exit status where all is correct, but too slow
@@ -90,6 +90,11 @@ class Check:
         }
 
 
+def whole_plan(variants: list[str]) -> list[Step]:
+    first, *rest = steps.plan(variants)
+    return [first, nccl.STEP, *rest]
+
+
 def exit_status(result: Json) -> int:
     if any(step["status"] == "failed" for step in result["steps"].values()):
         return 1
@@ -137,7 +142,7 @@ def main() -> int:
 
     check = Check(options.emulate)
     check.run(steps.LIST_VARIANTS)
-    plan = steps.plan(check.figures.get("variants", []))
+    plan = whole_plan(check.figures.get("variants", []))
     chosen = [step for step in plan if step.name.startswith(tuple(options.only or [""]))]
     if not chosen:
         parser.error(f"--only takes some of: {', '.join(step.name for step in plan)}")
