@@ -32,7 +32,7 @@ const Job* the_job = nullptr;
 // was sent for nothing would be taken for one of the program's.
 void call_roll(int rank, int size) {
   constexpr Duration kWarnAfter = 3s;
-  constexpr Duration kAbortAfter = 30s;
+  constexpr Duration kAbortAfter = 60s;
   constexpr int kTag = 32749;
   const int before = (rank + size - 1) % size;
   std::array<MPI_Request, 2> requests{};

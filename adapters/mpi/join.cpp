@@ -14,7 +14,7 @@
 namespace sumbox::mpi {
 namespace {
 
-// Each takes up to 30 descriptors and 20 MiB.
+// Each takes a dozen descriptors or more, and a process is often allowed only 1024.
 constexpr size_t kMostKeptGroups = 16;
 
 // A rank that cannot reach the box can say so only once the others have stopped waiting for it

@@ -306,7 +306,7 @@ def test_a_rank_without_the_library_is_named(lab, mpi):
 @pytest.mark.slow
 def test_and_then_the_job_ends(lab, mpi):
     run = play(mpi, start_box(lab), "sum", 1, "unset LD_PRELOAD")
-    assert f"sumbox: {LACKS_LIBRARY}" in failure(run)
+    assert f"sumbox: {LACKS_LIBRARY}" in failure(run, 90)
 
 
 def test_preloading_mpirun_itself_on_one_machine(lab, openmpi):
