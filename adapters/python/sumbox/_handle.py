@@ -26,6 +26,11 @@ class GroupHandle:
         self._process = os.getpid()
         self._callers: set[int] = set()  # the threads in a call, which sumbox_close must wait for
         self._entry = threading.RLock()  # a signal's handler may call in
+        self._post, self._wait, self._ticket = (
+            library().sumbox_post,
+            library().sumbox_wait,
+            c_uint64(),
+        )
         if part is None:
             check(library().sumbox_join(options, self._handle))
         else:
@@ -85,9 +90,17 @@ class GroupHandle:
         self._call(library().sumbox_post_piece, piece, milliseconds(timeout), ticket)
         return ticket.value
 
-    def has_finished(self, ticket: int) -> bool:
-        """Waits a moment. If it has not by then, or has failed, finish() takes over."""
-        return self._enter(library().sumbox_wait, ticket, _SLICE_MS) == 0
+    def run(self, collective: Collective, timeout: Callable[[], float]) -> bool:
+        """post() and finish() with the least work, for one caller who keeps close() away meanwhile.
+
+        False if it was not posted, and post() would say why.
+        """
+        ticket = self._ticket
+        if self._post(self._handle, collective, ticket):
+            return False
+        if self._wait(self._handle, ticket, _SLICE_MS):
+            self.finish(ticket.value, timeout())
+        return True
 
     def poll(self, ticket: int, seconds: float = 0) -> str | None:
         """Returns None once the collective has ended, and until then what it waits for."""
@@ -134,10 +147,6 @@ class GroupHandle:
             library().sumbox_close(handle, 0)
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
-        if status := self._enter(function, *arguments):
-            check(status)
-
-    def _enter(self, function: Callable[..., int], *arguments: object) -> int:
         self.check_process()
         thread = threading.get_ident()
         try:
@@ -145,6 +154,6 @@ class GroupHandle:
                 self._callers.add(thread)
             if not self._handle:
                 raise SumboxError(Status.INVALID, "this group is closed")
-            return function(self._handle, *arguments)
+            check(function(self._handle, *arguments))
         finally:
             self._callers.discard(thread)

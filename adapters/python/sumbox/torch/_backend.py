@@ -101,6 +101,12 @@ class Backend(c10d.Backend):
     def end_coalescing(self) -> dist.Work:
         return self.router.end_coalescing()
 
+    def allreduce(self, *arguments: Any, **named: Any) -> dist.Work | None:
+        is_full_form = len(arguments) == 2 and type(arguments[1]) is dist.AllreduceOptions
+        if is_full_form and (router := self.router).all_reduce_at_once(*arguments):
+            return router.native.finished_work
+        return self._allreduce(*arguments, **named)
+
     def allreduce_sparse(self, tensors: list[torch.Tensor], options: Any) -> dist.Work | None:
         return self.router.call(Call("allreduce"), (tensors, options))
 
@@ -166,7 +172,7 @@ class Backend(c10d.Backend):
 
 
 for _call in CALLS:
-    setattr(Backend, _call.name, _routed(_call))
+    setattr(Backend, "_allreduce" if _call.name == "allreduce" else _call.name, _routed(_call))
 for _name in _NATIVE_METHODS:
     setattr(Backend, _name, _native_method(_name))
 for _name in _NATIVE_PROPERTIES:

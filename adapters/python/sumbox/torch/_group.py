@@ -82,6 +82,8 @@ def _through_modes(group: "Group", call: Call, arguments: tuple[Any, ...]) -> An
 
 
 def _routed(call: Call) -> Callable[..., Any]:
+    is_quick = call.name == "allreduce" and hasattr(dist.AllreduceOptions, "asyncOp")
+
     @opaque
     def method(self: "Group", *arguments: Any, **named: Any) -> Any:
         if named or (call.is_collective and not (arguments and hasattr(arguments[-1], "timeout"))):
@@ -89,6 +91,8 @@ def _routed(call: Call) -> Callable[..., Any]:
             return getattr(dist.ProcessGroup, call.name)(self, *arguments, **named)
         if call.title and _is_watched():
             return _through_modes(self, call, arguments)
+        if is_quick and self.router.all_reduce_at_once(*arguments):
+            return self.router.native.finished_work
         return self.router.call(call, arguments)
 
     return method

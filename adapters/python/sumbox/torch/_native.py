@@ -78,6 +78,10 @@ class NativeBackends:
         gloo = (_GLOO, new_gloo(setup, boxes))
         self.backends = {"cpu": gloo} if has_nccl else {"cpu": gloo, "cuda": gloo}
         self.group = plain_group(setup, self.backends)
+        # For blocking calls to return. With None the flight recorder would never see them end, and
+        # a Work in Python would add a fifth to a small one's time.
+        self.finished_work = gloo[1].barrier()
+        self.finished_work.wait()
         self._awaits_nccl = has_nccl
         # A script that named only the box may have no use for its GPUs, or more ranks than GPUs.
         if setup.request.nccl_name or setup.request.device:

@@ -19,6 +19,13 @@ from sumbox.torch._tensors import is_dense
 BOX_TYPES = {getattr(torch, name): number for name, number in TYPES.items()}
 _OPS = {getattr(ReduceOp, name.upper()).value: number for name, number in OPS.items()}
 _PREMUL_SUM = ReduceOp.RedOpType.PREMUL_SUM.value
+# The box's type and op, by dtype and by a ReduceOp's hash, which is its number.
+ARITHMETIC = {
+    (dtype, torch_op): (number, op)
+    for dtype, number in BOX_TYPES.items()
+    for torch_op, op in _OPS.items()
+    if (dtype, op) != (torch.bool, OPS["avg"])
+}
 
 
 class Spec(NamedTuple):
@@ -73,7 +80,7 @@ def _arithmetic(kind: Kind, dtype: torch.dtype, torch_op: int, root: int) -> Spe
     op = _OPS.get(torch_op)
     if dtype.is_complex and op in (OPS["sum"], OPS["avg"]):
         dtype = dtype.to_real()
-    if op is None or dtype not in BOX_TYPES or (dtype, op) == (torch.bool, OPS["avg"]):
+    if op is None or (dtype, torch_op) not in ARITHMETIC:
         return None
     return Spec(kind, dtype, op, root)
 

@@ -14,7 +14,7 @@ from sumbox.torch._futures import Callbacks
 from sumbox.torch._order import Pending
 from sumbox.torch._steps import Step
 from sumbox.torch._thread import CLOSE_SECONDS, Task, Thread
-from sumbox.torch._work import Outcome
+from sumbox.torch._work import Outcome, backend_error
 
 # A callback that starts no collective for this long may be waiting for a call that is behind it.
 PLACE_SECONDS = 10.0
@@ -37,6 +37,8 @@ class Pipeline:
         self._unposted: set[object] = set()  # calls and callbacks' places, with the sender
         self._under_way: set[Outcome] = set()
         self._last_end = 0.0
+        self._all_reduce = Collective()
+        self._callbacks_running: set[Task] = set()
         self._place: threading.Event | None = None  # that the sender holds for a callback
         self._own_place: threading.Event | None = None  # of the callback that is running
         self._calls = 0  # other than from callbacks
@@ -49,13 +51,29 @@ class Pipeline:
         self._callbacks = Thread("callbacks", is_lazy=True)  # those that have a place
         _interrupts.watch()
 
-    def post_if_idle(self, collective: Collective) -> int:
-        """The short way for a blocking call: its ticket, or 0 if it must be submitted."""
-        with self._order:
-            if self._unposted or self._under_way or self._is_closed or self.is_in_callback():
-                return 0
+    def run_if_idle(
+        self, address: int, count: int, arithmetic: tuple[int, int], timeout: Callable[[], float]
+    ) -> bool:
+        """A blocking all-reduce in place, with no bookkeeping. False if it must be submitted."""
+        if not self._order.acquire(False):
+            return False
+        try:
+            if self._unposted or self._under_way or self._callbacks_running or self._is_closed:
+                return False
             self._calls += 1
-            return self.handles[0].post(collective)
+            collective = self._all_reduce
+            collective.input = collective.output = address
+            collective.count = count
+            collective.type, collective.op = arithmetic
+            return self.handles[0].run(collective, timeout)
+        except SumboxError as error:
+            self._fail(Outcome(), error)
+            raise backend_error(error) from error
+        except BaseException as error:  # Ctrl-C: the tensor may be freed next
+            self.abort(type(error).__name__)
+            raise
+        finally:
+            self._order.release()
 
     def submit(
         self, plan: Plan, is_blocking: bool, close_span: Task | None = None
@@ -95,7 +113,7 @@ class Pipeline:
             outcome.wait()  # its future would be completed only after the caller's callback
         return outcome, Callbacks(partial(self._complete_futures, calls), self._reserve_place)
 
-    def is_in_callback(self) -> bool:
+    def _is_in_callback(self) -> bool:
         return self._callbacks.is_current() or self._futures.is_current()
 
     def has_place(self) -> bool:
@@ -112,7 +130,7 @@ class Pipeline:
             self._is_closed = True
         deadline = time.monotonic() + CLOSE_SECONDS
         try:
-            while (self._unposted or self._under_way) and not self.is_in_callback():
+            while (self._unposted or self._under_way) and not self._is_in_callback():
                 if time.monotonic() > deadline:
                     self.abort("it left with collectives unfinished")
                     break
@@ -141,7 +159,7 @@ class Pipeline:
                 wait = partial(handle.finish, outcome.ticket, plan.timeout, is_interrupted)
                 later(partial(self._finish, outcome, posted, wait))
         except Exception as error:
-            self.fail(outcome, error)  # or the other ranks would wait for this one
+            self._fail(outcome, error)  # or the other ranks would wait for this one
         finally:
             later(partial(self._end, outcome))
             self._unposted.discard(outcome)
@@ -151,9 +169,9 @@ class Pipeline:
             with step:
                 wait()
         except Exception as error:
-            self.fail(outcome, error)
+            self._fail(outcome, error)
 
-    def fail(self, outcome: Outcome, error: Exception) -> None:
+    def _fail(self, outcome: Outcome, error: Exception) -> None:
         outcome.fail(error)
         self.abort(str(error))  # the groups fail together
         self._on_failure(error)
@@ -168,7 +186,7 @@ class Pipeline:
 
         def run() -> None:
             self._own_place = place
-            callback()
+            self._run_callback(callback)
             place.set()
 
         def hold() -> None:
@@ -191,14 +209,19 @@ class Pipeline:
     def _complete_futures(self, calls: int, complete: Task) -> None:
         def run() -> None:
             self._calls_before_callback = calls
-            complete()
+            self._run_callback(complete)
 
         self._futures.add(run)
+
+    def _run_callback(self, callback: Task) -> None:
+        self._callbacks_running.add(callback)
+        callback()
+        self._callbacks_running.remove(callback)
 
     def _count_call(self) -> int:
         """A callback that was attached in C++, or behind collect_all(), has no place. Its call is
         refused if a later one overtook it, as that may not have happened on the other ranks."""
-        if not self.is_in_callback():
+        if not self._is_in_callback():
             self._calls += 1
         elif self._futures.is_current() and self._calls != self._calls_before_callback:
             raise _overtaken()

@@ -11,15 +11,16 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from sumbox._exit import close_at_exit
 from sumbox._handle import GroupHandle
-from sumbox._library import Collective, Kind, SumboxError
+from sumbox._library import Collective, Kind
 from sumbox.torch._calls import Call
 from sumbox.torch._coalescing import Coalescing
 from sumbox.torch._meeting import Meeting
 from sumbox.torch._native import NativeBackends
-from sumbox.torch._operations import Operation
+from sumbox.torch._operations import ARITHMETIC, Operation
 from sumbox.torch._order import NativeCall, Pending, PendingCalls, spans_of
 from sumbox.torch._pipeline import Pipeline, Plan
 from sumbox.torch._placement import Placement
@@ -29,12 +30,13 @@ from sumbox.torch._steps import step_for
 from sumbox.torch._switches import is_set
 from sumbox.torch._tensors import is_dense, is_plain, tensors_in
 from sumbox.torch._usage import usage
-from sumbox.torch._work import SUCCEEDED, Outcome, Work, Works, backend_error
+from sumbox.torch._work import Outcome, Work, Works, backend_error
 from sumbox.torch.gpu import _cuda
 from sumbox.torch.gpu._path import GpuPath
 
 # A program whose reduce-scatters are all smaller would gain too little for the box's memory.
 _WORTH_A_SECOND_GROUP_BYTES = 1 << 20
+_is_profiling = torch.autograd._profiler_enabled
 _COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
 
 
@@ -54,10 +56,29 @@ class Router:
         self._pending: PendingCalls[Pending] = PendingCalls()
         self._coalescing: Coalescing | None = None
         self._is_closed = False
+        self._is_host = _cuda.Runtime.is_host
         self._gpu = GpuPath(meeting, handle, native, placement, self._meet, self._note_failure)
         self._pipeline = Pipeline(handle, self._note_failure)
         self._cancel_exit = close_at_exit(self._leave, self._abort_box)
         _routers.add(self)
+
+    def all_reduce_at_once(self, tensors: list[Tensor], options: Any) -> bool:
+        """Does a blocking all-reduce of a plain CPU tensor that has nothing before it, or else
+        nothing. A small one takes little longer than this code, so each call in here counts."""
+        if options.asyncOp or len(tensors) != 1 or self._coalescing or _is_profiling():
+            return False
+        tensor = tensors[0]
+        arithmetic = ARITHMETIC.get((tensor.dtype, hash(options.reduceOp)))
+        if not (arithmetic and self._is_host(tensor) and tensor.layout is torch.strided):
+            return False
+        if not (is_plain(tensor) and self._pending.is_empty()):
+            return False
+        timeout = partial(self._seconds, options)
+        if not self._pipeline.run_if_idle(tensor.data_ptr(), tensor.numel(), arithmetic, timeout):
+            return False
+        self.calls += 1
+        usage.routes["the box"].add(tensor.nbytes)
+        return True
 
     def call(self, call: Call, arguments: tuple[Any, ...]) -> dist.Work | None:
         self._handle.check_process()
@@ -66,7 +87,7 @@ class Router:
             if operations := call.translate(self.setup.size, *arguments):
                 if self._gpu.takes(operations):
                     return self._to_gpu_path(call, operations, arguments)
-                if _cuda.Runtime.is_host(operations[0].block):
+                if self._is_host(operations[0].block):
                     return self._to_box(call, operations, arguments)
         elif call.name == "barrier":
             return self._barrier(call, arguments[0])
@@ -74,14 +95,8 @@ class Router:
 
     def _to_box(self, call: Call, operations: list[Operation], arguments: Any) -> dist.Work:
         options = arguments[-1]
-        is_blocking = not getattr(options, "asyncOp", True) or self._always_blocks
-        size = (
-            operations[0].size() if len(operations) == 1 else sum(map(Operation.size, operations))
-        )
+        size = sum(map(Operation.size, operations))
         usage.routes["the box"].add(size)
-        if is_blocking and len(operations) == 1 and self._run_at_once(operations[0], options):
-            return Work(SUCCEEDED, arguments[0])
-
         spans = spans_of(arguments)
         steps = [step_for(operation, self.setup.rank) for operation in operations]
         scatters = operations[0].spec.kind == Kind.REDUCE_SCATTER
@@ -92,24 +107,6 @@ class Router:
         if scatters and size >= _WORTH_A_SECOND_GROUP_BYTES and self._may_join_again:
             self._use_both_directions(work.outcome)
         return work
-
-    def _run_at_once(self, operation: Operation, options: Any) -> bool:
-        """The common small call, in place and with nothing before it, with no bookkeeping."""
-        spec, tensor, whole = operation
-        is_simple = not whole and spec.factor is None and is_plain(tensor)
-        if not is_simple or torch.autograd._profiler_enabled() or not self._pending.is_empty():
-            return False
-        try:
-            ticket = self._pipeline.post_if_idle(spec.on(tensor, tensor))
-            if ticket and not self._handle.has_finished(ticket):
-                self._handle.finish(ticket, self._seconds(options))
-        except SumboxError as error:
-            self._pipeline.fail(Outcome(), error)
-            raise backend_error(error) from error
-        except BaseException as error:  # Ctrl-C: the tensor may be freed next
-            self._pipeline.abort(type(error).__name__)
-            raise
-        return ticket > 0
 
     def _submit(self, call: Call, plan: Plan, arguments: Any) -> Work:
         is_blocking = not getattr(arguments[-1], "asyncOp", True) or self._always_blocks
@@ -150,7 +147,7 @@ class Router:
 
     def _to_native(self, call: Call, arguments: Any) -> dist.Work | None:
         tensors = list(tensors_in(arguments))
-        is_on_gpu = bool(tensors) and not _cuda.Runtime.is_host(tensors[0])
+        is_on_gpu = bool(tensors) and not self._is_host(tensors[0])
         sizes = (sum(t.nbytes for t in tensors_in(each) if is_dense(t)) for each in arguments[:2])
         usage.routes["NCCL" if is_on_gpu and self.native.has_nccl else "Gloo"].add(max(sizes))
         start = partial(getattr(self.native.group, call.name), *arguments)

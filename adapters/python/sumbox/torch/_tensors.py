@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+_OWN_MEMORY = (Tensor, Parameter)
+
 
 def tensors_in(value: object) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
@@ -20,14 +22,13 @@ def is_dense(tensor: Tensor) -> bool:
 
 
 def is_wrapper(tensor: Tensor) -> bool:
-    return type(tensor) is not Tensor and type(tensor) is not Parameter
+    return type(tensor) not in _OWN_MEMORY
 
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its elements lie in order at data_ptr()."""
-    return tensor.is_contiguous() and not (
-        is_wrapper(tensor) or tensor.is_conj() or tensor.is_neg()
-    )
+    is_lazy = tensor.is_conj() or tensor.is_neg()
+    return type(tensor) in _OWN_MEMORY and tensor.is_contiguous() and not is_lazy
 
 
 def plain_copy(tensor: Tensor) -> Tensor:
