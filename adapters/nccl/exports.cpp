@@ -16,7 +16,7 @@ const void* resolve(const std::string& table, int version) {
   const bool takes_part = own.usage != Usage::never;
 
   if (table == "ncclTunerPlugin") {
-    const bool is_sites = own.usage != Usage::everything && own.site_tuner.has(table);
+    const bool is_sites = own.usage == Usage::where_faster && own.site_tuner.has(table);
     return takes_part && !is_sites ? tuner(version) : own.site_tuner.find(symbol);
   }
   if (table == "ncclCollNetPlugin") {

@@ -97,10 +97,10 @@ def test_a_site_keeps_its_own_collnet(look, site_plugin):
     assert look(NCCL_NET_PLUGIN="none", **site) == (OWN | OWN_TUNER, "")
 
 
-def test_a_site_keeps_its_tuner_unless_all_is_forced(look, site_plugin):
+def test_a_site_keeps_its_tuner_unless_told_otherwise(look, site_plugin):
     site = site_plugin("ncclTunerPlugin_v4", file="libnccl-tuner.so")
     assert look(**site) == (OWN | vendors("ncclTunerPlugin_v4"), "")
-    assert look(SUMBOX_FORCE="1", **site) == (OWN | OWN_TUNER, "")
+    assert look(SUMBOX_NCCL="1", **site) == (OWN | OWN_TUNER, "")
 
 
 def test_a_sites_plugin_without_version_8_is_left_in_charge(look, site_plugin):

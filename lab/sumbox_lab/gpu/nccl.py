@@ -19,7 +19,9 @@ def nccl_plugin(context: StepContext) -> Json:
         *(sys.executable, "-m", "sumbox.run", "env", "TORCH_DEVICE_BACKEND_AUTOLOAD=0"),
         *lab_program("gpu.nccl_rank", device, context.scope.folder / "store"),
     ]
-    ranks = start_ranks(box.site.workers, command, box.environment("nccl"))
+    # SUMBOX_NCCL, so that no plugin or tuner of this machine keeps the sums from the box.
+    env = box.environment("nccl") | {"SUMBOX_NCCL": "1", "OMP_NUM_THREADS": "1"}
+    ranks = start_ranks(box.site.workers, command, env)
     figures: Json = json.loads(finish_ranks(ranks).splitlines()[-1])
     figures["bytes_at_the_box"] = box.received_bytes()
     if not context.emulated and figures["bytes_at_the_box"] < SERVERS * figures["large_bytes"]:
