@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
@@ -19,9 +20,11 @@
 namespace sumbox::mpi {
 namespace {
 
-// Where the box draws level with Open MPI on links that are too fast to be the limit. MPI lets the
-// ranks of a reduce or a broadcast run ahead of each other, which the box makes up for only later.
+// From these sizes the box gains over Open MPI. Where the CPU is the limit and not the link, that
+// takes a tensor too large for the cache. MPI also lets the ranks of a reduce or a broadcast run
+// ahead of each other, which the box makes up for only later.
 constexpr int64_t kMinAllReduceBytes = 128 * kKiB;
+constexpr int64_t kMinAllReduceBytesOnFastLinks = 2 * kMiB;
 constexpr int64_t kMinRootedBytes = 4 * kMiB;
 
 const Job* the_job = nullptr;
@@ -89,6 +92,15 @@ bool has_rdma() {
   return false;
 }
 
+// One that a rank's thread cannot fill.
+bool has_fast_link() {
+  constexpr int64_t kMostMbit = 10'000;
+  const std::filesystem::path nics = "/sys/class/net";
+  return std::ranges::any_of(sysfs::names_in(nics), [&](const std::string& nic) {
+    return sysfs::number_in(nics / nic / "speed").value_or(0) > kMostMbit;
+  });
+}
+
 // Settings that cannot be read may have asked for force. So they count as that, and the first
 // join, which fails too, tells every rank why.
 sumbox_settings settings_for(const char* launch) {
@@ -109,15 +121,16 @@ void agree_on_settings(Job& job) {
   job.launch = text_from(0, settings.launch, MPI_COMM_WORLD);
   job.reconnect_timeout_ms = settings.reconnect_timeout_ms;
 
-  std::array<int64_t, 4> most{static_cast<int64_t>(settings.force), read_fallback() ? 1 : 0,
-                              read_min_bytes(), has_rdma() ? 0 : 1};
+  std::array<int64_t, 5> most{static_cast<int64_t>(settings.force), read_fallback() ? 1 : 0,
+                              read_min_bytes(), has_rdma() ? 0 : 1, has_fast_link() ? 1 : 0};
   NATIVE(Allreduce)(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
-  const auto [force, fallback, min_bytes, any_lacks_rdma] = most;
+  const auto [force, fallback, min_bytes, any_lacks_rdma, any_has_fast_link] = most;
   job.force = force != 0;
   job.fallback = fallback != 0;
   if (job.force) return;
 
-  job.min_all_reduce_bytes = min_bytes < 0 ? kMinAllReduceBytes : min_bytes;
+  const int64_t usual = any_has_fast_link != 0 ? kMinAllReduceBytesOnFastLinks : kMinAllReduceBytes;
+  job.min_all_reduce_bytes = min_bytes < 0 ? usual : min_bytes;
   job.min_rooted_bytes = min_bytes < 0 ? kMinRootedBytes : min_bytes;
   if (count_distinct(job.servers) < kFewestServers) {
     job.why_all_stay =

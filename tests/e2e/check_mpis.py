@@ -10,6 +10,9 @@ from sumbox_lab.mpi import MPICH, UCC, is_installed
 from test_mpi import *  # noqa: F403
 from test_mpi import prepared
 
+# Their Fortran modules can be read only by the gfortran that conda-forge built them with.
+del test_fortran_is_carried_and_its_finalize_closes_the_group  # noqa: F821
+
 
 @pytest.fixture(scope="module", params=[mpis.MPICH_5, mpis.OPEN_MPI_5], ids=lambda mpi: mpi.name)
 def mpi(request, tmp_path_factory):

@@ -28,7 +28,10 @@ class Mpi:
     folder: Path | None = None  # for the programs
 
     def _run(self, *command):
-        subprocess.run(command, cwd=self.folder, env=os.environ | COMPILERS, check=True)
+        env = os.environ | COMPILERS
+        if self.wrapper.startswith("/"):  # conda's leave it to conda's linker to record this
+            env["LD_RUN_PATH"] = str(Path(self.wrapper).parents[1] / "lib")
+        subprocess.run(command, cwd=self.folder, env=env, check=True)
 
     def _compile(self, language, name, *arguments):
         self._run(self.wrapper.format(language), *arguments, "-o", name)

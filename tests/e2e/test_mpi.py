@@ -134,12 +134,23 @@ def test_ranks_that_are_placed_where_the_box_gains_nothing_stay_with_mpi(lab, mp
     assert joins(pair) == 0
 
 
+def fake_sysfs(worker, file, text):
+    """It hides all else in /sys/class."""
+    path = Path("/sys/class", file)
+    worker.shell(
+        "mount -t tmpfs tmpfs /sys/class", f"mkdir -p {path.parent}", f"echo {text} >{path}"
+    )
+
+
+def test_a_fast_link_on_any_server_raises_the_size_of_an_all_reduce(lab, openmpi):
+    box = start_box(lab)
+    fake_sysfs(box.site.workers[2], "net/eth0/speed", 25_000)
+    assert summary(play(openmpi, box, "sum")) == (0, SMALL.replace("128 KiB", "2 MiB"))
+
+
 def test_rdma_on_every_server_keeps_the_job_with_mpi_unless_a_size_is_set(lab, openmpi):
     def give_rdma(worker, state):
-        port = "/sys/class/infiniband/mlx5_0/ports/1"
-        worker.shell(
-            "mount -t tmpfs tmpfs /sys/class", f"mkdir -p {port}", f"echo {state} >{port}/state"
-        )
+        fake_sysfs(worker, "infiniband/mlx5_0/ports/1/state", state)
 
     box = start_box(lab)
     for worker, state in zip(box.site.workers, ["4: ACTIVE", "4: ACTIVE", "1: DOWN"], strict=True):
