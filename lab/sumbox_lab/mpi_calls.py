@@ -41,10 +41,10 @@ def main(scope: Scope) -> None:
     # A turn is long enough to empty what a shaped link lets through in one burst.
     arguments = [f"{call},{size},{min(max((2 << 20) // size, 1), 100)}" for size, call in cases]
     preload = ["-x", f"LD_PRELOAD={built('lib/libsumbox_mpi.so')}"]
-    command = [*mpirun(site, {}, options.ranks), *preload, program, options.rounds, *arguments]
+    command = [*mpirun(site, {}, options.ranks), *preload, str(program), str(options.rounds)]
     box = Box(site).start()
     env = box.environment("compare") | {"SUMBOX_FORCE": str(int(options.force))}
-    output = site.workers[0].start(command, env).finish(3600)
+    output = site.workers[0].start([*command, *arguments], env).finish(3600)
     box.stop()
 
     lines = [tuple(map(float, line.split())) for line in output.splitlines()]

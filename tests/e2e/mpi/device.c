@@ -28,7 +28,7 @@ void* host_view(const void* pointer) {
   return device && offset < kBytes ? view + offset : (void*)pointer;
 }
 
-#define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+#define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 #define SENDRECV(name, Count)                                                                     \
   int name(const void* sendbuf, Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,    \
