@@ -38,7 +38,7 @@ struct GroupHandle {
   uint32_t magic = kMagic;
   Usage usage = Usage::never;
   bool has_fault = false;
-  // The first rank's count. The key is random, so that two jobs never mix whatever their settings.
+  // All use the first rank's. The key is random, so two jobs never mix whatever their settings.
   FixedText<26> key;
   FixedText<16> launch;
   FixedText<80> job;

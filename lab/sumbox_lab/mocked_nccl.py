@@ -27,7 +27,8 @@ class NcclFailure:
 
 def plugin_environment(site: Mapping[str, str] | None = None) -> dict[str, str]:
     """The site's variables, with what sumbox-run adds. The plugin is this build's."""
-    current = {"LD_LIBRARY_PATH": str(built("lib")), "NCCL_CONF_FILE": "/dev/null", **(site or {})}
+    plain = {"NCCL_CONF_FILE": "/dev/null", "NCCL_IB_DISABLE": "1"}  # whatever this machine has
+    current = {"LD_LIBRARY_PATH": str(built("lib")), **plain, **(site or {})}
     return current | dict(run_environment(current))
 
 

@@ -14,6 +14,7 @@ from sumbox_lab.site import free_port
 
 BOX, RING = "collnet_chain", "ring"
 FORCE = {"SUMBOX_FORCE": "1"}
+ONE_CHANNEL = {"NCCL_MAX_NCHANNELS": "1"}
 EVERY_SUM = list(itertools.product(TYPES, OPS))
 MIB = 1 << 20
 REMOTE_ERROR = 6
@@ -25,7 +26,9 @@ def slow(*values):
 
 
 def settings(box, **site):
-    return box.environment("nccl") | plugin_environment(site)
+    """NCCL spins while it connects each channel, so only tests of the data path have several."""
+    channels = {} if site.keys() & {"SUMBOX_FORCE", "NCCL_SOCKET_NTHREADS"} else ONE_CHANNEL
+    return box.environment("nccl") | plugin_environment(channels | site)
 
 
 def start(box, gpus=1, has_nvswitch=False, **site):
@@ -179,7 +182,7 @@ def test_all_gather_and_reduce_scatter_go_through_the_box_if_forced(lab):
     job.call("destroy")
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", [VERSIONS[0], slow(VERSIONS[1]), VERSIONS[2]])
 def test_each_version_connects_and_leaves_to_nccl_what_would_not_gain(lab, version):
     box = lab.box(lab.site(workers=4))
     as_shipped = {"NCCL_ALGO": "^PAT" if version > "2.23" else "^NVLS", "NCCL_PROTO": "^LL128"}
@@ -297,7 +300,7 @@ def test_the_sites_plugin_carries_the_rest(lab, hardware, usage, carries, algori
 
 def test_a_rank_without_the_plugin_is_named_as_the_cause(lab):
     box = lab.box(lab.site(workers=2))
-    job = NcclJob(box.site.workers, [settings(box), {}])
+    job = NcclJob(box.site.workers, [settings(box), ONE_CHANNEL])
     job.start_init()
     [failure] = job.answers([0])
     assert isinstance(failure, NcclFailure)

@@ -122,14 +122,14 @@ def test_it_takes_rdma_away_only_when_told_to(lab, look):
     host = IsolatedHost(lab.scope, "gpu01")
     port = "/sys/class/infiniband/mlx5_0/ports/1"
     host.shell("mount -t tmpfs tmpfs /sys/class", f"mkdir -p {port}", f"echo 1: DOWN >{port}/state")
-    assert look(host) == (OWN | OWN_TUNER, "")
+    assert look(host, NCCL_IB_DISABLE="0") == (OWN | OWN_TUNER, "")
 
     host.shell(f"echo 4: ACTIVE >{port}/state")
-    tables, printed = look(host)
+    tables, printed = look(host, NCCL_IB_DISABLE="0")
     assert tables == {}
     assert "would lose RDMA on mlx5_0: set SUMBOX_NCCL=1" in printed
     for told in ("SUMBOX_NCCL=1", "SUMBOX_FORCE=1", "NCCL_IB_DISABLE=1", "NCCL_NET=Socket"):
-        tables, printed = look(host, **dict([told.split("=")]))
+        tables, printed = look(host, **{"NCCL_IB_DISABLE": "0"} | dict([told.split("=")]))
         assert ("ncclCollNetPlugin_v8" in tables, printed) == (True, "")
 
 
