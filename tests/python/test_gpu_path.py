@@ -25,7 +25,11 @@ from forks import (
     run,
     shared_file,
 )
+from sumbox._library import Flags
 from sumbox.torch import _placement
+from sumbox.torch._create import create_router
+from sumbox.torch._patches import process_group
+from sumbox.torch._setup import Setup
 from sumbox.torch.gpu import _stager
 from sumbox_lab.box import Box, new_tenant
 from sumbox_lab.gpu.fake_runtime import FakeRuntime
@@ -141,7 +145,9 @@ def test_streams_keep_their_order_whatever_is_delayed(box, per_server, has_one_q
         tensors = [torch.full([length], -1.0) for length in lengths]
         copies = [torch.empty(length) for length in lengths]
         works = []
+        dist.all_reduce(torch.ones(1))  # which sets up, and so waits for the stream
         for tensor in tensors:
+            launch(lambda: time.sleep(0.05))
             launch(lambda t=tensor: t.copy_(torch.arange(len(t)) + rank))
             dist.all_reduce(tensor, async_op=True)  # the next call must follow it by itself
             works.append(dist.all_reduce(tensor, async_op=True))
@@ -179,6 +185,7 @@ def test_calls_on_the_box_and_on_nccl_keep_one_order(box):
     def rank_main(rank, size):
         for _ in range(5):
             large = torch.full([6 * SLICE], rank + 1.0)
+            time.sleep(0.05 * (rank == 1))
             dist.broadcast(large, 1, async_op=True)
             dist.all_reduce(large, async_op=True)
             dist.all_reduce(large[-3:], async_op=True).wait()
@@ -186,6 +193,35 @@ def test_calls_on_the_box_and_on_nccl_keep_one_order(box):
             assert large[-4:].tolist() == [6, 18, 18, 18]
 
     on_servers(box, rank_main, 3, 1, {"most_delay": 0.004})
+
+
+def test_a_call_on_nccl_does_not_make_the_callers_stream_wait_for_the_box(box):
+    def rank_main(rank, size):
+        dist.all_reduce(large := torch.ones(LEAST))
+        dist.barrier()
+        if rank > 0:
+            wait_until(shared_file("went on").exists, "rank 0's stream", 30)
+        dist.all_reduce(large, async_op=True)
+        small = dist.all_reduce(large[:1], async_op=True)
+        synchronize()
+        shared_file("went on").touch()
+        small.wait()
+        return large[:2].tolist()
+
+    assert on_servers(box, rank_main, 3, 1) == [[27, 9]] * 3
+
+
+def test_a_group_that_outlives_its_ranks_keeps_clear_of_nccl(box):
+    def rank_main(rank, size):
+        FakeRuntime.install(rank)
+        FakeRuntime.new_nccl = None
+        store = dist.FileStore(str(shared_file("store")), size)
+        setup = Setup(store, rank, size, timedelta(seconds=60), outlives_ranks=True)
+        process_group(create_router(setup)).allreduce([total := torch.ones(1)]).wait()
+        synchronize()
+        return total.item()
+
+    assert run(box, rank_main, 2) == [2, 2]
 
 
 def test_only_large_all_reduces_across_servers_use_the_box(box):
@@ -239,13 +275,15 @@ def test_one_setting_sends_every_collective_through_the_box(box, servers):
     assert on_servers(box, rank_main, servers, 2, fake, SUMBOX_FORCE="1") == [9] * 2 * servers
 
 
-def test_ddp_averages_gradients(box):
+@pytest.mark.parametrize("blocking", ["0", "1"])
+def test_ddp_averages_gradients(box, blocking):
     def rank_main(rank, size):
-        model = DistributedDataParallel(torch.nn.Linear(5000, 1, bias=False))
+        # Its constructor's own collectives would be read by code that uses no stream.
+        model = DistributedDataParallel(torch.nn.Linear(5000, 1, bias=False), init_sync=False)
         model(torch.full([5000], 4.0 * rank)).backward()
         return model.module.weight.grad.unique().tolist()
 
-    assert on_servers(box, rank_main, 2, 2, SUMBOX_FORCE="1", SUMBOX_BLOCKING="1") == [[6]] * 4
+    assert on_servers(box, rank_main, 2, 2, SUMBOX_FORCE="1", SUMBOX_BLOCKING=blocking) == [[6]] * 4
 
 
 def test_lengths_that_differ_fail_on_every_rank_even_where_the_slices_agree(box):
@@ -256,6 +294,16 @@ def test_lengths_that_differ_fail_on_every_rank_even_where_the_slices_agree(box)
 
     env = {"SUMBOX_FORCE": "1", "TORCH_NCCL_BLOCKING_WAIT": "1"}
     assert run(box, rank_main, 4, **env) == [None] * 4
+
+
+def test_a_neighbours_failed_slice_is_no_result_even_if_its_abort_never_comes(box):
+    def rank_main(rank, size):
+        dist.all_reduce(torch.ones(8))
+        _stager._all_flags[0][Flags.failed.offset] = rank  # as rank 1's proxy would
+        with pytest.raises(dist.DistBackendError, match="could not sum its slice"):
+            dist.all_reduce(torch.ones(8))
+
+    on_servers(box, rank_main, 1, 2, SUMBOX_FORCE="1", SUMBOX_BLOCKING="1")
 
 
 def test_lengths_that_differ_by_whole_pieces_fail_on_every_rank(box):
@@ -370,10 +418,12 @@ def test_a_group_for_nccl_that_would_not_gain_is_nccls_own(box, capfd):
             assert total.unique().tolist() == [group.size()]
         assert type(groups[-1]._get_backend(torch.device("cpu"))) is dist.ProcessGroupGloo
         assert os.environ["SUMBOX_NCCL"] == "0"
+        dist.barrier()
         return [carried(group) > 0 for group in groups]
 
     assert run(box, rank_main, 6) == [[True, True, True, False]] * 6
     start, end = capfd.readouterr().err.splitlines()
     assert "(ranks: 6, servers: 3)" in start
     assert "in slices over blocks of 2 GPUs, and 16-bit floats and other CUDA calls stay" in start
-    assert end.endswith(f"3 calls ({3 * 4 * LEAST} bytes) through the box; groups left to NCCL: 1")
+    assert f"3 calls ({3 * 4 * LEAST} bytes) through the box" in end
+    assert end.endswith("1 call (0 bytes) through NCCL; groups left to NCCL: 1")

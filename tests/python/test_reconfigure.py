@@ -2,11 +2,13 @@
 
 import os
 import signal
+import time
 
 import pytest
 import torch
 import torch.distributed as dist
 
+import sumbox
 from forks import FORK, carried, init, needs_backend, run, shared_file
 from sumbox_lab.host import wait_until
 
@@ -59,6 +61,25 @@ def test_a_group_goes_on_without_a_killed_rank_and_takes_in_another(box):
         [(2, 3, 111), (1, 3, 1101)],
         [(0, 3, 1101)],
     ]
+
+
+def test_a_frozen_rank_is_not_waited_for(box):
+    """The usual rank timeout is longer than this group's own."""
+
+    def rank_main(rank, size):
+        init(seconds=40, enable_reconfigure=True)
+        shared_file(f"pid {rank}").write_text(str(os.getpid()))
+        dist._reconfigure(1, handles_of(rank, range(size))).wait()
+        if rank == 1:
+            time.sleep(60)
+        frozen = int(shared_file("pid 1").read_text())
+        os.kill(frozen, signal.SIGSTOP)
+        with pytest.raises(dist.DistBackendError, match="rank 1") as caught:
+            summed(rank)
+        os.kill(frozen, signal.SIGKILL)
+        return caught.value.__cause__.status
+
+    assert run(box, rank_main, 2) == [sumbox.Status.RANK_LOST, -signal.SIGKILL]
 
 
 def test_a_shrunk_group_uses_the_box(box):

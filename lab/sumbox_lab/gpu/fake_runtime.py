@@ -8,12 +8,13 @@ import ctypes
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from queue import SimpleQueue
+from threading import Event
 from typing import Any, ClassVar
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 from torch.futures import Future
 
@@ -22,11 +23,6 @@ from sumbox.torch._setup import Setup
 from sumbox.torch.gpu import _cuda
 
 Kernel = Callable[[], object]
-
-
-class Event(threading.Event):
-    def query(self) -> bool:
-        return self.is_set()
 
 
 class Stream:
@@ -62,6 +58,18 @@ class Stream:
             del kernel
 
 
+class QueuedWork(dist.Work):
+    """A call of Gloo's, which knows no streams, started by one as NCCL's would be."""
+
+    def __init__(self, stream: Stream, collective: Callable[[], dist.Work]) -> None:
+        super().__init__()
+        stream.add(lambda: collective().wait())
+        self.done = stream.record_event()
+
+    def wait(self, timeout: object = None) -> bool:
+        return self.done.wait()  # what follows may be torch's own code, which uses no stream
+
+
 class FakeRuntime:
     device_type = "cpu"
     most_delay = 0.0  # seconds
@@ -73,6 +81,7 @@ class FakeRuntime:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self._nccl_stream = self.new_stream()
 
     @classmethod
     def install(cls, seed: int, most_delay: float = 0, has_one_queue: bool = False) -> None:
@@ -87,6 +96,10 @@ class FakeRuntime:
         return False
 
     @staticmethod
+    def is_gpu(tensor: Tensor) -> bool:
+        return True
+
+    @staticmethod
     def has_nccl() -> bool:
         return True
 
@@ -95,8 +108,8 @@ class FakeRuntime:
         return torch.device("cpu")
 
     @staticmethod
-    def new_nccl(setup: Setup, device: torch.device | None) -> Any:
-        store = torch.distributed.PrefixStore("nccl", setup.store)
+    def new_nccl(setup: Setup, group: dist.ProcessGroup, device: torch.device | None) -> Any:
+        store = dist.PrefixStore("nccl", setup.store)
         return _native.new_gloo(Setup(store, setup.rank, setup.size, setup.timeout))
 
     def is_capturing(self) -> bool:
@@ -108,10 +121,18 @@ class FakeRuntime:
     def new_stream(self) -> Stream:
         return self.default_stream if self.has_one_queue else Stream(self._seeds.getrandbits(32))
 
-    @contextmanager
-    def using(self, stream: Stream) -> Iterator[None]:
-        stream.synchronize()  # Gloo knows no streams, and starts at once
-        yield
+    def start_on(self, stream: Stream, collective: Callable[[], dist.Work]) -> QueuedWork:
+        self._nccl_stream.wait_event(stream.record_event())
+        return QueuedWork(self._nccl_stream, collective)
+
+    def event_after(self, stream: Stream, work: QueuedWork) -> Event:
+        return work.done
+
+    def has_passed(self, event: Event) -> bool:
+        return event.is_set()
+
+    def keep_for(self, stream: Stream, tensor: Tensor) -> None:
+        """A stream's kernels hold their tensors."""
 
     def launch(self, stream: Stream, kernels: Kernel) -> None:
         stream.add(kernels)

@@ -115,7 +115,8 @@ def create_router(setup: Setup) -> Router:
         handle, profiles = _join(meeting)
     except JoinError as failure:
         raise backend_error(failure) from None
-    _announce(meeting, placement := Placement(profiles, setup.request.allows_nccl))
+    placement = Placement(profiles, setup.request.allows_nccl, setup.outlives_ranks)
+    _announce(meeting, placement)
     return _route(meeting, handle, placement)
 
 

@@ -116,11 +116,10 @@ class Group(dist.ProcessGroup):
         self.router = router
         # Here NCCL connects on first use. Calls from C++ that cannot be overridden reach these.
         router.native.start_nccl(setup.request.device)
+        self.bound_device_id = setup.request.device
         register(self, router.native.backends)
         self.plain_twin = plain_group(setup, router.native.backends)
         _traced.add(self.plain_twin)
-        if setup.request.device:
-            self.bound_device_id = router.native.group.bound_device_id = setup.request.device
 
     def getBackendName(self) -> str:
         return self.router.name

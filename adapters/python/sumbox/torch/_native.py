@@ -44,6 +44,7 @@ def new_gloo(setup: Setup, boxes: str = "") -> Any:
 def plain_group(setup: Setup, backends: dict[str, tuple[Any, Any]]) -> dist.ProcessGroup:
     """`backends` has a type and a backend for each kind of device, and the default one last."""
     group = dist.ProcessGroup(setup.store, setup.rank, setup.size)
+    group.bound_device_id = setup.request.device
     register(group, backends)
     return group
 
@@ -54,20 +55,12 @@ def register(group: dist.ProcessGroup, backends: dict[str, tuple[Any, Any]]) -> 
         group._set_default_backend(kind)
 
 
-def block_of_gpus(setup: Setup, width: int, device: torch.device, name: str) -> dist.ProcessGroup:
-    """A group of NCCL's over this rank's block."""
-    first = setup.rank - setup.rank % width
-    ranks = setup.global_ranks or tuple(range(setup.size))
-    block = replace(
-        setup,
-        store=dist.PrefixStore(f"{name} {first}", setup.store),
-        rank=setup.rank - first,
-        size=width,
-        group_id=f"{setup.group_id} {name} {first}",
-        global_ranks=ranks[first : first + width],
-        request=Request("nccl"),
-    )
-    return plain_group(block, {device.type: (_NCCL, _cuda.Runtime.new_nccl(block, device))})
+def _add_nccl(
+    setup: Setup, group: dist.ProcessGroup, device: torch.device | None
+) -> dict[str, tuple[Any, Any]]:
+    nccl = {_cuda.Runtime.device_type: (_NCCL, _cuda.Runtime.new_nccl(setup, group, device))}
+    register(group, nccl)
+    return nccl
 
 
 class NativeBackends:
@@ -83,20 +76,36 @@ class NativeBackends:
         self.finished_work = gloo[1].barrier()
         self.finished_work.wait()
         self._awaits_nccl = has_nccl
+        self._blocks: list[Any] = []
         # A script that named only the box may have no use for its GPUs, or more ranks than GPUs.
         if setup.request.nccl_name or setup.request.device:
             self.start_nccl(setup.request.device)
 
     def start_nccl(self, device: torch.device | None) -> None:
         if self._awaits_nccl:
-            nccl = {_cuda.Runtime.device_type: (_NCCL, _cuda.Runtime.new_nccl(self._setup, device))}
-            register(self.group, nccl)
-            self.backends |= nccl
+            self.backends |= _add_nccl(self._setup, self.group, device)
             self._awaits_nccl = False
 
+    def new_block(self, width: int, device: torch.device, name: str) -> dist.ProcessGroup:
+        """A group of NCCL's over this rank's block of GPUs."""
+        setup = self._setup
+        first = setup.rank - setup.rank % width
+        ranks = setup.global_ranks or tuple(range(setup.size))
+        block = Setup(
+            store=dist.PrefixStore(f"{name} {first}", setup.store),
+            rank=setup.rank - first,
+            size=width,
+            timeout=self.timeout(),
+            group_id=f"{setup.group_id} {name} {first}",
+            global_ranks=ranks[first : first + width],
+            request=Request("nccl"),
+        )
+        group = plain_group(block, {})
+        self._blocks += [backend for _, backend in _add_nccl(block, group, device).values()]
+        return group
+
     def default(self) -> Any:
-        """NCCL, or else Gloo."""
-        self.start_nccl(None)
+        """NCCL once it has been started, or else Gloo."""
         return self.backends.get("cuda", self.backends["cpu"])[1]
 
     def timeout(self) -> timedelta:
@@ -105,5 +114,19 @@ class NativeBackends:
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._setup = replace(self._setup, timeout=timeout)
-        for _, backend in self.backends.values():
+        for backend in [each for _, each in self.backends.values()] + self._blocks:
             (getattr(backend, "set_timeout", None) or backend._set_default_timeout)(timeout)
+
+    def abort_blocks(self) -> None:
+        """Or their kernels would wait for a rank that is gone."""
+        blocks, self._blocks = self._blocks, []
+        for block in blocks:
+            block.abort()
+
+    def abort(self) -> None:
+        self.abort_blocks()
+        self.group.abort()
+
+    def shutdown(self) -> None:
+        for each in [*self._blocks, self.group]:
+            each.shutdown()

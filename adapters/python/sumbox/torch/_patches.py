@@ -62,7 +62,8 @@ def router_of(group: dist.ProcessGroup) -> Router | None:
     if isinstance(group, Group):
         return group.router
     for backend in map(group._get_backend, group._device_types):
-        inner = getattr(backend, "wrapped_pg", backend)  # with TORCH_DISTRIBUTED_DEBUG=DETAIL
+        is_wrapped = isinstance(backend, c10d._ProcessGroupWrapper)  # at the debug level DETAIL
+        inner = backend.wrapped_pg if is_wrapped else backend
         if isinstance(inner, _backend.Backend):
             return vars(inner).get("router")
     return None
@@ -144,7 +145,7 @@ def _new_group(original: Callable[..., Any], **arguments: Any) -> Any:
 
 def _split_source(original: Callable[..., Any], **arguments: Any) -> Any:
     """NCCL can split only if all the parent's ranks take part, and those on the box would not."""
-    return original(**arguments) if world.may_split_natively else None
+    return None if world.job or _Redirection.is_on else original(**arguments)
 
 
 def _split_group(original: Callable[..., Any], **arguments: Any) -> Any:

@@ -94,12 +94,15 @@ def _block_width(servers: Sequence[int]) -> int:
 
 
 class Placement:
-    def __init__(self, profiles: Sequence[Profile], allows_nccl: bool) -> None:
+    def __init__(
+        self, profiles: Sequence[Profile], allows_nccl: bool, outlives_ranks: bool = False
+    ) -> None:
+        """A group that outlives its ranks keeps clear of NCCL, which would wait for a lost one."""
         servers = [profile.server for profile in profiles]
         self.has_nccl = allows_nccl and all(profile.has_nccl for profile in profiles)
-        self.is_forced = bool(profiles[0].force)
+        self.is_forced = bool(profiles[0].force) or outlives_ranks
         self.servers = len(set(servers))
-        self.width = _block_width(servers) if self.has_nccl else 1
+        self.width = _block_width(servers) if self.has_nccl and not outlives_ranks else 1
         self._rounds_partials = bool(profiles[0].rounds_partials)
         self._halves_fp32 = profiles[0].wire != TYPES["float32"]
 
@@ -134,7 +137,7 @@ class Placement:
         peer = "NCCL" if self.has_nccl else "Gloo"
         path = f", in slices over blocks of {self.width} GPUs" if self.width > 1 else ""
         if self.is_forced:
-            return f"CUDA collectives go through the box{path}, as SUMBOX_FORCE asks"
+            return f"CUDA collectives of any size go through the box{path}"
         if self.gains(torch.float32):
             but = "" if self.gains(torch.bfloat16) else "16-bit floats and "
             return (

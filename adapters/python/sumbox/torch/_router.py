@@ -120,10 +120,24 @@ class Router:
         """A rank arrives once its earlier calls have ended, and as with NCCL, its GPU's work."""
         seconds = self._seconds(options)
         after: list[Pending] = [] if self._pipeline.has_place() else self._pending.all()
+        request = self.setup.request
+        has_gpu = request.is_nccl_alone or options.device_ids or request.device
+        if self.native.has_nccl and request.nccl_name and has_gpu:
+            return self._barrier_on_nccl(options, after)
         after += self._gpu.fences(options.device_ids, seconds)
         usage.routes["the box"].add(0)
         plan = Plan([nullcontext(Collective(kind=Kind.BARRIER))], seconds, after)
         return self._submit(call, plan, (options,))
+
+    def _barrier_on_nccl(self, options: Any, after: list[Pending]) -> dist.Work:
+        """Where the script would have had NCCL's, it may rely on that to connect NCCL."""
+        named = torch.device(_cuda.Runtime.device_type, *options.device_ids[:1])
+        options.device = self.setup.request.device or self.native.group.bound_device_id or named
+        for earlier in after:
+            earlier.wait()
+        self._gpu.catch_up()
+        usage.routes["NCCL"].add(0)
+        return self.native.group.barrier(options)
 
     def _meet(self) -> None:
         """Returns when all ranks are here, or raises as any collective would."""
@@ -147,7 +161,7 @@ class Router:
 
     def _to_native(self, call: Call, arguments: Any) -> dist.Work | None:
         tensors = list(tensors_in(arguments))
-        is_on_gpu = bool(tensors) and not self._is_host(tensors[0])
+        is_on_gpu = bool(tensors) and _cuda.Runtime.is_gpu(tensors[0])
         sizes = (sum(t.nbytes for t in tensors_in(each) if is_dense(t)) for each in arguments[:2])
         usage.routes["NCCL" if is_on_gpu and self.native.has_nccl else "Gloo"].add(max(sizes))
         start = partial(getattr(self.native.group, call.name), *arguments)
@@ -155,7 +169,7 @@ class Router:
             self.native.start_nccl(tensors[0].device)
         if self._coalescing:
             if is_on_gpu:
-                self._gpu.catch_up(tensors[0].device)
+                self._gpu.catch_up()
             return self._coalescing.add(start, tensors[0].device if is_on_gpu else None)
         if not call.is_collective:
             return start()
@@ -202,7 +216,7 @@ class Router:
         coalescing, self._coalescing = self._coalescing, None
         work = coalescing.end() if coalescing else Works([])
         if coalescing and coalescing.device:
-            self._gpu.follow(work)
+            self._gpu.follow(work, coalescing.device)
         return work
 
     def synchronize(self) -> None:
@@ -218,13 +232,13 @@ class Router:
     def abort(self) -> None:
         if not self._handle.is_inherited():
             self._abort_box("its process group was aborted")
+            self.native.abort()
             self._leave()
-            self.native.group.abort()
 
     def shutdown(self) -> None:
         if not self._handle.is_inherited():
             self._leave()
-            self.native.group.shutdown()
+            self.native.shutdown()
 
     def _abort_box(self, reason: str) -> None:
         self._gpu.abort(reason)

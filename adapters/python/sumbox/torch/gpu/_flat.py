@@ -16,8 +16,8 @@ class Flat:
         self._operation, self._rank = operation, rank
         spec, block, whole = operation
         self._copies = spec.kind in (Kind.BROADCAST, Kind.ALL_GATHER)
-        self._is_in_place = spec.kind == Kind.ALL_REDUCE and spec.factor is None and is_plain(block)
-        if self._is_in_place:
+        self.is_in_place = spec.kind == Kind.ALL_REDUCE and spec.factor is None and is_plain(block)
+        if self.is_in_place:
             self._rows = block.view(1, block.numel())
         else:
             shape = (size if whole else 1, block.numel())
@@ -32,7 +32,7 @@ class Flat:
             self.values.zero_()
             if whole or self._rank == spec.root:
                 self._own.view(block.shape).copy_(block)
-        elif not self._is_in_place:
+        elif not self.is_in_place:
             for source, row in self._paired(whole or (block,)):
                 row.view(source.shape).copy_(source)
             if spec.factor is not None:
@@ -43,7 +43,7 @@ class Flat:
         if spec.kind == Kind.ALL_GATHER:
             for target, row in self._paired(whole):
                 write(target, row)
-        elif self._operation.writes_block(self._rank) and not self._is_in_place:
+        elif self._operation.writes_block(self._rank) and not self.is_in_place:
             write(block, self._own)
 
     def _paired(self, parts: tuple[Tensor, ...]) -> list[tuple[Tensor, Tensor]]:

@@ -4,7 +4,6 @@ import math
 import os
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -51,13 +50,12 @@ class GpuPath:
         self._latest = SUCCEEDED  # of the staged calls
         self._staged_done: Any = None  # its event
         self._pending: PendingCalls[Staged] = PendingCalls()
-        self._has_aborted_blocks = False
-        self._latest_native: dist.Work | None = None
+        self._native_done: Any = None  # the event of NCCL's latest call, as they end in order
 
     def takes(self, operations: list[Operation]) -> bool:
         """The answer is the same on every rank. The first yes makes them all set up together."""
         first, placement = operations[0], self._placement
-        if _cuda.Runtime.is_host(first.block) or not self._has_room:
+        if not (_cuda.Runtime.is_gpu(first.block) and self._has_room):
             return False
         gains = first.spec.kind == Kind.ALL_REDUCE and all(
             placement.gains(each.spec.dtype, each.spec.op) for each in operations
@@ -81,18 +79,21 @@ class GpuPath:
         outcome = Outcome(stager.handle)
         try:
             stager.down.wait_event(runtime.current_stream().record_event())
-            self._wait_for_native(stager.down)
-            self._latest_native = None
+            if self._native_done:
+                stager.down.wait_event(self._native_done)
             for flat, spans in zip(flats, map(spans_of, operations), strict=True):
                 # One call's download may overtake the last one's upload, unless they share memory.
                 for earlier in self._pending.using(spans):
                     stager.down.wait_event(earlier.done)
+                for stream in () if flat.is_in_place else (stager.down, stager.up):
+                    runtime.keep_for(stream, flat.values)
                 runtime.launch(stager.down, flat.fill)
                 outcome.ticket = stager.all_reduce(flat.values, flat.op, timeout, flat.deliver)
                 self._staged_done = stager.up.record_event()
                 self._pending.add(Staged(outcome, self._staged_done), spans)
         except BaseException as error:
-            self._parent.abort(str(error) or type(error).__name__)
+            self.abort(reason := str(error) or type(error).__name__)
+            self._parent.abort(reason)
             if not isinstance(error, SumboxError):
                 raise
             self._on_failure(error)
@@ -103,45 +104,43 @@ class GpuPath:
         return StreamWork(outcome, outputs, runtime, self._spare_stream, done, held, self._blocks)
 
     def call_native(
-        self, start: Callable[[], dist.Work | None], device: torch.device, is_async: bool
+        self, start: Callable[[], dist.Work], device: torch.device, is_async: bool
     ) -> dist.Work | None:
-        runtime = self._on(device)
-        if runtime.is_capturing():
+        if not self._placement.takes_gpu_calls() or (runtime := self._on(device)).is_capturing():
             return start()
         self._raise_failure()
         if is_async and not self._latest.is_done():
-            # NCCL starts after the current stream, and the caller's own must not wait for the box.
-            self._spare_stream.wait_event(runtime.current_stream().record_event())
-            self._spare_stream.wait_event(self._staged_done)
-            with runtime.using(self._spare_stream):
-                work = start()
+            # The caller's own stream must not wait for the box.
+            stream = self._spare_stream
+            stream.wait_event(runtime.current_stream().record_event())
+            stream.wait_event(self._staged_done)
         else:
-            self.catch_up(device)
-            with runtime.using(runtime.current_stream()):
-                work = start()
-        self.follow(work if is_async else None)
+            stream = runtime.current_stream()
+            self.catch_up()
+        work = runtime.start_on(stream, start)
+        if is_async:
+            self.follow(work, device)
         return work
 
-    def catch_up(self, device: torch.device) -> None:
+    def catch_up(self) -> None:
         """Puts the caller's stream behind the staged calls."""
-        if not self._latest.is_done() and not (runtime := self._on(device)).is_capturing():
-            runtime.current_stream().wait_event(self._staged_done)
+        if self._runtime and not (self._latest.is_done() or self._runtime.is_capturing()):
+            self._runtime.current_stream().wait_event(self._staged_done)
 
-    def follow(self, work: dist.Work | None) -> None:
-        """Only the latest is kept, since a Work holds its tensors, and NCCL's end in order."""
-        if self._runtime and not self._runtime.is_capturing():
-            self._latest_native = work
+    def follow(self, work: dist.Work, device: torch.device) -> None:
+        """Puts later staged calls behind this one of NCCL's. Gloo promises no such order."""
+        has_order = self._native.has_nccl and self._placement.takes_gpu_calls()
+        if has_order and not (runtime := self._on(device)).is_capturing():
+            self._native_done = runtime.event_after(self._spare_stream, work)
 
     def fences(self, device_ids: list[int], seconds: float) -> list[Pending]:
-        """What a barrier waits for."""
+        """What a barrier on the box waits for."""
         device = _cuda.Runtime.device_in_use(device_ids[0] if device_ids else None)
         if self._runtime is None and not (device and self._native.has_nccl):
             return []
         runtime = self._runtime or _cuda.Runtime(device)
-        stream = self._spare_stream or runtime.new_stream()
-        stream.wait_event(runtime.current_stream().record_event())
-        self._wait_for_native(stream)
-        return [self._latest, Fence(stream.record_event(), seconds)]
+        events = filter(None, (self._native_done, runtime.current_stream().record_event()))
+        return [self._latest, *(Fence(runtime, event, seconds) for event in events)]
 
     def wait_for_all(self) -> None:
         self._latest.wait()
@@ -152,9 +151,10 @@ class GpuPath:
     def abort(self, reason: str) -> None:
         for handle in self.handles():
             handle.abort(reason)
+        self._native.abort_blocks()
 
     def close(self) -> None:
-        self._has_room, self._latest_native = False, None
+        self._has_room = False
         if self._stager is None:
             return
         try:
@@ -163,8 +163,6 @@ class GpuPath:
         finally:
             self._stager.handle.close()
             self._watcher.stop()
-        for block in () if self._has_aborted_blocks else self._stager.blocks:
-            block.shutdown()
 
     def _on(self, device: torch.device) -> _cuda.Runtime:
         if self._runtime is None or (self._runtime.device != device and self._stager is None):
@@ -187,7 +185,7 @@ class GpuPath:
         ends_process = not (self._blocks or setup.outlives_ranks or handling in ("0", "2"))
         try:
             self._stager = Stager(
-                self._runtime, self._meeting, self._parent, self._placement, ends_process
+                self._runtime, self._meeting, self._parent, native, self._placement, ends_process
             )
         except JoinError as failure:
             if self._placement.is_forced:
@@ -195,16 +193,12 @@ class GpuPath:
             warnings.warn(f"sumbox: CUDA tensors will not use the box: {failure}", stacklevel=1)
             self._has_room = False
             return False
-        if native.has_nccl:  # a captured call will go to NCCL, which cannot connect by then
+        # A captured call will go to NCCL, which cannot connect by then.
+        if native.has_nccl and not setup.outlives_ranks:
             native.start_nccl(device)
-            native.group.allreduce([torch.zeros(1, device=device)]).wait()
+            warm_up = partial(native.group.allreduce, [torch.zeros(1, device=device)])
+            self._runtime.start_on(self._runtime.current_stream(), warm_up).wait()
         return True
-
-    def _wait_for_native(self, stream: Any) -> None:
-        if (work := self._latest_native) is not None and self._runtime is not None:
-            # Work.wait() would also let go of NCCL's tensors. Some of Gloo's have no future.
-            with self._runtime.using(stream), suppress(RuntimeError):
-                work.get_future().wait()
 
     def _raise_failure(self) -> None:
         if self._latest.error:
@@ -217,9 +211,7 @@ class GpuPath:
         except SumboxError as error:
             outcome.fail(error)
             self._on_failure(error)
-            for block in () if self._has_aborted_blocks else stager.blocks:
-                block.abort()  # or its kernels would wait for a rank that is gone
-            self._has_aborted_blocks = True
+            self._native.abort_blocks()
         else:
             held.clear()
         outcome.end()

@@ -23,7 +23,7 @@ from torch import Tensor
 from sumbox._handle import GroupHandle
 from sumbox._library import OPS, Collective, Flags, Kind, Slice
 from sumbox.torch._meeting import Meeting
-from sumbox.torch._native import block_of_gpus
+from sumbox.torch._native import NativeBackends
 from sumbox.torch._operations import BOX_TYPES
 from sumbox.torch._placement import Placement
 from sumbox.torch.gpu._cuda import Runtime
@@ -51,6 +51,7 @@ class Stager:
         runtime: Runtime,
         meeting: Meeting,
         parent: GroupHandle,
+        native: NativeBackends,
         placement: Placement,
         ends_process: bool,
     ) -> None:
@@ -68,7 +69,7 @@ class Stager:
         self.handle = meeting.join_again("slices", Slice(*where, ends_process))
         # One for each direction, or the next all-to-all would wait for the box with the all-gather.
         names = ("slices down", "slices up") if width > 1 else ()
-        self.blocks = [block_of_gpus(setup, width, runtime.device, name) for name in names]
+        self._blocks = [native.new_block(width, runtime.device, name) for name in names]
 
     def all_reduce(
         self, values: Tensor, op: int, timeout: float, deliver: Callable[[], None]
@@ -120,12 +121,12 @@ class Stager:
     def _combine(
         self, piece: Tensor, counts: list[int], op: int, wire: torch.dtype, staged: Tensor
     ) -> None:
-        if self.blocks:
+        if self._blocks:
             sizes, own = [count * piece.element_size() for count in counts], counts[self._member]
             rows = torch.empty(self._width, own, dtype=piece.dtype, device=piece.device)
             buffers = (retyped(rows, torch.uint8), retyped(piece, torch.uint8))
             received = [sizes[self._member]] * self._width
-            self.blocks[0].alltoall_base(*buffers, received, sizes).wait()
+            self._blocks[0].alltoall_base(*buffers, received, sizes).wait()
             piece = fold(rows, op).to(wire)
         staged.copy_(retyped(piece, torch.uint8), non_blocking=True)
 
@@ -151,7 +152,7 @@ class Stager:
     def _spread(self, piece: Tensor, counts: list[int], result: Tensor) -> None:
         target = retyped(piece, torch.uint8)
         each, own = (counts[member] * piece.element_size() for member in (0, self._member))
-        if not self.blocks:
+        if not self._blocks:
             target.copy_(result[:own], non_blocking=True)
             return
         # A rank whose own sum went well must not take a neighbour's failed slice for a result.
@@ -160,7 +161,7 @@ class Stager:
         row = torch.empty(row_bytes, dtype=torch.uint8, device=piece.device)
         row[:own].copy_(result[:own], non_blocking=True)
         row[-1:].copy_(self._flag(Flags.failed), non_blocking=True)
-        self.blocks[1]._allgather_base(rows.view(-1), row).wait()
+        self._blocks[1]._allgather_base(rows.view(-1), row).wait()
         target.copy_(rows[:, :each].reshape(-1)[: len(target)])
         self._flag(Flags.block_failed).copy_(rows[:, -1:].amax(0), non_blocking=True)
 

@@ -65,11 +65,11 @@ class Staged(NamedTuple):
 class Fence:
     """Event.synchronize() would spin, and for ever if the GPU hangs."""
 
-    def __init__(self, event: Any, seconds: float) -> None:
-        self._event, self._seconds = event, seconds
+    def __init__(self, runtime: Runtime, event: Any, seconds: float) -> None:
+        self._runtime, self._event, self._seconds = runtime, event, seconds
 
     def is_done(self) -> bool:
-        return self._event.query()
+        return self._runtime.has_passed(self._event)
 
     def wait(self) -> None:
         deadline, pause = time.monotonic() + self._seconds, 1e-5
