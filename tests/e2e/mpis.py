@@ -44,8 +44,9 @@ class Mpi:
             return build.built("lib/libsumbox_mpi.so")
         folder = Path(f"{build.BUILD}-{self.name}")
         # With the build's flags, ccache has only this library to compile.
-        same = ("SUMBOX_QUICK_BUILD", "SUMBOX_WERROR", "CMAKE_CXX_COMPILER_LAUNCHER")
+        same = ("SUMBOX_QUICK_BUILD", "SUMBOX_WERROR")
         options = [f"-D{name}={build.option(name)}" for name in same]
+        options += ["-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]
         options += ["-DSUMBOX_BOX=OFF", f"-DMPI_C_COMPILER={self.wrapper.format('cc')}"]
         self._run("cmake", "-G", "Ninja", "-S", build.ROOT, "-B", folder, *options)
         self._run("cmake", "--build", folder, "--target", "sumbox_mpi")
