@@ -1,7 +1,6 @@
 """Runs one training program under torchrun, and collects what its ranks recorded."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -77,12 +76,12 @@ def _run(host: Host, case: Case, folder: Path, prefix: Command, env: dict[str, s
     try:
         status = torchrun.wait(_SECONDS)
     except subprocess.TimeoutExpired:
-        raise LabError(f"still ran after {_SECONDS} s: see {os.path.relpath(log)}") from None
+        raise LabError(f"still ran after {_SECONDS} s: see {log}") from None
     finally:
         _end(torchrun)
         log.write_text(torchrun.log())
     if status != 0:
-        raise ProgramError(f"{_first_error(torchrun.log())}: see {os.path.relpath(log)}")
+        raise ProgramError(f"{_first_error(torchrun.log())}: see {log}")
     ranks = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(case.ranks)]
     graphs = min(rank["graphs"] for rank in ranks)
     return Result([rank["losses"] for rank in ranks], graphs, ranks[0]["bytes_to_sum"])
