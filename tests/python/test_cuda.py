@@ -63,10 +63,10 @@ def test_streams_futures_and_graphs(box):
             assert not work.is_completed()
         assert doubled.wait().unique().tolist() == [12]
 
-        dist.broadcast(total.fill_(rank), 1, async_op=True)
+        dist.broadcast(total.fill_(rank), 2, async_op=True)
         dist.all_reduce(total, async_op=True)
         dist.all_reduce(total[-2:], async_op=True).wait()
-        assert total[-3:].tolist() == [3, 9, 9]
+        assert total[-3:].tolist() == [6, 18, 18]
 
         dist.barrier()
         before = carried()

@@ -28,7 +28,7 @@ from forks import (
 from sumbox._library import Flags
 from sumbox.torch import _placement
 from sumbox.torch._create import create_router
-from sumbox.torch._patches import process_group
+from sumbox.torch._patches import process_group, router_of
 from sumbox.torch._setup import Setup
 from sumbox.torch.gpu import _stager
 from sumbox_lab.box import Box, new_tenant
@@ -185,12 +185,12 @@ def test_calls_on_the_box_and_on_nccl_keep_one_order(box):
     def rank_main(rank, size):
         for _ in range(5):
             large = torch.full([6 * SLICE], rank + 1.0)
-            time.sleep(0.05 * (rank == 1))
-            dist.broadcast(large, 1, async_op=True)
+            time.sleep(0.05 * (rank == 2))
+            dist.broadcast(large, 2, async_op=True)
             dist.all_reduce(large, async_op=True)
             dist.all_reduce(large[-3:], async_op=True).wait()
             synchronize()
-            assert large[-4:].tolist() == [6, 18, 18, 18]
+            assert large.tolist() == [9] * (len(large) - 3) + [27] * 3
 
     on_servers(box, rank_main, 3, 1, {"most_delay": 0.004})
 
@@ -214,14 +214,13 @@ def test_a_call_on_nccl_does_not_make_the_callers_stream_wait_for_the_box(box):
 def test_a_group_that_outlives_its_ranks_keeps_clear_of_nccl(box):
     def rank_main(rank, size):
         FakeRuntime.install(rank)
-        FakeRuntime.new_nccl = None
         store = dist.FileStore(str(shared_file("store")), size)
         setup = Setup(store, rank, size, timedelta(seconds=60), outlives_ranks=True)
-        process_group(create_router(setup)).allreduce([total := torch.ones(1)]).wait()
+        (group := process_group(create_router(setup))).allreduce([total := torch.ones(1)]).wait()
         synchronize()
-        return total.item()
+        return total.item(), carried(group), router_of(group).native._blocks
 
-    assert run(box, rank_main, 2) == [2, 2]
+    assert run(box, rank_main, 2) == [(2, 2, [])] * 2
 
 
 def test_only_large_all_reduces_across_servers_use_the_box(box):

@@ -37,7 +37,9 @@ def test_ddp(box):
 
 def test_fsdp2_and_hsdp(box):
     def rank_main(rank, size):
-        for shape, names in (((4,), ("shard",)), ((2, 2), ("replicate", "shard"))):
+        meshes = [((4,), ("shard",)), ((2, 2), ("replicate", "shard"))]
+        # Torch 2.7's HSDP needs a GPU's events, whatever the backend.
+        for shape, names in meshes[: 1 if torch.__version__ < "2.8" else 2]:
             mesh, model = init_device_mesh("cpu", shape, mesh_dim_names=names), new_model()
             for module in (model[0], model[2], model):
                 fully_shard(module, mesh=mesh)
