@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <fstream>
 #include <sstream>
 
 #include "net/host/interface.hpp"
@@ -62,6 +63,15 @@ std::vector<Device> devices_matching(std::string_view pattern) {
   return devices;
 }
 
+bool has_global_ipv6(std::string_view pattern) {
+  std::ifstream table("/proc/net/if_inet6");
+  for (std::string address, index, prefix, scope, flags, name;
+       table >> address >> index >> prefix >> scope >> flags >> name;) {
+    if (scope == "00" && matches(pattern, name)) return true;
+  }
+  return false;
+}
+
 // A pattern for the interface on the subnet of NCCL_COMM_ID, which is a host and a port.
 std::string towards_first_rank() {
   const std::string id = from_environment("NCCL_COMM_ID").value_or("");
@@ -81,12 +91,15 @@ std::optional<int> nccl_number(const char* name) {
 }
 
 std::vector<Device> find_devices() {
-  if (from_environment("NCCL_SOCKET_FAMILY") == "AF_INET6") return {};
+  const std::optional<std::string> family = from_environment("NCCL_SOCKET_FAMILY");
+  if (family == "AF_INET6") return {};
   if (const auto named = from_environment("NCCL_SOCKET_IFNAME")) return devices_matching(*named);
   const std::vector<std::string> patterns{
       "ib", towards_first_rank(), "^docker,lo,virbr", "docker", "lo", "virbr"};
   for (const std::string& pattern : patterns) {
     if (auto devices = devices_matching(pattern); !devices.empty()) return devices;
+    // NCCL would stop here. What comes later, such as Docker's bridge, leads to no other server.
+    if (family != "AF_INET" && has_global_ipv6(pattern)) break;
   }
   return {};
 }
