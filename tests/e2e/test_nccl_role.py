@@ -4,6 +4,7 @@ import json
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +134,22 @@ def test_it_takes_rdma_away_only_when_told_to(lab, look):
         assert ("ncclCollNetPlugin_v8" in tables, printed) == (True, "")
 
 
+def test_it_does_not_trade_an_ipv6_network_for_loopback(lab, look):
+    if reason := why_no_namespaces():
+        pytest.skip(reason)
+    if not Path("/proc/net/if_inet6").exists():
+        pytest.skip("this kernel has no IPv6")
+    host = IsolatedHost(lab.scope, "gpu01")
+    host.sysctl("net/ipv6/conf/default/disable_ipv6", 0)
+    host.shell("ip link add eth0 type veth peer eth1", "ip link set eth0 up", "ip link set eth1 up")
+    assert look(host) == (OWN | OWN_TUNER, "")
+
+    host.shell("ip address add 2001:db8::1/64 dev eth0 nodad")
+    tables, printed = look(host)
+    assert tables == {}
+    assert "has IPv4" in printed
+
+
 def test_sumbox_run_keeps_what_the_site_has_set(tmp_path):
     file = tmp_path / "nccl.conf"
     file.write_text("#NCCL_COLLNET_ENABLE=0\nNCCL_NET_PLUGIN=ofi,gib\nNCCL_TUNER_PLUGIN=theirs\n")
@@ -151,9 +168,27 @@ def test_sumbox_run_keeps_what_the_site_has_set(tmp_path):
     assert run_environment(site | run_environment(site)) == {}
 
 
-def test_the_pytorch_backend_can_make_it_stand_aside(look, monkeypatch):
-    environment = {}
-    with monkeypatch.context() as patch:
+def stand_down(environment):
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr("os.environ", environment)
         runpy.run_path(str(ROOT / "adapters/python/sumbox/_nccl.py"))["stand_down"]()
-    assert look(**environment) == ({}, "")
+    return environment
+
+
+def test_the_pytorch_backend_can_make_it_stand_aside(look):
+    assert look(**stand_down({})) == ({}, "")
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        {},
+        {"NCCL_NET_PLUGIN": "none"},
+        {"NCCL_NET_PLUGIN": "ofi,gib", "NCCL_COLLNET_ENABLE": "1", "NCCL_TUNER_PLUGIN": "theirs"},
+    ],
+)
+def test_the_pytorch_backend_gives_nccl_the_sites_plugins_back(site):
+    site = site | {"NCCL_CONF_FILE": "/dev/null"}
+    after = stand_down(stand_down(site | run_environment(site)))
+    del after["LD_LIBRARY_PATH"], after["NCCL_NET_PLUGIN_REF_COUNT"]
+    assert after == site | {"SUMBOX_NCCL": "0"}

@@ -42,6 +42,21 @@ def stand_down() -> None:
     """Keeps the NCCL communicators that this process creates from now on away from the box."""
     os.environ["SUMBOX_NCCL"] = "0"
 
+    # NCCL gets the site's plugin back, which it would lose in silence if sumbox's did not load,
+    # as after a script has replaced LD_LIBRARY_PATH.
+    first, *others = os.environ.get("NCCL_NET_PLUGIN", "").split(",")
+    if first != "sumbox":
+        return
+    del os.environ["NCCL_NET_PLUGIN"]
+    if sites := os.environ.pop("SUMBOX_SITE_NCCL_NET_PLUGIN", ""):
+        others.insert(0, sites)
+    if others:
+        os.environ["NCCL_NET_PLUGIN"] = ",".join(others)
+    if not os.environ.pop("SUMBOX_SITE_NCCL_COLLNET_ENABLE", ""):
+        os.environ.pop("NCCL_COLLNET_ENABLE", "")
+    if os.environ.get("NCCL_TUNER_PLUGIN") == PLUGIN.name:
+        del os.environ["NCCL_TUNER_PLUGIN"]
+
 
 def _from_files(current: Mapping[str, str]) -> dict[str, str]:
     """NCCL's own files, which the environment overrides. As there, the first value counts."""
