@@ -54,10 +54,11 @@ void BoxGroup::close_all_at_exit() {
   }
 }
 
-BoxGroup::Rates BoxGroup::agree_on_rates(Time until) {
+BoxGroup::Rates BoxGroup::agree_on_rates(Rate ring_nic, Time until) {
   constexpr uint64_t kMbit = 1'000'000;
   const uint64_t link = group_.info().link_mbit_per_s * kMbit;
-  std::array<uint64_t, 2> rates{link > 0 ? link : Rate::unlimited().bits_per_second, 0};
+  std::array<uint64_t, 3> rates{link > 0 ? link : Rate::unlimited().bits_per_second, 0,
+                                ring_nic.bits_per_second};
   group_.inspect([&](Session& box) { rates[1] += box.handshake().start().capacity_mbit * kMbit; });
   if (rates[1] == 0) rates[1] = Rate::unlimited().bits_per_second;  // it is failing over
   try {
@@ -71,7 +72,7 @@ BoxGroup::Rates BoxGroup::agree_on_rates(Time until) {
     group_.abort(error.what());  // after a timeout it still has the buffer
     throw;
   }
-  return {{rates[0]}, {rates[1]}};
+  return {{rates[0]}, {rates[1]}, {rates[2]}};
 }
 
 BoxGroup::Request* BoxGroup::post(std::span<const sumbox_collective> collectives, size_t bytes) {

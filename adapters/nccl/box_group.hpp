@@ -18,8 +18,9 @@ class BoxGroup {
     size_t bytes;
   };
   struct Rates {
-    Rate link;  // of the server that has the least; unlimited if none reports it
-    Rate box;   // for all servers together
+    Rate link;      // of the server that has the least; unlimited if none reports it
+    Rate box;       // for all servers together
+    Rate ring_nic;  // NCCL's own, on the server that has the slowest
   };
 
   // Returns when all ranks have joined.
@@ -30,7 +31,7 @@ class BoxGroup {
 
   uint32_t rank() const { return rank_; }
   // A collective, which gives every rank the same answer.
-  Rates agree_on_rates(Time until);
+  Rates agree_on_rates(Rate ring_nic, Time until);
 
   // One request for all of them.
   Request* post(std::span<const sumbox_collective> collectives, size_t bytes);

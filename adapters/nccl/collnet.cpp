@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cstdlib>
 #include <cstring>
 
 #include "adapters/nccl/box_group.hpp"
@@ -43,6 +45,20 @@ sumbox_collective reduction(sumbox_kind kind, int type, int op) {
 
 BoxGroup& box_group(void* group) { return *static_cast<BoxGroup*>(group); }
 
+std::atomic<bool> is_nccl_recent = false;
+
+// With one GPU a server, NCCL 2.21 to 2.23 give CollNet the GPU buffers of a CUDA graph, even if it
+// refuses to register them. The GPUs of a server must agree on the switch, so all ranks set it.
+Result init_collnet(Logger /*logger*/) {
+  if (!is_nccl_recent) setenv("NCCL_GRAPH_REGISTER", "0", 0);
+  return Result::success;
+}
+
+void require_host_memory(const void* memory) {
+  if (memory == nullptr)
+    reject("NCCL gave the plugin a GPU's memory: set NCCL_GRAPH_REGISTER=0, or use NCCL 2.24");
+}
+
 // NCCL keeps one record of a NIC for both tables. So a NIC whose CollNet takes only host memory
 // has no GPUDirect for its other traffic either.
 Result count_devices(int* count) {
@@ -70,10 +86,12 @@ Result describe_device(int device, Properties* properties) {
 }
 
 // If this failed, NCCL would leave the other ranks waiting. Nor does it always close the listener.
-Result listen_for_group(int /*device*/, void* handle, void** listener) {
+Result listen_for_group(int device, void* handle, void** listener) {
   *listener = handle;
   std::memset(handle, 0, kHandleBytes);
-  guarded([&] { write_handle(handle); });
+  Properties nic{};
+  net().properties(device, &nic);
+  guarded([&] { write_handle(handle, {std::max(nic.mbit_per_s, 0) * uint64_t{1'000'000}}); });
   return Result::success;
 }
 
@@ -89,20 +107,22 @@ Result can_reduce(int type, int op, int* can) {
   return Result::success;
 }
 
-Result register_buffers(void* group, void* /*data*/, size_t /*bytes*/, int /*kind*/,
-                        void** memory) {
-  *memory = group;  // NCCL deregisters only what is not null
-  return Result::success;
+// Before 2.24, NCCL offers a program's registered GPU buffers too, and copies them if refused.
+Result register_buffers(void* group, void* /*data*/, size_t /*bytes*/, int kind, void** memory) {
+  *memory = kind == kHostMemory ? group : nullptr;  // NCCL deregisters only what is not null
+  return kind == kHostMemory ? Result::success : Result::invalid_usage;
 }
 
 // When a communicator is aborted, NCCL frees its buffers next, and closes the group only later.
-Result deregister_buffers(void* group, void* /*memory*/) {
+Result deregister_buffers(void* group, void* memory) {
+  if (memory == nullptr) return Result::success;  // a graph's, which was refused
   return guarded([&] { box_group(group).abandon_requests(); });
 }
 
 Result all_reduce(void* group, void* input, void* output, int count, int type, int op,
-                  void* /*input_memory*/, void* /*output_memory*/, void** request) {
+                  void* input_memory, void* /*output_memory*/, void** request) {
   return guarded([&] {
+    require_host_memory(input_memory);
     sumbox_collective sum = reduction(SUMBOX_ALL_REDUCE, type, op);
     sum.input = input;
     sum.output = output;
@@ -133,8 +153,9 @@ std::vector<BlockPart> parts_of_window(int regions, const Region* region, size_t
 
 // From 2.24, NCCL cannot see that a table of version 8 lacks these two, and may call them.
 Result all_gather(void* group, void* input, int regions, Region* outputs, size_t block_bytes,
-                  size_t offset, size_t bytes, void* /*input_memory*/, void** request) {
+                  size_t offset, size_t bytes, void* input_memory, void** request) {
   return guarded([&] {
+    require_host_memory(input_memory);
     std::vector<sumbox_collective> broadcasts;
     for (const BlockPart& part : parts_of_window(regions, outputs, block_bytes, offset, bytes)) {
       broadcasts.push_back({.input = part.owner == box_group(group).rank() ? input : nullptr,
@@ -149,9 +170,10 @@ Result all_gather(void* group, void* input, int regions, Region* outputs, size_t
 }
 
 Result reduce_scatter(void* group, int regions, Region* inputs, void* output, size_t block_bytes,
-                      size_t offset, size_t bytes, int type, int op, void* /*output_memory*/,
+                      size_t offset, size_t bytes, int type, int op, void* output_memory,
                       void** request) {
   return guarded([&] {
+    require_host_memory(output_memory);
     std::vector<sumbox_collective> sums;
     for (const BlockPart& part : parts_of_window(regions, inputs, block_bytes, offset, bytes)) {
       sumbox_collective& sum = sums.emplace_back(reduction(SUMBOX_REDUCE, type, op));
@@ -182,9 +204,11 @@ Result close_group(void* group) {
 
 }  // namespace
 
+void note_recent_nccl() { is_nccl_recent = true; }
+
 const CollNet& collnet() {
   static constexpr CollNet kTable{.name = "sumbox",
-                                  .init = [](Logger) { return Result::success; },
+                                  .init = init_collnet,
                                   .devices = count_devices,
                                   .properties = describe_device,
                                   .listen = listen_for_group,

@@ -14,6 +14,7 @@ const void* resolve(const std::string& table, int version) {
   const Role& own = role();
   const std::string symbol = table + "_v" + std::to_string(version);
   const bool takes_part = own.usage != Usage::never;
+  if (table == "ncclNetPlugin" && version > 8) note_recent_nccl();
 
   if (table == "ncclTunerPlugin") {
     const bool is_sites = own.usage == Usage::where_faster && own.site_tuner.has(table);

@@ -45,8 +45,9 @@ struct GroupHandle {
 };
 static_assert(sizeof(GroupHandle) <= kHandleBytes);
 
-// Too long for the handle. NCCL connects on the thread that listened.
+// The handle has no room for these. NCCL connects on the thread that listened.
 thread_local std::string own_fault;
+thread_local Rate own_nic;
 
 std::string random_text() {
   std::random_device random;
@@ -95,6 +96,16 @@ bool are_all_ready(std::span<const GroupHandle> all, uint32_t rank) {
 // The box's rate is shared by n servers, and a ring gets n / 2(n - 1) of a link.
 bool beats_a_ring(BoxGroup::Rates rates, uint32_t rank, double servers) {
   if (rates.link.is_unlimited()) return true;
+  if (rates.link.bits_per_second <=
+      rates.ring_nic.bits_per_second * servers / (2 * (servers - 1))) {
+    if (rank == 0) {
+      warn_of_no_box(
+          fmt::format("a server reaches it at {}, and NCCL's own NICs have {}: "
+                      "check SUMBOX_IFNAME, or set SUMBOX_NCCL=1 to use it anyway",
+                      to_string(rates.link), to_string(rates.ring_nic)));
+    }
+    return false;
+  }
   const double needed = rates.link.bits_per_second * servers * servers / (2 * (servers - 1));
   if (rates.box.bits_per_second > needed) return true;
   if (rank == 0) {
@@ -109,7 +120,8 @@ bool beats_a_ring(BoxGroup::Rates rates, uint32_t rank, double servers) {
 
 }  // namespace
 
-void write_handle(void* handle) {
+void write_handle(void* handle, Rate nic) {
+  own_nic = nic;
   GroupHandle own;
   try {
     own.usage = read_usage();
@@ -134,7 +146,7 @@ std::unique_ptr<BoxGroup> join_box(std::span<void* const> handles, uint32_t rank
   if (!are_all_ready(all, rank)) return nullptr;
 
   auto group = std::make_unique<BoxGroup>(settings_for(all[0], rank, all.size()));
-  const BoxGroup::Rates rates = group->agree_on_rates(clock_now() + kJoinTimeout);
+  const BoxGroup::Rates rates = group->agree_on_rates(own_nic, clock_now() + kJoinTimeout);
   if (all[0].usage == Usage::where_faster && !beats_a_ring(rates, rank, all.size())) {
     group->close();
     return nullptr;

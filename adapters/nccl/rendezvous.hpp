@@ -9,7 +9,8 @@
 
 namespace sumbox::nccl {
 
-void write_handle(void* handle);
+// `nic` is the one that NCCL would use in the place of the box.
+void write_handle(void* handle, Rate nic);
 
 // Null if the ranks are to do without the box. At least one of them then says why, unless the
 // plugin is switched off or two servers have nothing to gain.

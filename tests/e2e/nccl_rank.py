@@ -83,6 +83,11 @@ class Rank:
         made = UniqueId.from_buffer_copy(bytes.fromhex(unique_id))
         self.check(self.nccl.ncclCommInitRank(byref(self.comm), size, made, rank))
 
+    def variable(self, called):
+        getenv = ctypes.CDLL(None).getenv
+        getenv.restype = ctypes.c_char_p
+        return (getenv(called.encode()) or b"").decode()
+
     def destroy(self):
         self.check(self.nccl.ncclCommDestroy(self.comm))
 

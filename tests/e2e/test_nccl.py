@@ -188,6 +188,8 @@ def test_each_version_connects_and_leaves_to_nccl_what_would_not_gain(lab, versi
     as_shipped = {"NCCL_ALGO": "^PAT" if version > "2.23" else "^NVLS", "NCCL_PROTO": "^LL128"}
     job = NcclJob(box.site.workers, settings(box, **as_shipped), version, has_nvswitch=True).init()
     assert len(job_report(box, "nccl")["ranks"]) == 4
+    graphs = job.call("variable", called="NCCL_GRAPH_REGISTER")
+    assert graphs == ["0" if version < "2.24" else ""] * 4
 
     def choice(size, **how):
         return job.call("choice", size=size, **how)[0]
@@ -272,6 +274,15 @@ def test_a_box_too_small_to_beat_the_ring_is_not_used(lab, rate, usage, algorith
     job.call("destroy")
     needs = [line for line in job.messages() if "it offers 22 Gbit/s, and needs over 22.5" in line]
     assert len(needs) == (algorithm == RING)
+
+
+def test_a_box_on_a_slower_network_than_nccls_is_not_used(lab):
+    box = lab.box(lab.site("socket"), port={"rate": "100gbit"})
+    job = start(box, NCCL_NET_PLUGIN="site", SITE_PLUGIN="fast")
+    check(job, RING, 4 * MIB)
+    job.call("destroy")
+    [warning] = job.messages()
+    assert "reaches it at 10 Gbit/s, and NCCL's own NICs have 25 Gbit/s" in warning
 
 
 @pytest.mark.parametrize(

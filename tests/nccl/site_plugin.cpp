@@ -1,5 +1,5 @@
-// A site's own net plugin. SITE_PLUGIN=absent makes it find no hardware, and SITE_PLUGIN=gpudirect
-// makes it offer to send from a GPU's memory.
+// A site's own net plugin. SITE_PLUGIN=absent makes it find no hardware, SITE_PLUGIN=gpudirect
+// makes it offer to send from a GPU's memory, and SITE_PLUGIN=fast makes it report 25 Gbit/s.
 #include <cstdio>
 
 #include "adapters/nccl/sockets/socket_net.hpp"
@@ -25,6 +25,7 @@ Net site_table() {
   table.properties = [](int device, Properties* properties) {
     const Result result = sockets().properties(device, properties);
     if (from_environment("SITE_PLUGIN") == "gpudirect") properties->memory_kinds |= 2;
+    if (from_environment("SITE_PLUGIN") == "fast") properties->mbit_per_s = 25'000;
     return result;
   };
   table.listen = [](int device, void* handle, void** listener) {
