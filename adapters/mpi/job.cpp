@@ -92,13 +92,29 @@ bool has_rdma() {
   return false;
 }
 
-// One that a rank's thread cannot fill.
-bool has_fast_link() {
-  constexpr int64_t kMostMbit = 10'000;
+// From the best for the box to the worst. On a fast link the CPU is the limit, and without jumbo
+// frames a rank then spends more on its packets than TCP does.
+enum Links : int64_t { kSlow, kFast, kFastWithSmallFrames };
+
+// Any link that is up may be MPI's, and one that reports no rate, as in many a VM, may be fast.
+Links links_of_server() {
+  constexpr int64_t kFastMbit = 10'000;
+  constexpr int64_t kStandardMtu = 1500;
   const std::filesystem::path nics = "/sys/class/net";
-  return std::ranges::any_of(sysfs::names_in(nics), [&](const std::string& nic) {
-    return sysfs::number_in(nics / nic / "speed").value_or(0) > kMostMbit;
-  });
+  bool has_slow = false;
+  bool has_fast = false;
+  for (const std::string& nic : sysfs::names_in(nics)) {
+    const auto number = [&](const char* file) {
+      return sysfs::number_in(nics / nic / file).value_or(0);
+    };
+    if (nic == "lo" || number("carrier") != 1) continue;
+    const int64_t mbit = number("speed");
+    const bool is_slow = mbit > 0 && mbit < kFastMbit;
+    if (!is_slow && number("mtu") > kStandardMtu) return kFast;
+    (is_slow ? has_slow : has_fast) = true;
+  }
+  if (has_fast) return kFastWithSmallFrames;
+  return has_slow ? kSlow : kFast;
 }
 
 // Settings that cannot be read may have asked for force. So they count as that, and the first
@@ -122,16 +138,18 @@ void agree_on_settings(Job& job) {
   job.reconnect_timeout_ms = settings.reconnect_timeout_ms;
 
   std::array<int64_t, 5> most{static_cast<int64_t>(settings.force), read_fallback() ? 1 : 0,
-                              read_min_bytes(), has_rdma() ? 0 : 1, has_fast_link() ? 1 : 0};
+                              read_min_bytes(), has_rdma() ? 0 : 1, links_of_server()};
   NATIVE(Allreduce)(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
-  const auto [force, fallback, min_bytes, any_lacks_rdma, any_has_fast_link] = most;
+  const auto [force, fallback, min_bytes, any_lacks_rdma, links] = most;
   job.force = force != 0;
   job.fallback = fallback != 0;
   if (job.force) return;
 
-  const int64_t usual = any_has_fast_link != 0 ? kMinAllReduceBytesOnFastLinks : kMinAllReduceBytes;
+  const int64_t usual = links == kSlow ? kMinAllReduceBytes : kMinAllReduceBytesOnFastLinks;
   job.min_all_reduce_bytes = min_bytes < 0 ? usual : min_bytes;
   job.min_rooted_bytes = min_bytes < 0 ? kMinRootedBytes : min_bytes;
+  // Between ranks that share a server they run as all-reduces, which cost the CPU more.
+  job.rooted_need_own_servers = links != kSlow && min_bytes < 0;
   if (count_distinct(job.servers) < kFewestServers) {
     job.why_all_stay =
         fmt::format("the box gains nothing on fewer than {} servers (SUMBOX_FORCE=1 would use it)",
@@ -139,6 +157,10 @@ void agree_on_settings(Job& job) {
   } else if (any_lacks_rdma == 0 && min_bytes < 0) {
     job.why_all_stay = fmt::format(
         "every server has RDMA (SUMBOX_MPI_MIN_BYTES={} would use the box)", kMinRootedBytes);
+  } else if (links == kFastWithSmallFrames && min_bytes < 0) {
+    job.why_all_stay = fmt::format(
+        "a server's fast links lack jumbo frames (SUMBOX_MPI_MIN_BYTES={} would use the box)",
+        kMinRootedBytes);
   }
 }
 

@@ -20,6 +20,7 @@ struct Job {
   bool fallback = false;
   int64_t min_all_reduce_bytes = 0;
   int64_t min_rooted_bytes = 0;             // for a reduce or a broadcast
+  bool rooted_need_own_servers = false;     // those stay with MPI if ranks share a server
   std::vector<uint64_t> servers;            // for each rank, a hash of its host's name
   std::optional<std::string> why_all_stay;  // with MPI. Then no call needs a second look
   MPI_Comm self = MPI_COMM_NULL;  // a private copy of MPI_COMM_SELF, which returns its errors

@@ -79,6 +79,10 @@ std::optional<Payload> payload_if_large(const Job& job, const Call& call) {
   return payload;
 }
 
+bool is_badly_placed(const Job& job, const Call& call, const Placement& placement) {
+  return call.kind != SUMBOX_ALL_REDUCE && job.rooted_need_own_servers && placement.shares_servers;
+}
+
 // MPI reports these itself.
 bool is_mistaken(const Call& call, const Placement& placement) {
   if (call.root < 0 || std::cmp_greater_equal(call.root, placement.members.size())) return true;
@@ -91,15 +95,19 @@ bool is_mistaken(const Call& call, const Placement& placement) {
 std::optional<Route> route_of(const Job& job, const Call& call) {
   if (call.comm == MPI_COMM_NULL) return std::nullopt;
   const bool blocks = call.request == nullptr;
-  const std::optional<Payload> payload = payload_if_large(job, call);
+  std::optional<Payload> payload = payload_if_large(job, call);
   if (!payload && !(blocks && communicators_wanting > 0)) return std::nullopt;
 
   Attribute communicator = find_communicator(call.comm);
+  if (payload && !communicator) communicator = add_communicator(job, call.comm);
+  if (payload && is_badly_placed(job, call, communicator->placement)) {
+    count_left(LeftFor::placement);
+    payload.reset();
+  }
   if (!payload) {
     if (communicator && communicator->wants_group) join(job, *communicator);
     return std::nullopt;
   }
-  if (!communicator) communicator = add_communicator(job, call.comm);
   if (!communicator->stays_with_mpi && is_mistaken(call, communicator->placement))
     return std::nullopt;
   const Lease group = group_for(job, *communicator, blocks);

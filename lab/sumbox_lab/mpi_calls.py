@@ -1,6 +1,7 @@
 """Times MPI's calls with libsumbox_mpi.so and without, in turns within one job.
 
-The call dup is an all-reduce on a communicator that is made and freed for it.
+The call dup is an all-reduce on a communicator that is made and freed for it. The lab's links
+report 10 Gbit/s however they are shaped, so the library takes them for fast ones.
 """
 
 import argparse
@@ -28,6 +29,7 @@ def _options() -> argparse.Namespace:
     add("--ranks", type=between(1, 64), default=1, help="on each worker; default: 1")
     add("--rounds", type=between(1, 1000), default=9, help="of turns; default: 9")
     add("--force", action="store_true", help="sets SUMBOX_FORCE, to show where the box loses")
+    add("--min-bytes", type=between(0, 1 << 32), help="sets SUMBOX_MPI_MIN_BYTES; default: unset")
     add("--out", type=Path, default=BUILD / "compare", help="a folder; default: build/compare")
     return parser.parse_args()
 
@@ -44,6 +46,8 @@ def main(scope: Scope) -> None:
     command = [*mpirun(site, {}, options.ranks), *preload, str(program), str(options.rounds)]
     box = Box(site).start()
     env = box.environment("compare") | {"SUMBOX_FORCE": str(int(options.force))}
+    if options.min_bytes is not None:
+        env["SUMBOX_MPI_MIN_BYTES"] = str(options.min_bytes)
     output = site.workers[0].start([*command, *arguments], env).finish(3600)
     box.stop()
 
@@ -58,7 +62,8 @@ def main(scope: Scope) -> None:
         {"call": call, "size": size, "sumbox_us": ours, "plain_us": plain, "speed": speed}
         for (size, call), (ours, plain, speed) in measured.items()
     ]
-    settings = {key: getattr(options, key) for key in ("ranks", "rounds", "force", "loss")}
+    keys = ("ranks", "rounds", "force", "min_bytes", "loss")
+    settings = {key: getattr(options, key) for key in keys}
     record = {"layout": asdict(network.layout), **settings, "results": results}
     options.out.mkdir(parents=True, exist_ok=True)
     command_line.write_results(options.out, "calls", text, record)

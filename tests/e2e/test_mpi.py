@@ -17,7 +17,7 @@ from sumbox_lab.mpi import local_mpirun, mpirun
 LONG_BYTES = 4 << 18  # the tensor of the programs' sums
 FORCED = {"SUMBOX_FORCE": "1"}
 LOWERED = {"SUMBOX_MPI_MIN_BYTES": str(64 << 10)}  # so that the tensors can be small
-SMALL = "all under 128 KiB, reduces and broadcasts under 4 MiB"
+SMALL = "all under 2 MiB, reduces and broadcasts under 4 MiB"
 
 
 def prepared(mpi, tmp_path_factory):
@@ -102,8 +102,13 @@ def test_small_calls_and_their_communicators_never_reach_the_box(lab, mpi):
 
 def test_each_call_goes_through_the_box_from_its_size_up(lab, mpi):
     box = start_box(lab)
-    assert summary(play(mpi, box, "edges")) == (3, SMALL)
-    assert 1 <= copies_received(box) / (3 / 8 + 3 * 4 + 4) < 1.2
+    assert summary(play(mpi, box, "edges", COUNT=str(1 << 19))) == (3, SMALL)
+    assert 1 <= copies_received(box) / (3 * 2 + 3 * 4 + 4) < 1.2
+
+
+def test_but_only_all_reduces_do_if_ranks_share_a_server(lab, mpi):
+    run = play(mpi, start_box(lab), "edges", 2, COUNT=str(1 << 19))
+    assert summary(run) == (1, f"{SMALL}, 2 for where their ranks are")
 
 
 def test_large_calls_send_one_copy_from_each_server(lab, each_mpi):
@@ -123,34 +128,67 @@ def test_so_do_several_ranks_on_each_server(lab, mpi):
 
 def test_ranks_that_are_placed_where_the_box_gains_nothing_stay_with_mpi(lab, mpi):
     box = start_box(lab)
-    carried, left = summary(play(mpi, box, "placements", 2))
-    assert (carried, left) == (2, f"{SMALL}, 2 for where their ranks are")
+    carried, left = summary(play(mpi, box, "placements", 2, **LOWERED))
+    assert (carried, left) == (2, "all under 64 KiB, 2 for where their ranks are")
     assert 1 <= copies_received(box) / (2 * 3) < 1.2
 
     pair = start_box(lab, 2)
-    run = play(mpi, pair, "sum", 2)
+    run = play(mpi, pair, "sum", 2, **LOWERED)
     run.finish()
     assert "all calls were left to MPI, since the box gains nothing on fewer" in run.error_output()
     assert joins(pair) == 0
 
 
-def fake_sysfs(worker, file, text):
+def fake_sysfs(worker, files):
     """It hides all else in /sys/class."""
-    path = Path("/sys/class", file)
+    paths = {Path("/sys/class", file): text for file, text in files.items()}
     worker.shell(
-        "mount -t tmpfs tmpfs /sys/class", f"mkdir -p {path.parent}", f"echo {text} >{path}"
+        "mount -t tmpfs tmpfs /sys/class",
+        *(f"mkdir -p {path.parent}; echo {text} >{path}" for path, text in paths.items()),
     )
 
 
-def test_a_fast_link_on_any_server_raises_the_size_of_an_all_reduce(lab, openmpi):
+def nic(name, speed, mtu=9000, carrier=1):
+    files = {"speed": speed, "mtu": mtu, "carrier": carrier}
+    return {f"net/{name}/{file}": text for file, text in files.items()}
+
+
+SLOW = nic("eth0", 5000, 1500) | nic("lo", "", 65536) | nic("eth1", -1, carrier=0)
+
+
+def start_box_beside_slow_links(lab, last_servers_links):
     box = start_box(lab)
-    fake_sysfs(box.site.workers[2], "net/eth0/speed", 25_000)
-    assert summary(play(openmpi, box, "sum")) == (0, SMALL.replace("128 KiB", "2 MiB"))
+    for worker, links in zip(box.site.workers, [SLOW, SLOW, last_servers_links], strict=True):
+        fake_sysfs(worker, links)
+    return box
 
 
-def test_rdma_on_every_server_keeps_the_job_with_mpi_unless_a_size_is_set(lab, openmpi):
+def test_on_slow_links_more_goes_through_the_box(lab, openmpi):
+    run = play(openmpi, start_box_beside_slow_links(lab, SLOW), "edges", 2, COUNT=str(1 << 15))
+    assert summary(run) == (3, SMALL.replace("2 MiB", "128 KiB"))
+
+
+@pytest.mark.parametrize(
+    "links",
+    [SLOW | nic("eth1", 10_000), SLOW | nic("eth1", -1) | nic("docker0", 10_000, 1500), {}],
+    ids=["fast", "no rate", "none shown"],
+)
+def test_but_not_if_any_server_may_have_a_fast_one(lab, openmpi, links):
+    assert summary(play(openmpi, start_box_beside_slow_links(lab, links), "sum")) == (0, SMALL)
+
+
+def test_fast_links_without_jumbo_frames_keep_the_job_with_mpi_unless_a_size_is_set(lab, openmpi):
+    box = start_box_beside_slow_links(lab, nic("eth0", 1000) | nic("eth1", 25_000, 1500))
+    run = play(openmpi, box, "edges", COUNT=str(1 << 19))
+    run.finish()
+    assert "left to MPI, since a server's fast links lack jumbo frames" in run.error_output()
+    assert joins(box) == 0
+    assert summary(play(openmpi, box, "sum", **LOWERED))[0] == 1
+
+
+def test_so_does_rdma_on_every_server(lab, openmpi):
     def give_rdma(worker, state):
-        fake_sysfs(worker, "infiniband/mlx5_0/ports/1/state", state)
+        fake_sysfs(worker, SLOW | {"infiniband/mlx5_0/ports/1/state": state})
 
     box = start_box(lab)
     for worker, state in zip(box.site.workers, ["4: ACTIVE", "4: ACTIVE", "1: DOWN"], strict=True):
@@ -222,8 +260,9 @@ def test_a_spare_group_that_some_ranks_have_closed_is_replaced_once(lab, mpi):
 
 def test_a_nonblocking_sum_waits_for_nobody_and_moves_unattended(lab, each_mpi):
     box = start_box(lab)
-    carried, left = summary(play(each_mpi, box, "nonblocking nonblocking_copy completions"))
-    assert (carried, left) == (13, f"{SMALL}, 2 before their communicator had joined")
+    scenes = "nonblocking nonblocking_copy completions"
+    carried, left = summary(play(each_mpi, box, scenes, **LOWERED))
+    assert (carried, left) == (13, "all under 64 KiB, 2 before their communicator had joined")
     assert groups_ended(box) == (2, 0)
     assert 1 <= copies_received(box) / (13 * 3) < 1.2
 
@@ -254,7 +293,7 @@ def test_mpi4py(lab, each_mpi):
 @pytest.mark.slow
 def test_a_program_goes_on_when_its_box_is_killed(lab, mpi, tmp_path):
     box = start_box(lab)
-    run = play(mpi, box, "until_stopped", 2, STOP_FILE=str(tmp_path / "stop"))
+    run = play(mpi, box, "until_stopped", 2, STOP_FILE=str(tmp_path / "stop"), **LOWERED)
     wait_until(lambda: copies_received(box) > 5, "some sums")
     box.kill()
     box.start()
@@ -285,7 +324,7 @@ CANNOT_JOIN = "rank 2 (gpu03) cannot join the box"
 
 @pytest.mark.parametrize("scene", ["sum", "nonblocking"])
 def test_a_rank_that_cannot_join_ends_the_job(lab, mpi, scene):
-    errors = failure(play(mpi, start_box(lab), scene, *WRONG_TOKEN))
+    errors = failure(play(mpi, start_box(lab), scene, *WRONG_TOKEN, **LOWERED))
     assert CANNOT_JOIN in errors
     assert "SUMBOX_FALLBACK=1 would" in errors
 
@@ -293,7 +332,7 @@ def test_a_rank_that_cannot_join_ends_the_job(lab, mpi, scene):
 def test_or_makes_all_fall_back_once(lab, mpi):
     box = start_box(lab)
     scenes = "nonblocking sum communicators"
-    run = play(mpi, box, scenes, *WRONG_TOKEN, SUMBOX_FALLBACK="Yes")
+    run = play(mpi, box, scenes, *WRONG_TOKEN, SUMBOX_FALLBACK="Yes", **LOWERED)
     carried, left = summary(run)
     assert carried == 0
     assert left.endswith("2 before their communicator had joined, 4 for want of a box")

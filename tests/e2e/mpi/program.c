@@ -61,6 +61,8 @@ static MPI_Comm copy_of_world(void) {
   return copy;
 }
 
+static int count_of_sums(void) { return atoi(getenv("COUNT")); }
+
 static void sum(void) { check_sum(MPI_COMM_WORLD, kLong, 1); }
 
 static void small(void) {
@@ -71,9 +73,10 @@ static void small(void) {
   require_sum(&value, 1, 0, size);
 }
 
-/* Of each pair, the second call is just large enough for the box. */
+/* Of each pair, the second call is just large enough for the box, if a sum of COUNT is. */
 static void edges(void) {
-  for (int count = (1 << 15) - 1; count <= 1 << 15; ++count) check_sum(MPI_COMM_WORLD, count, 1);
+  check_sum(MPI_COMM_WORLD, count_of_sums() - 1, 1);
+  check_sum(MPI_COMM_WORLD, count_of_sums(), 1);
   for (int count = (1 << 20) - 1; count <= 1 << 20; ++count) {
     int* values = filled(count, 1, MPI_COMM_WORLD);
     MPI_Reduce(rank == 0 ? MPI_IN_PLACE : values, values, count, MPI_INT, MPI_SUM, 0,
@@ -339,8 +342,6 @@ static void limit_descriptors(void) {
   const struct rlimit limit = {1024, 1024};
   require(setrlimit(RLIMIT_NOFILE, &limit) == 0, "the limit cannot be set");
 }
-
-static int count_of_sums(void) { return atoi(getenv("COUNT")); }
 
 /* Each has a sum of COUNT elements, and all live at once. */
 static void many_kept(void) {
