@@ -12,8 +12,7 @@ from ctypes import c_uint64, c_void_p
 from sumbox._library import Collective, Info, Options, Slice, Status, SumboxError, check, library
 
 # Python handles a signal only between calls into the library, so no call waits longer than this.
-_SLICE_MS = 100
-_SLICE_SECONDS = _SLICE_MS / 1000
+_SLICE_SECONDS = 0.1
 
 
 def milliseconds(seconds: float) -> int:
@@ -26,11 +25,6 @@ class GroupHandle:
         self._process = os.getpid()
         self._callers: set[int] = set()  # the threads in a call, which sumbox_close must wait for
         self._entry = threading.RLock()  # a signal's handler may call in
-        self._post, self._wait, self._ticket = (
-            library().sumbox_post,
-            library().sumbox_wait,
-            c_uint64(),
-        )
         if part is None:
             check(library().sumbox_join(options, self._handle))
         else:
@@ -67,8 +61,9 @@ class GroupHandle:
         return joined.result()
 
     @property
-    def address(self) -> int | None:
-        return self._handle.value
+    def pointer(self) -> c_void_p:
+        """Whoever uses it must keep close() away meanwhile."""
+        return self._handle
 
     def is_inherited(self) -> bool:
         return os.getpid() != self._process
@@ -89,18 +84,6 @@ class GroupHandle:
         ticket = c_uint64()
         self._call(library().sumbox_post_piece, piece, milliseconds(timeout), ticket)
         return ticket.value
-
-    def run(self, collective: Collective, timeout: Callable[[], float]) -> bool:
-        """post() and finish() with the least work, for one caller who keeps close() away meanwhile.
-
-        False if it was not posted, and post() would say why.
-        """
-        ticket = self._ticket
-        if self._post(self._handle, collective, ticket):
-            return False
-        if self._wait(self._handle, ticket, _SLICE_MS):
-            self.finish(ticket.value, timeout())
-        return True
 
     def poll(self, ticket: int, seconds: float = 0) -> str | None:
         """Returns None once the collective has ended, and until then what it waits for."""

@@ -19,6 +19,7 @@ from sumbox.torch._calls import CALLS, Call
 from sumbox.torch._compiler import opaque
 from sumbox.torch._native import plain_group, register
 from sumbox.torch._router import Router
+from sumbox.torch._tensors import is_wrapper
 
 _C10D_OPERATORS = """
     allreduce_ allreduce_coalesced_ reduce_ broadcast_ barrier allgather_ _allgather_base_
@@ -91,11 +92,19 @@ def _routed(call: Call) -> Callable[..., Any]:
             return getattr(dist.ProcessGroup, call.name)(self, *arguments, **named)
         if call.title and _is_watched():
             return _through_modes(self, call, arguments)
-        if is_quick and self.router.all_reduce_at_once(*arguments):
+        if (
+            is_quick
+            and all(map(_is_ordinary, arguments[0]))
+            and self.router.all_reduce_at_once(*arguments)
+        ):
             return self.router.native.finished_work
         return self.router.call(call, arguments)
 
     return method
+
+
+def _is_ordinary(tensor: torch.Tensor) -> bool:
+    return not (is_wrapper(tensor) or tensor.is_neg())
 
 
 def _is_watched() -> bool:

@@ -4,11 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from ctypes import byref, c_int64, c_uint64
 from dataclasses import dataclass
 from functools import partial
 
+from torch import Tensor
+
 from sumbox._handle import GroupHandle
-from sumbox._library import Collective, Status, SumboxError
+from sumbox._library import Collective, Status, SumboxError, library
 from sumbox.torch import _interrupts
 from sumbox.torch._futures import Callbacks
 from sumbox.torch._order import Pending
@@ -18,6 +21,7 @@ from sumbox.torch._work import Outcome, backend_error
 
 # A callback that starts no collective for this long may be waiting for a call that is behind it.
 PLACE_SECONDS = 10.0
+_FIRST_WAIT_MS = 100  # Python handles no signal meanwhile
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,19 @@ class Plan:
 
 
 class Pipeline:
-    def __init__(self, handle: GroupHandle, on_failure: Callable[[Exception], None]) -> None:
+    def __init__(
+        self,
+        handle: GroupHandle,
+        seconds_for: Callable[[object], float],
+        on_failure: Callable[[Exception], None],
+    ) -> None:
         self.handles = [handle]  # and later the one for reduce-scatters
-        self._on_failure = on_failure
+        self._seconds_for, self._on_failure = seconds_for, on_failure
         self._order = threading.RLock()  # a signal's handler may call in
         self._is_closed = False
         self._unposted: set[object] = set()  # calls and callbacks' places, with the sender
         self._under_way: set[Outcome] = set()
         self._last_end = 0.0
-        self._all_reduce = Collective()
         self._callbacks_running: set[Task] = set()
         self._place: threading.Event | None = None  # that the sender holds for a callback
         self._own_place: threading.Event | None = None  # of the callback that is running
@@ -51,21 +59,29 @@ class Pipeline:
         self._callbacks = Thread("callbacks", is_lazy=True)  # those that have a place
         _interrupts.watch()
 
-    def run_if_idle(
-        self, address: int, count: int, arithmetic: tuple[int, int], timeout: Callable[[], float]
-    ) -> bool:
+        # Taken by index, the functions have no argument types to check on every call.
+        self._raw_post, self._raw_wait = library()["sumbox_post"], library()["sumbox_wait"]
+        self._all_reduce, self._ticket = Collective(), c_uint64()
+        self._post_arguments = (handle.pointer, byref(self._all_reduce), byref(self._ticket))
+        self._wait_arguments = (handle.pointer, self._ticket, c_int64(_FIRST_WAIT_MS))
+
+    def run_if_idle(self, tensor: Tensor, arithmetic: tuple[int, int], options: object) -> bool:
         """A blocking all-reduce in place, with no bookkeeping. False if it must be submitted."""
         if not self._order.acquire(False):
             return False
         try:
             if self._unposted or self._under_way or self._callbacks_running or self._is_closed:
                 return False
-            self._calls += 1
             collective = self._all_reduce
-            collective.input = collective.output = address
-            collective.count = count
+            collective.input = collective.output = tensor.data_ptr()
+            collective.count = tensor.numel()
             collective.type, collective.op = arithmetic
-            return self.handles[0].run(collective, timeout)
+            if self._raw_post(*self._post_arguments):
+                return False  # submitting it will say why
+            self._calls += 1
+            if self._raw_wait(*self._wait_arguments):
+                self.handles[0].finish(self._ticket.value, self._seconds_for(options))
+            return True
         except SumboxError as error:
             self._fail(Outcome(), error)
             raise backend_error(error) from error

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.autograd import profiler
 
 from sumbox._exit import close_at_exit
 from sumbox._handle import GroupHandle
@@ -28,7 +29,7 @@ from sumbox.torch._profiler import open_span
 from sumbox.torch._rendezvous import JoinError
 from sumbox.torch._steps import step_for
 from sumbox.torch._switches import is_set
-from sumbox.torch._tensors import is_dense, is_plain, tensors_in
+from sumbox.torch._tensors import is_dense, tensors_in
 from sumbox.torch._usage import usage
 from sumbox.torch._work import Outcome, Work, Works, backend_error
 from sumbox.torch.gpu import _cuda
@@ -36,7 +37,6 @@ from sumbox.torch.gpu._path import GpuPath
 
 # A program whose reduce-scatters are all smaller would gain too little for the box's memory.
 _WORTH_A_SECOND_GROUP_BYTES = 1 << 20
-_is_profiling = torch.autograd._profiler_enabled
 _COUNTERS = ("completed", "chunks_sent", "chunks_resent", "packets_rejected")
 
 
@@ -56,25 +56,31 @@ class Router:
         self._pending: PendingCalls[Pending] = PendingCalls()
         self._coalescing: Coalescing | None = None
         self._is_closed = False
-        self._is_host = _cuda.Runtime.is_host
+        self._host_arithmetic: Any = {} if _cuda.Runtime.device_type == "cpu" else ARITHMETIC
         self._gpu = GpuPath(meeting, handle, native, placement, self._meet, self._note_failure)
-        self._pipeline = Pipeline(handle, self._note_failure)
+        self._pipeline = Pipeline(handle, self._seconds, self._note_failure)
         self._cancel_exit = close_at_exit(self._leave, self._abort_box)
         _routers.add(self)
 
     def all_reduce_at_once(self, tensors: list[Tensor], options: Any) -> bool:
-        """Does a blocking all-reduce of a plain CPU tensor that has nothing before it, or else
-        nothing. A small one takes little longer than this code, so each call in here counts."""
-        if options.asyncOp or len(tensors) != 1 or self._coalescing or _is_profiling():
+        """Does a blocking all-reduce of a contiguous CPU tensor that has nothing before it, or else
+        nothing. A small one takes little longer than this code, so each call in here counts.
+
+        The tensor is as the dispatcher gives it: no wrapper, and not lazily negated.
+        """
+        if (
+            options.asyncOp
+            or len(tensors) != 1
+            or self._coalescing
+            or profiler._is_profiler_enabled
+        ):
             return False
         tensor = tensors[0]
-        arithmetic = ARITHMETIC.get((tensor.dtype, hash(options.reduceOp)))
-        if not (arithmetic and self._is_host(tensor) and tensor.layout is torch.strided):
+        arithmetic = self._host_arithmetic.get((tensor.dtype, hash(options.reduceOp)))
+        is_simple = arithmetic and tensor.is_cpu and tensor.layout is torch.strided
+        if not (is_simple and tensor.is_contiguous() and self._pending.is_empty()):
             return False
-        if not (is_plain(tensor) and self._pending.is_empty()):
-            return False
-        timeout = partial(self._seconds, options)
-        if not self._pipeline.run_if_idle(tensor.data_ptr(), tensor.numel(), arithmetic, timeout):
+        if not self._pipeline.run_if_idle(tensor, arithmetic, options):
             return False
         self.calls += 1
         usage.routes["the box"].add(tensor.nbytes)
@@ -87,7 +93,7 @@ class Router:
             if operations := call.translate(self.setup.size, *arguments):
                 if self._gpu.takes(operations):
                     return self._to_gpu_path(call, operations, arguments)
-                if self._is_host(operations[0].block):
+                if _cuda.Runtime.is_host(operations[0].block):
                     return self._to_box(call, operations, arguments)
         elif call.name == "barrier":
             return self._barrier(call, arguments[0])

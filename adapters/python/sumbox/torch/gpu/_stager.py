@@ -65,7 +65,7 @@ class Stager:
         )
         self._flags = runtime.pinned(ctypes.sizeof(Flags))
         _all_flags.append(self._flags)
-        where = (parent.address, self._flags.data_ptr(), setup.size, width, self._member)
+        where = (parent.pointer, self._flags.data_ptr(), setup.size, width, self._member)
         self.handle = meeting.join_again("slices", Slice(*where, ends_process))
         # One for each direction, or the next all-to-all would wait for the box with the all-gather.
         names = ("slices down", "slices up") if width > 1 else ()
