@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.distributed import device_mesh
 from torch.distributed import distributed_c10d as c10d
@@ -79,11 +80,16 @@ def _name_groups_as_asked() -> None:
     """Programs choose what to call by this name. It comes from the backend's type, and ours must be
     "custom": torch's C++ casts a backend of Gloo's type to Gloo's class."""
     by_type = dist.ProcessGroup.name
+    of_default_backend = dist.ProcessGroup._get_sequence_number_for_group
 
     def name(group: dist.ProcessGroup) -> str:
         found = by_type(group)
         return router.name if found == "custom" and (router := router_of(group)) else found
 
+    def sequence_number(group: dist.ProcessGroup) -> int:
+        return router.calls if (router := router_of(group)) else of_default_backend(group)
+
+    dist.ProcessGroup._get_sequence_number_for_group = sequence_number
     dist.ProcessGroup.name = dist.ProcessGroup._get_backend_name = name
 
 
@@ -140,7 +146,18 @@ def _new_group(original: Callable[..., Any], **arguments: Any) -> Any:
         # Scripts choose their device by get_backend(), so it gives what they asked for.
         c10d._world.pg_map[group] = (asked, store)
         c10d._world.pg_backend_config[group] = str(dist.BackendConfig(asked))
+        if _backend.IS_SUPPORTED and request.backend == "gloo" and (router := router_of(group)):
+            _give_gloos_type(group, router)
     return group, store
+
+
+def _give_gloos_type(group: dist.ProcessGroup, router: Router) -> None:
+    """For C++ that asks, such as DDP's logger. It then finds the real Gloo, and calls still ours."""
+    cpu, (kind, gloo) = torch.device("cpu"), router.native.backends["cpu"]
+    ours = group._get_backend(cpu)
+    group._register_backend(cpu, kind, gloo)
+    group._register_backend(cpu, dist.ProcessGroup.BackendType.CUSTOM, ours)
+    group._set_default_backend(kind)
 
 
 def _split_source(original: Callable[..., Any], **arguments: Any) -> Any:
