@@ -65,9 +65,10 @@ def test_the_topology_s_page_has_every_key():
 
 
 def test_the_workers_page_has_the_variables_that_the_library_reads():
-    sources = "".join(
-        (ROOT / f"worker/runtime/{name}.cpp").read_text() for name in ("settings", "variables")
+    readers = (
+        "worker/runtime/settings worker/runtime/variables adapters/nccl/usage adapters/mpi/job"
     )
+    sources = "".join((ROOT / f"{name}.cpp").read_text() for name in readers.split())
     read = re.findall(r'\((?:[\w.]+, )*"(SUMBOX_[A-Z_]+)"', sources)
     text = shown(built("packaging/man/sumbox-worker.conf.5"))
     terms = re.findall(r"^ +((?:SUMBOX_\w+(?:, )?)+)$", text, re.MULTILINE)

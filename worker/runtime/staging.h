@@ -1,5 +1,5 @@
 /* What the Python package uses to sum tensors that lie on a GPU. It is no part of the public
- * interface: the package carries its own copy of the library.
+ * interface: only the package's own copy of the library exports it.
  *
  * The GPU copies pieces down to pinned memory and up again, on streams that no host thread waits
  * for. It and a thread of the library tell each other how far they are through sumbox_flags. */
@@ -7,6 +7,12 @@
 #define SUMBOX_STAGING_H
 
 #include "sumbox.h"
+
+#ifdef SUMBOX_EXPORT_STAGING
+#define SUMBOX_STAGING_API SUMBOX_API
+#else
+#define SUMBOX_STAGING_API __attribute__((visibility("hidden")))
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,13 +39,14 @@ typedef struct sumbox_slice {
 
 /* Joins the ranks that carry the same slice in the other blocks. On this group, sumbox_wait waits
  * until a piece is delivered, and sumbox_abort keeps the failure from ending the process. */
-SUMBOX_API sumbox_status sumbox_join_slice(const sumbox_options* options, const sumbox_slice* slice,
-                                           sumbox_group** group);
+SUMBOX_STAGING_API sumbox_status sumbox_join_slice(const sumbox_options* options,
+                                                   const sumbox_slice* slice, sumbox_group** group);
 
 /* Announces an all-reduce, which starts when it has arrived. If nothing moves for `timeout_ms`,
  * this group and its parent fail. Whatever happens, the piece is released. */
-SUMBOX_API sumbox_status sumbox_post_piece(sumbox_group* group, const sumbox_collective* piece,
-                                           int64_t timeout_ms, sumbox_ticket* ticket);
+SUMBOX_STAGING_API sumbox_status sumbox_post_piece(sumbox_group* group,
+                                                   const sumbox_collective* piece,
+                                                   int64_t timeout_ms, sumbox_ticket* ticket);
 
 #ifdef __cplusplus
 }

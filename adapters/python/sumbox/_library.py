@@ -121,8 +121,6 @@ def load(path: Path) -> ctypes.CDLL:
     loaded.sumbox_get_settings.argtypes = [POINTER(Options), POINTER(Settings)]
     loaded.sumbox_join.argtypes = [POINTER(Options), POINTER(c_void_p)]
     loaded.sumbox_post.argtypes = [c_void_p, POINTER(Collective), POINTER(c_uint64)]
-    loaded.sumbox_join_slice.argtypes = [POINTER(Options), POINTER(Slice), POINTER(c_void_p)]
-    loaded.sumbox_post_piece.argtypes = [c_void_p, POINTER(Collective), c_int64, POINTER(c_uint64)]
     loaded.sumbox_wait.argtypes = [c_void_p, c_uint64, c_int64]
     loaded.sumbox_completion_fd.argtypes = [c_void_p]
     loaded.sumbox_get_info.argtypes = [c_void_p, POINTER(Info)]
@@ -135,10 +133,13 @@ def load(path: Path) -> ctypes.CDLL:
 @cache
 def library() -> ctypes.CDLL:
     try:
-        return load(Path(__file__).with_name("libsumbox.so"))
+        loaded = load(Path(__file__).with_name("libsumbox.so"))
     except OSError as error:
         message = f"cannot load libsumbox: {error}: install the package again with pip"
         raise SumboxError(Status.SYSTEM, message) from error
+    loaded.sumbox_join_slice.argtypes = [POINTER(Options), POINTER(Slice), POINTER(c_void_p)]
+    loaded.sumbox_post_piece.argtypes = [c_void_p, POINTER(Collective), c_int64, POINTER(c_uint64)]
+    return loaded
 
 
 def check(status: int) -> None:

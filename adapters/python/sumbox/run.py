@@ -5,9 +5,6 @@ import signal
 import sys
 from pathlib import Path
 
-from sumbox import _nccl
-from sumbox._receipt import start_watcher
-
 _USAGE = """\
 usage: sumbox-run COMMAND [ARGUMENT...]
 
@@ -31,7 +28,7 @@ def _environment() -> dict[str, str]:
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
         "PYTHONPATH": os.pathsep.join(paths),
     }
-    return os.environ | for_torch | _nccl.environment(os.environ)
+    return os.environ | for_torch
 
 
 def main() -> int:
@@ -45,8 +42,11 @@ def main() -> int:
         print(_USAGE, file=sys.stderr)
         return 2
 
-    watcher = start_watcher()
-    environment = _environment() | {"SUMBOX_RECEIPT": watcher.name}
+    # Only here, since the manual's page is made from --help before the package is installed.
+    from sumbox import _nccl, _receipt
+
+    watcher = _receipt.start_watcher()
+    environment = _environment() | _nccl.environment(os.environ) | {"SUMBOX_RECEIPT": watcher.name}
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
