@@ -143,7 +143,8 @@ def test_threads_and_exit_handlers_still_have_the_group(box, tmp_path, method):
 
 
 def test_a_quick_part_of_pytorchs_own_suite():
-    quick = "CPU|logging_data_cpu|_sum$|^test_(all_gather|broadcast|barrier|send_recv|gather|scatter)(_group)?$"
+    quick = "CPU|logging_data_cpu|_sum$|"
+    quick += "^test_(all_gather|broadcast|barrier|send_recv|gather|scatter)(_group)?$"
     script = ROOT / "tests/python/conformance.py"
     done = execute(sys.executable, script, quick, PYTHONPATH=str(ROOT / "lab"))
     assert done.returncode == 0, done.stdout + done.stderr
