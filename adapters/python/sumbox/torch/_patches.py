@@ -152,7 +152,7 @@ def _new_group(original: Callable[..., Any], **arguments: Any) -> Any:
 
 
 def _give_gloos_type(group: dist.ProcessGroup, router: Router) -> None:
-    """For C++ that asks, such as DDP's logger. It then finds the real Gloo, and calls still ours."""
+    """For C++ that asks, such as DDP's logger. It finds the real Gloo, but calls reach ours."""
     cpu, (kind, gloo) = torch.device("cpu"), router.native.backends["cpu"]
     ours = group._get_backend(cpu)
     group._register_backend(cpu, kind, gloo)
