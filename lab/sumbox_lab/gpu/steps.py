@@ -136,7 +136,7 @@ def staged_all_reduce(context: StepContext) -> Any:
     box = context.box("cpu", workers=2)
     device, sizes = ("cpu", [4096, 5 << 20]) if context.emulated else ("cuda", [4096, 64 << 20])
     env = box.environment("staged") | {"SUMBOX_LOCAL_REDUCE": "0"}
-    figures = {}
+    figures: Json = {}
     for name, workers in (("alone", box.site.workers[:1]), ("on 2 ranks", box.site.workers)):
         command = lab_program("gpu.staged_rank", device, context.scope.new_file("store"), *sizes)
         rates = json.loads(finish_ranks(start_ranks(workers, command, env)).splitlines()[-1])
