@@ -1,6 +1,7 @@
 """Lends sumbox-run's own copy of the package to a Python that lacks it.
 
 Its whole folder of packages cannot go on the path, since that would bring its NumPy and torch too.
+The entry point is in an egg-info, because a wheel may hold no second dist-info.
 """
 
 import importlib
