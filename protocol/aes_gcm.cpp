@@ -11,6 +11,9 @@ extern "C" {
 decltype(aes_gcm_precomp_128_sse) aes_gcm_precomp_128_vaes_avx512;
 decltype(aes_gcm_enc_128_sse) aes_gcm_enc_128_vaes_avx512;
 decltype(aes_gcm_dec_128_sse) aes_gcm_dec_128_vaes_avx512;
+decltype(aes_gcm_precomp_128_sse) aes_gcm_precomp_128_vaes_avx2;
+decltype(aes_gcm_enc_128_sse) aes_gcm_enc_128_vaes_avx2;
+decltype(aes_gcm_dec_128_sse) aes_gcm_dec_128_vaes_avx2;
 }
 
 namespace sumbox {
@@ -27,16 +30,23 @@ struct Kernels {
 constexpr uint64_t kSse =
     IMB_FEATURE_SSE4_2 | IMB_FEATURE_CMOV | IMB_FEATURE_AESNI | IMB_FEATURE_PCLMULQDQ;
 constexpr uint64_t kAvx2 = kSse | IMB_FEATURE_AVX | IMB_FEATURE_AVX2 | IMB_FEATURE_BMI2;
-constexpr uint64_t kVaes = kAvx2 | IMB_FEATURE_AVX512_SKX | IMB_FEATURE_VAES |
-                           IMB_FEATURE_VPCLMULQDQ | IMB_FEATURE_GFNI | IMB_FEATURE_AVX512_IFMA |
-                           IMB_FEATURE_SHANI;
+// The library's own set for these has GFNI too, which a Zen 3 lacks and GCM does not use.
+constexpr uint64_t kVaes256 = kAvx2 | IMB_FEATURE_VAES | IMB_FEATURE_VPCLMULQDQ;
+constexpr uint64_t kVaes512 = kVaes256 | IMB_FEATURE_AVX512_SKX | IMB_FEATURE_GFNI |
+                              IMB_FEATURE_AVX512_IFMA | IMB_FEATURE_SHANI;
+
+constexpr std::array kFastestFirst = {
+    Kernels{kVaes512, aes_gcm_precomp_128_vaes_avx512, aes_gcm_enc_128_vaes_avx512,
+            aes_gcm_dec_128_vaes_avx512},
+#if IMB_VERSION_NUM >= IMB_VERSION(2, 0, 0)
+    Kernels{kVaes256, aes_gcm_precomp_128_vaes_avx2, aes_gcm_enc_128_vaes_avx2,
+            aes_gcm_dec_128_vaes_avx2},
+#endif
+    Kernels{kAvx2, aes_gcm_precomp_128_avx_gen4, aes_gcm_enc_128_avx_gen4,
+            aes_gcm_dec_128_avx_gen4},
+    Kernels{kSse, aes_gcm_precomp_128_sse, aes_gcm_enc_128_sse, aes_gcm_dec_128_sse}};
 
 Kernels choose_kernels() {
-  constexpr std::array<Kernels, 3> kFastestFirst = {
-      {{kVaes, aes_gcm_precomp_128_vaes_avx512, aes_gcm_enc_128_vaes_avx512,
-        aes_gcm_dec_128_vaes_avx512},
-       {kAvx2, aes_gcm_precomp_128_avx_gen4, aes_gcm_enc_128_avx_gen4, aes_gcm_dec_128_avx_gen4},
-       {kSse, aes_gcm_precomp_128_sse, aes_gcm_enc_128_sse, aes_gcm_dec_128_sse}}};
   uint64_t features = imb_get_feature_flags();
   // The library does not ask whether the kernel has turned those registers on.
   if (!__builtin_cpu_supports("avx512f")) features &= ~IMB_FEATURE_AVX512F;
