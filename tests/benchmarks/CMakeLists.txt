@@ -20,7 +20,7 @@ target_link_libraries(benchmark_allocate PRIVATE sumbox_rates)
 
 add_subdirectory(generator)
 
-add_executable(benchmark_engines engines/main.cpp engines/split.cpp engines/sweep.cpp)
+add_executable(benchmark_engines engines/main.cpp engines/sweep.cpp)
 target_link_libraries(benchmark_engines PRIVATE benchmark_packets sumbox_split_engine)
 
 get_target_property(has_cuda sumbox_cuda_engine HAS_CUDA)
@@ -29,7 +29,7 @@ if(NOT has_cuda)
 endif()
 find_package(CUDAToolkit REQUIRED QUIET)
 
-target_sources(benchmark_engines PRIVATE engines/on_gpu.cpp)
+target_sources(benchmark_engines PRIVATE engines/on_gpu.cpp engines/split.cpp)
 target_compile_definitions(benchmark_engines PRIVATE SUMBOX_HAS_CUDA)
 target_link_libraries(benchmark_engines PRIVATE CUDA::cudart_static)
 

@@ -112,6 +112,10 @@ def summary(result: Json) -> str:
         ratio = "" if target["ratio"] is None else f"{target['ratio']:.3f}, "
         lines.append(f"{target['name']}, {target['goal']}: {ratio}{target['verdict']}")
     if result["gpu"] == "real":
+        for name in ("split-1", "split-4"):
+            if name in result["figures"]:
+                share = result["figures"][name]["plain_share_together"]
+                lines.append(f"{name}: bare folds and a copy, together over apart: {share:.3f}")
         staged = result["figures"].get("staged all-reduce", {})
         for size, rates in staged.items():
             ways = ", ".join(f"{way} {rate:.3g}" for way, rate in rates.items())

@@ -16,9 +16,9 @@ constexpr const char* kUsage = R"(usage: benchmark_engines [--small] MODE
 
 std::optional<std::string> run_mode(std::string_view mode, const Scale& scale) {
   if (mode == "cpu") return measure_cpu(scale);
+#ifdef SUMBOX_HAS_CUDA
   if (mode == "split-1") return measure_split(1, scale);
   if (mode == "split-4") return measure_split(4, scale);
-#ifdef SUMBOX_HAS_CUDA
   if (mode == "cuda") return measure_cuda(scale);
 #endif
   return std::nullopt;

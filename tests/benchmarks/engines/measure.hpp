@@ -27,6 +27,11 @@ std::string sweep(Engine& engine, Packets& packets, const Scale& scale,
 // The member "model".
 std::string describe(const Roofline& model);
 
+// What `read`, which returns its GB/s, and a copy to the GPU carry at once, over their sum apart.
+// They share nothing but the machine's memory.
+double plain_share_together(const std::function<double()>& read, Duration round_time,
+                            const Scale& scale);
+
 std::string measure_cpu(const Scale& scale);
 std::string measure_split(size_t cores, const Scale& scale);
 std::string measure_cuda(const Scale& scale);

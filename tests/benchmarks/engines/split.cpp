@@ -47,6 +47,17 @@ double memory_rate(const Packets& packets, const Scale& scale) {
   return best;
 }
 
+// What the machine itself leaves of two rates when they run together: bare folds, and a copy.
+double plain_share(size_t cores, const Packets& packets, const Scale& scale) {
+  const Duration round_time = 5 * scale.round_time;
+  const auto fold_jobs = [](size_t, std::span<const FoldJob> slice) {
+    for (const FoldJob& job : slice) fold(job);
+  };
+  return plain_share_together(
+      [&] { return rate_on_threads(cores, packets.jobs(), round_time, fold_jobs); }, round_time,
+      scale);
+}
+
 std::string measure_kind(EngineKind kind, size_t cores, Packets& packets, const Scale& scale) {
   const Engines engines = make_engines({.kind = kind, .lanes = cores}, {packets.memory()});
   const auto round = [&] {
@@ -75,10 +86,10 @@ std::string measure_split(size_t cores, const Scale& scale) {
   const std::string cpu = measure_kind(EngineKind::cpu, cores, packets, scale);
   const std::string together = measure_kind(EngineKind::automatic, cores, packets, scale);
   const std::string gpus = measure_kind(EngineKind::cuda, cores, packets, scale);
-  return fmt::format(
-      "{{\"cores\": {}, \"memory_gb_per_s\": {:.3f},\n \"cpu\": {},\n \"cuda\": {},\n \"auto\": "
-      "{}}}",
-      cores, memory_rate(packets, scale), cpu, gpus, together);
+  return fmt::format(R"({{"cores": {}, "memory_gb_per_s": {:.3f}, "plain_share_together": {:.3f}, )"
+                     R"("cpu": {}, "cuda": {}, "auto": {}}})",
+                     cores, memory_rate(packets, scale), plain_share(cores, packets, scale), cpu,
+                     gpus, together);
 }
 
 }  // namespace sumbox::benchmark
