@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 
@@ -296,6 +297,33 @@ def test_boxes_whose_copies_differ_are_named(lab, touchy, tmp_path):
     message = refusal(team, "second_largest", np.ones(4, np.float32))
     assert message.startswith(f"the box at {second} lacks the kernel 'second_largest'")
     team.check([Case(1000)])
+
+
+@pytest.mark.parametrize("has_gone_on", [False, True])
+def test_no_rank_waits_for_one_that_was_refused_a_moment_before(lab, touchy, has_gone_on):
+    pool = lab.configure_pool(**with_kernels(touchy))
+    lacking, other = pool.boxes
+    lacking.topology["reduce"]["kernels"] = []
+    team, _ = lab.joined(pool.start())
+    wait_for_boxes(team, 2)
+    first, *rest = team
+    rows = np.ones((3, 4), np.int32)
+    first.send("run", request("touchy", rows[0]))
+    assert "lacks the kernel 'touchy'" in first.failure().message
+    if has_gone_on:
+        team.check([Case(1000)])
+
+    lacking.kill()
+    if has_gone_on:
+        wait_for_boxes(team, 1)
+        assert np.array_equal(call(team, "touchy", rows), rows.sum(axis=0))
+        return
+    wait_until(lambda: "was refused the kernel" in other.process.log(), "the box to end the job")
+    for member in rest:
+        member.send("run", request("touchy", rows[0]))
+        # The second is for a rank that the end reached before the new boxes did.
+        reasons = "was refused the kernel 'touchy' while|lacks the kernel 'touchy'"
+        assert re.search(reasons, member.failure().message)
 
 
 def test_a_job_fails_over_only_to_a_box_with_its_own_copy(lab, touchy, tmp_path):

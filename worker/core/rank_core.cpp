@@ -34,6 +34,7 @@ Ticket RankCore::post(const Collective& collective, Watch watch) {
     run_alone(collective);
     return ++completed_;
   }
+  flat_->forget_refused_kernels();
   Entry& entry = queue_.emplace_back(Entry{collective});
   if (Gauge::suits(collective.what, watch)) {
     entry.collective.gauge =

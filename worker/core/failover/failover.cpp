@@ -263,6 +263,13 @@ void Failover::start_streaming(Time now) {
   may_have_missed_close_ = false;
   outages_.on_streaming(now);
   state_ = State::streaming;
+  if (const auto kernel = kernels_.refusal_in_doubt()) {
+    abort(Status::aborted,
+          fmt::format("was refused the kernel '{}' while the job's boxes changed, and other ranks "
+                      "may be waiting in that call: run the job again",
+                      *kernel),
+          now);
+  }
 }
 
 void Failover::regroup(const Failure& cause, Time now) {

@@ -43,8 +43,9 @@ class Failover {
   void advance(Time now);
   Time deadline() const;  // its sessions' packets included
 
-  // These two are for after the start. From the choice on, it uses no box that has another copy.
+  // These three are for after the start. From the choice on, it uses no box that has another copy.
   KernelChoice choose_kernel(const std::string& name);
+  void forget_refused_kernels() { kernels_.forget_refusals(); }
   void note_posted(const Chunk& collective);
   // For after the start, with nothing under way. While it is held, the boxes are not told.
   void leave(bool is_held = false);

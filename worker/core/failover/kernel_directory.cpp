@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 namespace sumbox {
 namespace {
@@ -25,6 +24,23 @@ void KernelDirectory::learn(std::span<BoxSlot* const> in_use, uint32_t chunk_byt
 
 KernelChoice KernelDirectory::choose(const std::string& name) {
   if (const auto found = chosen_.find(name); found != chosen_.end()) return found->second;
+  KernelChoice choice = look_up(name);
+  if (const auto* offer = std::get_if<message::KernelOffer>(&choice)) {
+    chosen_[name] = *offer;
+  } else {
+    refused_.insert(name);
+  }
+  return choice;
+}
+
+std::optional<std::string> KernelDirectory::refusal_in_doubt() const {
+  for (const std::string& name : refused_) {
+    if (std::holds_alternative<message::KernelOffer>(look_up(name))) return name;
+  }
+  return std::nullopt;
+}
+
+KernelChoice KernelDirectory::look_up(const std::string& name) const {
   for (const BoxKernels& holder : boxes_) {
     const message::KernelOffer* const offer = find_offer(holder.kernels, name);
     if (offer == nullptr || !offer->is_valid()) continue;
@@ -37,7 +53,7 @@ KernelChoice KernelDirectory::choose(const std::string& name) {
           "the kernel '{}' has records of {} bytes, and this group's chunks have {}: raise the MTU",
           name, bytes, chunk_bytes_);
     }
-    return chosen_[name] = *offer;
+    return *offer;
   }
   return explain_unknown(name);
 }
