@@ -9,6 +9,7 @@ if(NOT DPDK_FOUND)
   message(FATAL_ERROR "DPDK 21.11 or later is missing: run scripts/install-deps, "
                       "or build with -DSUMBOX_DPDK=OFF for socket ports alone")
 endif()
+find_library(DPDK_VDEV_BUS rte_bus_vdev HINTS ${DPDK_LIBDIR} REQUIRED)  # pkg-config lists no bus
 
 # DPDK's flags (its -march among them) and headers stay inside: only backend.hpp is for others.
 sumbox_layer(net_dpdk backend.cpp device.cpp device_plan.cpp eal.cpp ethdev_port.cpp
@@ -16,4 +17,4 @@ sumbox_layer(net_dpdk backend.cpp device.cpp device_plan.cpp eal.cpp ethdev_port
              memif_relay.cpp mempool.cpp offloads.cpp reset_watch.cpp shared_nic.cpp worker_nic.cpp)
 target_link_libraries(sumbox_net_dpdk PUBLIC sumbox_net
                       PRIVATE sumbox_ethernet sumbox_net_socket sumbox_xdp PkgConfig::DPDK
-                      Threads::Threads)
+                      ${DPDK_VDEV_BUS} Threads::Threads)

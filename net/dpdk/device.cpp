@@ -1,6 +1,7 @@
 #include "net/dpdk/device.hpp"
 
 #include <fmt/format.h>
+#include <rte_bus_vdev.h>
 #include <rte_version.h>
 
 #include <algorithm>
@@ -98,7 +99,7 @@ Device::~Device() {
   relay_.reset();
   rte_eth_dev_stop(id_);
   rte_eth_dev_close(id_);
-  if (!virtual_name_.empty()) rte_eal_hotplug_remove("vdev", virtual_name_.c_str());
+  if (!virtual_name_.empty()) rte_vdev_uninit(virtual_name_.c_str());
 }
 
 void Device::restart() {
@@ -153,7 +154,8 @@ void Device::find(const std::string& arguments) {
   }
   take_logged_error();
   virtual_name_ = unique_name(fmt::format("net_{}", name_of(settings_.driver)).c_str());
-  check(rte_eal_hotplug_add("vdev", virtual_name_.c_str(), arguments.c_str()), "open");
+  // Not by hotplug, which in some releases refuses arguments of 128 bytes.
+  check(rte_vdev_init(virtual_name_.c_str(), arguments.c_str()), "open");
   check(rte_eth_dev_get_port_by_name(virtual_name_.c_str(), &id_), "open");
 }
 
@@ -174,6 +176,11 @@ void Device::make_queues() {
   rte_eth_dev_info info{};
   check(rte_eth_dev_info_get(id_, &info), "describe itself");
   has_timers_ = has_driver(info, "net_ena");
+  // From 23.03 this driver gives each segment a slot of its own, so the ring would hold half as
+  // many frames, and the peer would have to join them.
+  if (RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0) && settings_.driver == Driver::memif) {
+    info.tx_offload_capa &= ~RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+  }
   if (SharedNic::is_shared(info)) shared_ = std::make_unique<SharedNic>(id_, info, settings_);
   const Offloads::Shape shape = shape_for(info);
   check(offloads_.configure(id_, info, settings_, shape), "be configured");

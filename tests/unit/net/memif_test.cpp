@@ -114,6 +114,10 @@ TEST_CASE_FIXTURE(MemifFolder, "a memif port replaces a dead socket, and no othe
     check_refusal(open, "is taken");
   }
   CHECK_NOTHROW(open());
+  const std::string short_path = settings.device;
+  settings.device.resize(100, 'x');
+  CHECK_NOTHROW(open());
+  settings.device = short_path;
 
   std::ofstream(settings.device) << "precious";
   check_refusal(open, "is taken");
