@@ -1,10 +1,16 @@
 #include "errors.hpp"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
 
 namespace sumbox::mpi {
 namespace {
@@ -23,6 +29,18 @@ int error_class() {
 #endif
 }
 
+// MPICH's launcher drops what it has not read when it hears of an abort, so this waits for it to
+// read, for up to a second.
+void say_before_abort(const std::string& text) {
+  say(text);
+  struct stat file {};
+  if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode)) return;
+  for (int waited_ms = 0; waited_ms < 1000; ++waited_ms) {
+    if (int unread = 0; ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread == 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 }  // namespace
 
 int error_code(const std::string& text) {
@@ -30,7 +48,7 @@ int error_code(const std::string& text) {
   const std::lock_guard lock(texts_mutex);
   const auto [entry, is_new] = codes->try_emplace(text, MPI_ERR_OTHER);
   if (!is_new) return entry->second;
-  say(text);  // MPI cuts the text short, and a fatal handler may end the job before it is shown
+  say_before_abort(text);  // MPI cuts the text short, and a fatal handler may not show it
   if (int code = 0; PMPI_Add_error_code(error_class(), &code) == MPI_SUCCESS) {
     PMPI_Add_error_string(code, ("sumbox: " + text).substr(0, MPI_MAX_ERROR_STRING - 2).c_str());
     entry->second = code;
@@ -45,7 +63,7 @@ int raise_error(MPI_Comm comm, const std::string& text) {
 }
 
 void abort_job(const std::string& cause) {
-  say(cause);
+  say_before_abort(cause);
   PMPI_Abort(MPI_COMM_WORLD, 1);
   std::abort();
 }
