@@ -49,7 +49,8 @@ class Help:
         def row(term: str, meaning: str) -> str:
             term = term.replace(",-", ", -").replace(" REQUIRED", "")
             term = re.sub(r"^[a-z]+ (?=[A-Z]+$)", "", term)  # a positional's inner name
-            term, _, default = term.partition("=")
+            # CLI11 writes a default as =VALUE, and in later versions as [VALUE].
+            term, _, default = re.sub(r"(?<! in) \[([^\]]*)\]", r"=\1", term).partition("=")
             cells = (f"`{term}`", " ".join(meaning.split()), default)
             return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
 

@@ -64,6 +64,8 @@ def test_a_job_outlives_a_restart_of_the_box_while_a_rank_cannot_warn(lab):
 
 def test_joining_forking_closing_and_exiting_do_not_wait_for_stderr(lab):
     program = """
+import warnings
+warnings.simplefilter("ignore")  # from 3.12, Python itself would write of a fork beside threads
 flags = fcntl.fcntl(2, fcntl.F_GETFL)
 group = Group()
 if (child := os.fork()) == 0:

@@ -1,6 +1,7 @@
 """tshark, with the dissector, reads what real jobs sent."""
 
 import json
+import os
 import re
 import subprocess
 from itertools import pairwise
@@ -41,10 +42,13 @@ class Capture:
 
 
 def tshark(file, *arguments):
-    command = ["tshark", "-n", "-X", f"lua_script:{DISSECTOR}", "-r", file, *arguments]
+    # Later versions run no script for root, and in this namespace it is nobody.
+    command = ["unshare", "--user"] if os.getuid() == 0 else []
+    command += ["tshark", "-n", "-X", f"lua_script:{DISSECTOR}", "-r", file, *arguments]
     # Or a worker's random port may be another protocol's.
     command += ["-oudp.try_heuristic_first:TRUE", "-otcp.try_heuristic_first:TRUE"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
     assert "Lua" not in done.stdout + done.stderr
     return done.stdout
 
