@@ -51,6 +51,7 @@ def unpack_kernel(here: Host) -> Path:
         f"apt-get download -qq {package}",
         "dpkg-deb --extract ./*.deb .",
         "rm ./*.deb",
+        "test -d lib || ln -s usr/lib lib",
         'busybox depmod -b . "$(ls lib/modules)"',
         f"mv '{folder}.part' '{folder}'",
     )
@@ -68,14 +69,14 @@ def add_modules(kernel: Path, root: Path) -> None:
     wanted = [
         line
         for line in (modules / "modules.dep").read_text().splitlines()
-        if Path(line.partition(":")[0]).stem in f"{_MODULES} {_ROCE_MODULES}".split()
+        if Path(line.partition(".ko")[0]).name in f"{_MODULES} {_ROCE_MODULES}".split()
     ]
-    for name in {word.rstrip(":") for line in wanted for word in line.split()}:
+    for name in {"modules.builtin", *(word.rstrip(":") for word in " ".join(wanted).split())}:
         _copy(modules / name, target / name)
     # A full modprobe loads vfio's IOMMU driver along with vfio. BusyBox's has to be told.
-    iommu = next(line for line in wanted if "vfio_iommu_type1.ko:" in line).partition(":")[0]
+    iommu = next(line for line in wanted if "/vfio_iommu_type1." in line).partition(":")[0]
     table = (modules / "modules.dep").read_text()
-    (target / "modules.dep").write_text(table.replace("/vfio-pci.ko:", f"/vfio-pci.ko: {iommu}"))
+    (target / "modules.dep").write_text(re.sub(r"/vfio-pci\.\S*:", rf"\g<0> {iommu}", table))
 
 
 def _dpdk_drivers(here: Host) -> list[Path]:
