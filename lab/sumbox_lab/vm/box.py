@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sumbox_lab.box import Box, finish_ranks
 from sumbox_lab.build import program
-from sumbox_lab.host import Command, LabError
+from sumbox_lab.host import Command, LabError, wait_until
 from sumbox_lab.network import NEAR
 from sumbox_lab.site import Json
 from sumbox_lab.vm.machine import Machine, Nic
@@ -63,6 +63,7 @@ class VmBox(Box):
         warnings = re.findall(r"^warning +(.*)", printed, re.MULTILINE)
         found = len(warnings) == len(words) and all(map(str.__contains__, warnings, words))
         expect(found, f"--check warns: {'; '.join(words)}", printed)
+        wait_until(lambda: "has no link" not in self.check(), "an interface to find its link")
         printed = self.check()
         expect(printed.endswith("\n0 warnings.\n"), "its commands leave no warning", printed)
 
@@ -115,7 +116,10 @@ class VmBox(Box):
         ranks = [host.start(command, env | {"RANK": str(i)}) for i, host in enumerate(hosts)]
         if inside:
             self._run_inside(f"sumbox-bench {flags}", env | {"RANK": str(len(hosts))}, inside)
-        found: Json = json.loads(finish_ranks(ranks, 90))
+        try:
+            found: Json = json.loads(finish_ranks(ranks, 90))
+        except LabError as error:
+            raise LabError(f"{error}{self.machine.kernel_log()}") from None
         return found
 
     def expect_right_sums(self, what: str, inside: str = "") -> None:

@@ -117,8 +117,12 @@ class Machine:
             while said.count(b"(qemu)") < 2 and (more := monitor.recv(4096)):
                 said += more
 
+    def kernel_log(self) -> str:
+        """With what QEMU has complained of."""
+        return self._console.read_text(errors="replace") + self.process.error_output()
+
     def _read_until(self, end: str, seconds: float) -> str:
         try:
             return self.process.read_until(end, seconds)
         except LabError as error:
-            raise LabError(f"{error}{self._console.read_text(errors='replace')}") from None
+            raise LabError(f"{error}{self.kernel_log()}") from None
