@@ -12,12 +12,12 @@ struct MeasuredRate {
 };
 
 // The defaults are the measurements in docs/performance.md.
-inline constexpr MeasuredRate kMeasuredKernelThread{{19'200'000'000}, {11'800'000'000}};
-inline constexpr MeasuredRate kMeasuredDpdkThread{{14'400'000'000}, {7'700'000'000}};
-inline constexpr MeasuredRate kMeasuredBoxCore{{55'100'000'000}, {21'100'000'000}};
+inline constexpr MeasuredRate kMeasuredKernelThread{{10'700'000'000}, {7'300'000'000}};
+inline constexpr MeasuredRate kMeasuredDpdkThread{{9'600'000'000}, {5'200'000'000}};
+inline constexpr MeasuredRate kMeasuredBoxCore{{33'900'000'000}, {14'500'000'000}};
 inline constexpr Duration kMeasuredRoundTrip = 151us;
-inline constexpr double kTwoThreadsGainAtMtu9000 = 1.54;
-inline constexpr double kTwoThreadsGainAtMtu1500 = 1.13;
+inline constexpr double kTwoThreadsGainAtMtu9000 = 1.44;
+inline constexpr double kTwoThreadsGainAtMtu1500 = 1.14;
 
 enum class WorkerTransport : uint8_t { kernel, dpdk };
 

@@ -57,7 +57,7 @@ def test_more_threads_carry_more_but_not_in_proportion():
     one, two, four = (plan(f"{flags} --threads {n}")["speed_bits_per_second"] for n in (1, 2, 4))
     assert one < two < four
     assert four / two < two / one < 2
-    assert two / one == pytest.approx(1.54, abs=0.005)  # as docs/performance.md has it
+    assert two / one == pytest.approx(1.44, abs=0.005)  # as docs/performance.md has it
     assert plan(flags, figures={"--core": "40gbit"})["speed_bits_per_second"] == four
 
 
