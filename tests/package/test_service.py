@@ -46,11 +46,10 @@ with sumbox.Group() as group:
 class Machine(Root):
     def set_up(self):
         packages = ["sumbox-box", "sumbox-common", "sumbox-worker", "libsumbox0", "libsumbox-dev"]
-        tools = ["systemd-sysv", "iproute2", "ethtool"]
+        tools = ["systemd-sysv", "iproute2", "ethtool", "g++"]
         self.install(*packages, "sumbox-dpdk", *tools, options="--no-install-recommends")
-        flags = [f"-I{self.path}/usr/include", self.file("/usr/lib/x86_64-linux-gnu/libsumbox.so")]
-        example = self.file("/usr/bin/all_reduce")
-        subprocess.run(["cc", ROOT / "examples/all_reduce.c", *flags, "-o", example], check=True)
+        self.file("/root/all_reduce.c").write_text((ROOT / "examples/all_reduce.c").read_text())
+        self.shell("gcc /root/all_reduce.c -lsumbox -o /usr/bin/all_reduce")
         if WHEELS:
             self.install_wheel(WHEELS[0])
         self.boot()
@@ -221,6 +220,21 @@ def test_the_one_wheel_installs_and_runs_a_job(machine):
     machine.serve()
     assert machine.job(["/opt/venv/bin/python", "-c", NUMPY_JOB], SUMBOX_LOCAL_REDUCE=0) == "True\n"
     assert "sums come back right" in machine.job(["/opt/venv/bin/sumbox-check"], 1)
+
+
+def test_a_kernel_builds_with_the_packaged_command_and_runs_in_the_sandbox(machine):
+    machine.serve()
+    source = ROOT / "tests/kernels/second_largest.cpp"
+    machine.file(f"/root/{source.name}").write_text(source.read_text())
+    machine.shell(
+        "cd /root",
+        f"sumbox-kernel {source.name}",
+        "install -D -m 644 -t /etc/sumbox/kernels second_largest.so",
+        "echo 'reduce: {kernels: [kernels/second_largest.so]}' >>/etc/sumbox/box.yaml",
+        "systemctl restart sumboxd",
+    )
+    rates = {op["name"]: op["cpu_bytes_per_second"] for op in machine.report("status")["operators"]}
+    assert rates["second_largest"] > 0  # which the box has measured by running it
 
 
 def test_only_the_group_may_steer_the_box(machine):
