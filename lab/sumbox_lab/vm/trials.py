@@ -139,7 +139,8 @@ def mistakes(setup: VmSetup) -> None:
         Nic("bypass", f"{VIRTIO},iommu_platform=off", "0000:00:04.0"),
         Nic("kernel", VIRTIO, "0000:00:05.0", queues=2),
     ]
-    machine = Machine(setup, nics, iommu="intel-iommu,intremap=off")
+    # In Debian 13's QEMU and Linux, a busy virtio ring of the kernel's breaks under translation.
+    machine = Machine(setup, nics, iommu="intel-iommu,intremap=off", boot="iommu=pt")
     machine.shell(
         "modprobe e1000",
         "echo never >/sys/kernel/mm/transparent_hugepage/enabled",
